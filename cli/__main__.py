@@ -1,0 +1,3 @@
+from .app import app
+
+app(prog_name="sparsinv")

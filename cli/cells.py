@@ -1,0 +1,64 @@
+"""How tables and their numbers look."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from rich import box
+from rich.table import Table
+
+from sparsinv.runs.read import Estimate
+
+from .console import printable
+
+HEADINGS = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced",
+    "log_loss": "log loss",
+    "auc": "AUC",
+    "mse": "MSE",
+    "r2": "R²",
+    "signal_mse": "MSE to f",
+    "n_selected": "features",
+    "overlap": "overlap",
+    "jaccard": "Jaccard",
+    "nogueira": "Nogueira",
+    "support_precision": "precision",
+    "support_recall": "recall",
+}
+#: For a table with one line a run.
+BRIEF = ("accuracy", "log_loss", "mse", "r2", "signal_mse", "n_selected", "overlap", "support_recall")
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "–"
+    if value == round(value) and abs(value) < 1e6:
+        return f"{value:,.0f}"
+    return f"{value:.3f}" if 0.01 <= abs(value) < 10 else f"{value:,.1f}" if 10 <= abs(value) < 1e5 else f"{value:.3g}"
+
+
+def score(metric: str, value: Estimate | None, error: bool = True) -> str:
+    if value is None:
+        return "–"
+    if metric == "n_selected":
+        return f"{value.mean:,.1f}".removesuffix(".0")
+    # Units are the user's only for squared errors.
+    form = "{:.3f}" if abs(value.mean) < 100 and (abs(value.mean) >= 0.01 or "mse" not in metric) else "{:.2e}"
+    spread = f" ±{form.format(value.error).removeprefix('0')}" if error and value.error is not None else ""
+    return form.format(value.mean) + spread
+
+
+def table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> Table:
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=False)
+    result.title, result.title_justify, result.title_style = printable(title), "left", "bold"
+    result.min_width = min(len(title), 78)
+    for place, heading in enumerate(headings):
+        result.add_column(printable(heading), justify="left" if place < text_columns else "right", overflow="fold")
+    for row in rows:
+        result.add_row(*map(printable, row))
+    return result
+
+
+def present(metrics: Iterable[str], scores: Iterable[Mapping[str, object]]) -> list[str]:
+    """Those of `metrics` that any row has."""
+    found = {name for row in scores for name, value in row.items() if value not in (None, "")}
+    return [name for name in metrics if name in found]

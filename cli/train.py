@@ -1,0 +1,22 @@
+"""`sparsinv train`."""
+
+from .console import console, listening, say
+from .options import OUTPUTS, OutOption, SetOption, SpecArgument
+
+
+def train(spec: SpecArgument, settings: SetOption = None, out: OutOption = None) -> None:
+    """Fit a spec's model, score it on held-out rows beside its baselines, and save the run."""
+    from sparsinv.spec.load import Draft
+
+    checked = Draft.read(spec, settings or []).spec()
+    if checked.sweep:
+        say("This spec has a sweep, which `sparsinv sweep` runs. Training once, without it.")
+
+    from sparsinv.runs import execute
+
+    from .show_run import show_run
+
+    with listening() as listener:
+        run = execute.train(checked, out or OUTPUTS / checked.name, listener)
+    show_run(console(), run)
+    say(f"Saved in {run.folder} after {run.about.seconds['total']:.1f} s.")

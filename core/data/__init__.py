@@ -1,0 +1,1 @@
+"""A reader for each source, and the one Dataset that they all give."""

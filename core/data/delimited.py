@@ -1,0 +1,100 @@
+"""Delimited text as people save it: which separator it has, where its header is, and its rows of cells."""
+
+import csv
+import gzip
+import io
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+from ..errors import InputError
+
+SEPARATORS = "\t;,|"  # the earlier wins a tie: decimal commas can look like a separator
+MOST_CHARACTERS = 4 * 2**30  # unpacked
+LONGEST_LINE = 64 * 2**20
+LOOK_AT_LINES, LOOK_AT_CHARACTERS = 60, 2**21
+
+#: A row's line in the file, and its cells.
+Row = tuple[int, list[str]]
+
+
+def lines(path: Path) -> Iterator[str]:
+    """The lines of a UTF-8 file, gzipped or not."""
+    total = 0
+    try:
+        raw = gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # noqa: SIM115
+        with io.TextIOWrapper(raw, encoding="utf-8-sig", newline="") as text:
+            while line := text.readline(LONGEST_LINE):
+                total += len(line)
+                if len(line) == LONGEST_LINE or total > MOST_CHARACTERS:
+                    raise InputError(
+                        f"{path} is larger than a table may be: {MOST_CHARACTERS // 2**30} GiB unpacked, "
+                        f"and {LONGEST_LINE // 2**20} MiB in a line."
+                    )
+                if "\0" in line:
+                    raise UnicodeError
+                yield line
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8; name a gzipped file .gz.") from None
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{path} is cut off or is not a gzip file ({error}). Copy or pack it again.") from None
+
+
+def read_rows(path: Path) -> tuple[Iterator[Row], str]:
+    """The rows that are not empty, and the separator."""
+    source = lines(path)
+    opening: list[str] = []
+    for line in islice(filter(None, source), 10_000):
+        opening.append(line)
+        filled = [each for each in opening if each.strip(SEPARATORS + " \r\n")]
+        if len(filled) >= LOOK_AT_LINES or (len(filled) > 8 and sum(map(len, filled)) > LOOK_AT_CHARACTERS):
+            break
+    separator = max(SEPARATORS, key=lambda each: _regularity(opening, each))
+    return _rows(chain(opening, source), separator, path), separator
+
+
+def _regularity(opening: list[str], separator: str) -> tuple[bool, int]:
+    """How many lines have the commonest number of fields, or one fewer, as R's header does."""
+    try:
+        rows = csv.reader(opening, delimiter=separator, skipinitialspace=True)
+        widths = Counter(len(cells) for cells in rows if any(map(str.strip, cells)))
+    except csv.Error:  # one huge field
+        return False, 0
+    width, count = max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+    return width > 1, count + (width > 2 and widths[width - 1] > 0)
+
+
+def _rows(source: Iterable[str], separator: str, path: Path) -> Iterator[Row]:
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: {error}. Is a quotation mark left open?") from None
+
+
+def split_header(rows: Iterator[Row], source: str) -> tuple[list[str], Iterator[Row]]:
+    """The column names, and the rows below them. Titles and comments above the header are passed over."""
+    opening = list(islice(rows, 20))
+    if len(opening) < 2:
+        raise InputError(f"{source} has no rows below a header.")
+    counts = [sum(map(bool, map(str.strip, cells))) for _, cells in opening]
+    full = sorted(counts)[len(counts) // 2]
+    width = Counter(len(cells) for _, cells in opening[::-1]).most_common(1)[0][0]
+
+    def is_title(index: int) -> bool:
+        cells = opening[index][1]
+        remark = cells[0].startswith("#") and len(cells) not in (width, width - 1)
+        return remark or counts[index] <= full / 2 and (full > 2 or cells[0].strip() != "")
+
+    at = next((index for index in range(len(opening) - 1) if not is_title(index)), 0)
+    names = [name.strip() for name in opening[at][1]]
+    below = opening[at + 1 :]
+    if len(names) == width - 1 and any(cells[-1].strip() for _, cells in below if len(cells) == width):
+        names.insert(0, "")  # R gives the row names no header
+    return names, chain(below, rows)

@@ -1,0 +1,48 @@
+"""Numbers that are written with a comma: as the decimal mark, or between thousands."""
+
+import re
+
+from ..errors import InputError
+
+_SIGN = r"[-+]?"
+DECIMAL = re.compile(_SIGN + r"(\d+|[1-9]\d{0,2}(\.\d{3})+)?,\d+([eE][-+]?\d+)?")
+GROUPED = re.compile(_SIGN + r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+DOT_GROUPED = re.compile(_SIGN + r"[1-9]\d{0,2}(\.\d{3})+")
+
+
+class Marks:
+    """Decides what a comma means in one table, from the first cell of each telling form."""
+
+    def __init__(self, given: str, semicolons: bool) -> None:
+        self.given, self.semicolons = given, semicolons
+        self.seen: dict[str, str] = {}  # where each form was first found
+
+    def form(self, cell: str) -> str | None:
+        decimal, grouped = DECIMAL.fullmatch(cell), GROUPED.fullmatch(cell)
+        if decimal and grouped:
+            return "either"
+        return "comma" if decimal else "point" if grouped else None
+
+    def decimal(self) -> str:
+        """The decimal mark."""
+        if self.given != "auto":
+            return self.given
+        comma, point, either = (self.seen.get(form) for form in ("comma", "point", "either"))
+        if comma and point:
+            raise InputError(
+                f"{comma} has a decimal comma, but {point} has a decimal point. Use one mark throughout."
+            )
+        if either and not (comma or point or self.semicolons):
+            raise InputError(
+                f'{either} could have a decimal comma or a thousands separator. Set data.decimal to "," or ".".'
+            )
+        return "," if comma or (either and not point) else "."
+
+
+def parse(cell: str, decimal: str) -> float | None:
+    """None if the cell is no number with this decimal mark."""
+    if decimal == "," and (DECIMAL.fullmatch(cell) or DOT_GROUPED.fullmatch(cell)):
+        return float(cell.replace(".", "").replace(",", "."))
+    if decimal == "." and GROUPED.fullmatch(cell):
+        return float(cell.replace(",", ""))
+    return None

@@ -1,0 +1,95 @@
+"""One training set: some rows of a shared table, with the preprocessing learned from them alone."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .losses import Loss
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """x ↦ (x − centre)/scale with gaps set to `fill`, and y ↦ (y − y_centre)/y_scale."""
+
+    fill: Tensor
+    centre: Tensor
+    scale: Tensor
+    y_centre: float = 0.0
+    y_scale: float = 1.0
+
+    def select(self, columns: Tensor) -> "Scaler":
+        return replace(self, fill=self.fill[columns], centre=self.centre[columns], scale=self.scale[columns])
+
+    def apply_(self, raw: Tensor, gaps: bool = True) -> Tensor:
+        """Scale in the table's own precision, so that a large offset costs no digits. Overwrites `raw`."""
+        filled = torch.where(raw.isnan(), self.fill, raw) if gaps else raw
+        return filled.sub_(self.centre).div_(self.scale).float()
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The rows are copied out of `table` only when a solver asks for them, and only its live columns."""
+
+    table: Tensor
+    gaps: bool
+    rows: Tensor
+    scaler: Scaler
+    mean: Tensor  # of each column as scaled
+    sd: Tensor  # likewise; exactly 0 for a constant column
+    loss: Loss
+    y: Tensor  # [rows, outputs], as scaled
+    weights: Tensor  # [rows], with mean 1
+    environments: NDArray[np.int64]  # codes from 0, without holes
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def device(self) -> torch.device:
+        return self.table.device
+
+    @cached_property
+    def usable(self) -> Tensor:
+        """The columns that vary among these rows."""
+        return self.sd.nonzero()[:, 0]
+
+    @cached_property
+    def x_sd(self) -> float:
+        """The size of a typical feature."""
+        sd = self.sd[self.usable].double()
+        return float(sd.square().mean().sqrt()) if len(sd) else 1.0
+
+    @cached_property
+    def y_sd(self) -> float:
+        """The size of a typical output: a regression's sd, or one logit."""
+        return (self.null_loss**0.5 if self.loss is Loss.SQUARED else 0.0) or 1.0
+
+    @cached_property
+    def intercept(self) -> Tensor:
+        """The best output without features."""
+        return self.loss.constant(self.weights @ self.y / len(self))
+
+    @cached_property
+    def null_loss(self) -> float:
+        return float(self.weights @ self.loss.value(self.intercept.expand_as(self.y), self.y)) / len(self)
+
+    @cached_property
+    def null_gradient(self) -> Tensor:
+        """∇L of a linear model without features, [columns, outputs]. It sets the scale of a penalty path."""
+        slope = self.loss.slope(self.intercept.expand_as(self.y), self.y) * self.weights[:, None]
+        return (self.matrix() - self.mean).T @ slope / len(self)
+
+    @cached_property
+    def steepest(self) -> float:
+        """The least l1 at which a linear model has no features."""
+        return float((self.null_gradient * (self.sd > 0)[:, None]).abs().max())
+
+    def matrix(self, columns: Tensor | None = None) -> Tensor:
+        """A fresh float32 copy of the preprocessed rows."""
+        if columns is None or len(columns) == self.table.shape[1]:
+            return self.scaler.apply_(self.table.index_select(0, self.rows), self.gaps)
+        return self.scaler.select(columns).apply_(self.table[self.rows[:, None], columns], self.gaps)

@@ -1,0 +1,86 @@
+"""What the engine asks of a network.
+
+Every tensor is a matrix [inputs, outputs] behind a leading axis of models; a bias has one row. The
+gradient of such a matrix for sample i is aᵢδᵢᵀ, so a backward pass hands the two factors to a gradient
+rule and never forms a sample's gradient itself.
+"""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+Params = dict[str, Tensor]
+
+INTERCEPT = "intercept"  # never penalised or masked
+
+
+class MeanGradient:
+    """The plain gradient rule. δ already holds each row's weight."""
+
+    masks = False
+
+    def __call__(self, name: str, inputs: Tensor, delta: Tensor) -> Tensor:
+        return torch.bmm(inputs.mT, delta)
+
+
+class Network(ABC):
+    outputs: int
+    #: The tensors with one row for each feature.
+    input_tensors: ClassVar[tuple[str, ...]]
+    #: Whether a dead feature still has a gradient, which `entry_delta` then gives.
+    revives: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def units(self) -> int:
+        """The activations of one row."""
+
+    @property
+    @abstractmethod
+    def output_tensors(self) -> tuple[str, ...]:
+        """The weights that scale with the outcome's unit."""
+
+    @abstractmethod
+    def size(self, features: int) -> int:
+        """The weights of one model, near enough to plan memory."""
+
+    @abstractmethod
+    def initial(self, features: int, generator: torch.Generator) -> Params:
+        """One model's starting weights, without the leading axis."""
+
+    @abstractmethod
+    def forward(self, params: Params, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The outputs [models, rows, outputs], and the activations that `backward` needs."""
+
+    @abstractmethod
+    def backward(self, params: Params, saved: list[Tensor], delta: Tensor, rule: MeanGradient) -> Params:
+        """Each tensor's gradient under `rule`, given δ = ∂L/∂outputs."""
+
+    @abstractmethod
+    def reaches_output(self, params: Params) -> Tensor:
+        """For one model, whether each feature has a path of nonzero weights to the output."""
+
+    def live(self, params: Params) -> Tensor:
+        """For a batch, the features that stay in the matrices."""
+        return (params[self.input_tensors[0]] != 0).any(-1)
+
+    def entry_delta(self, params: Params, saved: list[Tensor], delta: Tensor) -> Tensor:
+        """δ such that xᵀδ is the gradient of the first input tensor."""
+        raise NotImplementedError
+
+
+def uniform(rows: int, columns: int, fan_in: int, generator: torch.Generator) -> Tensor:
+    bound = max(fan_in, 1) ** -0.5
+    return torch.empty(rows, columns).uniform_(-bound, bound, generator=generator)
+
+
+def feeds(weights: Tensor, live: Tensor) -> Tensor:
+    """Which inputs of a layer have a nonzero weight to one of its live units."""
+    return ((weights != 0) & live).any(-1)
+
+
+def alone(params: Params) -> Params:
+    """One model as a batch of one."""
+    return {name: tensor[None] for name, tensor in params.items()}

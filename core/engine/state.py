@@ -1,0 +1,90 @@
+"""One model between two stages of training, with only its live features in its matrices."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.linalg import vector_norm
+
+from .network import INTERCEPT, Network, Params, alone
+from .penalty import soft_threshold_
+from .plan import Job, Member, Phase, Record, Stop
+
+# A dead feature returns to the matrices a little before its gradient outweighs its penalty.
+RETURN_AT = 0.9
+# The fewest features that may return at once; otherwise they at most double.
+RETURN_ROOM = 32
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    job: Job
+    columns: Tensor
+    #: Sets of tensors by the network's names: `weights`, and whatever the optimiser keeps beside them.
+    books: dict[str, Params]
+    step: int = 0
+    history: tuple[Record, ...] = ()
+    diverged: bool = False
+
+    @classmethod
+    def initial(cls, network: Network, job: Job) -> "State":
+        if job.start is not None:
+            start = job.start
+            state = cls(job, start.columns, {"weights": start.params}, history=start.history)
+            return state.revived(network, job.phases[0], room=len(job.design.usable))
+        columns = job.design.usable if job.allowed is None else job.allowed
+        # Drawn on the CPU, so that a seed means the same start on every device.
+        params = network.initial(len(columns), torch.Generator().manual_seed(job.seed))
+        params[INTERCEPT] = job.design.intercept[None]
+        return cls(job, columns, {"weights": {name: params[name].to(columns.device) for name in params}})
+
+    @property
+    def params(self) -> Params:
+        return self.books["weights"]
+
+    def _resized(self, network: Network, columns: Tensor) -> "State":
+        """The same model over other columns; new ones start at zero."""
+        source = torch.searchsorted(self.columns, columns)
+        source[~torch.isin(columns, self.columns, assume_unique=True)] = len(self.columns)
+        return self._gathered(network, columns, source, spare=1)
+
+    def _gathered(self, network: Network, columns: Tensor, source: Tensor, spare: int = 0) -> "State":
+        def gather(tensor: Tensor) -> Tensor:
+            padded = torch.cat([tensor, tensor.new_zeros(spare, tensor.shape[1])]) if spare else tensor
+            return padded.index_select(0, source)
+
+        books = {
+            title: book | {name: gather(book[name]) for name in network.input_tensors if name in book}
+            for title, book in self.books.items()
+        }
+        return replace(self, columns=columns, books=books)
+
+    def only(self, network: Network, live: Tensor) -> "State":
+        source = live.nonzero()[:, 0]
+        return self if len(source) == len(live) else self._gathered(network, self.columns[source], source)
+
+    def revived(self, network: Network, phase: Phase, room: int | None = None) -> "State":
+        """Bring back the dead features whose zero rows break, or nearly break, the optimality conditions."""
+        design = self.job.design
+        allowed = design.usable if self.job.allowed is None else self.job.allowed
+        if not (network.revives and phase.revive) or len(self.columns) == len(allowed):
+            return self
+        x, params = design.matrix(), alone(self.params)
+        out, saved = network.forward(params, x[None, :, self.columns])
+        delta = design.loss.slope(out, design.y) * (design.weights[:, None] / len(design))
+        gradient = x.T @ network.entry_delta(params, saved, delta)[0]
+        penalty = phase.penalty(network.input_tensors[0])
+        soft_threshold_(gradient, gradient.new_tensor(RETURN_AT * penalty.l1))
+        excess = vector_norm(gradient, dim=1) - RETURN_AT * penalty.group
+        excess[self.columns] = 0
+        room = max(RETURN_ROOM, len(self.columns)) if room is None else room
+        worst = excess[allowed].topk(min(room, len(allowed)))
+        returning = allowed[worst.indices[worst.values > 0]]
+        if not len(returning):
+            return self
+        return self._resized(network, torch.cat([self.columns, returning]).sort().values)
+
+    def member(self, network: Network) -> Member:
+        final = self.only(network, network.reaches_output(self.params))
+        params = {name: tensor.clone() for name, tensor in final.params.items()}
+        return Member(final.columns, params, Stop.DIVERGED if self.diverged else Stop.SCHEDULE, self.history)

@@ -1,0 +1,1 @@
+"""Splits, tuning and scores. Nothing else decides which rows a fit may see."""

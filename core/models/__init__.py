@@ -1,0 +1,1 @@
+"""The methods, each a short combination of the parts of the engine."""

@@ -1,0 +1,104 @@
+"""The sparse additive model (SpAM; Ravikumar et al. 2009): L + penalty·Σⱼ‖fⱼ‖, each fⱼ a natural cubic spline."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from ..engine.convex import Problem, solve
+from ..engine.dense import Dense
+from ..engine.design import Design, Scaler
+from ..engine.penalty import Penalty
+from ..engine.plan import Advance
+from .elastic_net import ROUGH
+from .fit import Fit
+from .method import Floats, Method, Predictor, Request, Setting, part
+
+KNOTS = (0.05, 0.35, 0.65, 0.95)  # quantiles
+BLOCK = len(KNOTS) - 1
+LEVELS = 20
+AT_ONCE = 6  # training sets whose bases are held together
+
+
+@dataclass(frozen=True)
+class Splines:
+    """For each feature, a basis that is centred and orthonormal on the training rows, so that ‖fⱼ‖ = ‖wⱼ‖."""
+
+    knots: Tensor  # [features, knots]
+    mean: Tensor  # [features, BLOCK]
+    whiten: Tensor  # [features, BLOCK, BLOCK]
+
+    @classmethod
+    def fitted(cls, x: Tensor) -> "Splines":
+        knots = x.sort(0).values[[round(at * (len(x) - 1)) for at in KNOTS]].T
+        raw = _natural_basis(x, knots)
+        mean = raw.mean(0)
+        raw -= mean
+        variance, axes = torch.linalg.eigh(torch.einsum("nfa,nfb->fab", raw, raw) / len(x))
+        # A feature with few distinct values has fewer than BLOCK directions.
+        real = variance > 1e-6 * variance[:, -1:]
+        return cls(knots, mean, axes * torch.where(real, variance.rsqrt(), 0)[:, None])
+
+    def select(self, features: Tensor) -> "Splines":
+        return Splines(self.knots[features], self.mean[features], self.whiten[features])
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.einsum("nfa,fab->nfb", _natural_basis(x, self.knots) - self.mean, self.whiten).flatten(1).float()
+
+
+def _natural_basis(x: Tensor, knots: Tensor) -> Tensor:
+    """x and the truncated-power terms of Hastie, Tibshirani and Friedman (5.4), with the outer knots at 0 and 1."""
+    span = (knots[:, -1] - knots[:, 0]).double()
+    span = torch.where(span > 0, span, 1)
+    at, places = (x.double() - knots[:, 0]) / span, (knots - knots[:, :1]) / span[:, None]
+    cubes = (at[..., None] - places).clamp_min_(0).pow_(3)
+    bends = (cubes[..., :-1] - cubes[..., -1:]) / (places[:, -1:] - places[:, :-1]).clamp_min(1e-6)
+    return torch.cat([at[..., None], bends[..., :-1] - bends[..., -1:]], -1)
+
+
+class AdditiveFit(Predictor):
+    def __init__(self, design: Design, splines: Splines, linear: Fit) -> None:
+        self.support = linear.support[::BLOCK] // BLOCK
+        self.stop, self.chosen, self.linear = linear.stop, linear.chosen, linear
+        self.scaler, self.splines = design.scaler.select(self.support), splines.select(self.support)
+
+    def predict(self, raw: Tensor) -> Floats:
+        return self.linear.predict(self.splines(self.scaler.apply_(raw)))
+
+
+class Additive(Method[AdditiveFit]):
+    def grid(self, design: Design) -> list[Setting]:
+        return [Setting(level) for level in range(LEVELS)]
+
+    def fit(self, requests: Sequence[Request], advance: Advance) -> list[AdditiveFit]:
+        by_design = defaultdict(list)
+        for request in requests:
+            by_design[request.design].append(request)
+        designs, fits = list(by_design), {}
+        for start in range(0, len(designs), AT_ONCE):
+            problems = {}
+            for design in designs[start : start + AT_ONCE]:
+                splines, expanded = _expanded(design)
+                top = float(expanded.null_gradient.reshape(len(design.sd), -1).norm(dim=1).max())
+                for request in by_design[design]:
+                    penalty = Penalty(group=top * 0.01 ** (request.setting.level / (LEVELS - 1)))
+                    problems[request] = splines, Problem(expanded, penalty, ROUGH)
+            members = solve([each for _, each in problems.values()], part(advance, len(problems) / len(requests)), BLOCK)
+            for (request, (splines, problem)), member in zip(problems.items(), members, strict=True):
+                chosen = {"penalty": problem.penalty.group}
+                linear = Fit.of(Dense(problem.design.y.shape[1]), problem.design, [member], chosen)
+                fits[request] = AdditiveFit(request.design, splines, linear)
+        return [fits[request] for request in requests]
+
+
+def _expanded(design: Design) -> tuple[Splines, Design]:
+    x = design.matrix()
+    splines = Splines.fitted(x)
+    basis = splines(x)
+    zero = basis.new_zeros(basis.shape[1])
+    scaler = Scaler(zero, zero, zero + 1, design.scaler.y_centre, design.scaler.y_scale)
+    rows = torch.arange(len(x), device=x.device)
+    sd = basis.std(0, correction=0) * (design.sd > 0).repeat_interleave(BLOCK)
+    return splines, replace(design, table=basis, gaps=False, rows=rows, scaler=scaler, mean=zero, sd=sd)

@@ -1,0 +1,77 @@
+"""What evaluation asks of a method: a grid of settings to try, and many fits at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ..engine.design import Design
+from ..engine.plan import Advance, Stop
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A point of a method's grid. It is relative to the data, so it carries over between training sets."""
+
+    level: int = 0  # on the path of penalties; 0 is the sparsest
+    blend: float = 0.0  # how much ℓ₂ goes with the ℓ₁
+    relaxed: bool = False  # trained on, with lighter penalties, on the features that are left
+    threshold: float = 0.0  # the mask's τ
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    design: Design
+    setting: Setting
+    seeds: tuple[int, ...]  # one for each member
+    trial: bool = False  # only to be scored on an inner fold, so it may be solved less exactly
+    allowed: Tensor | None = None  # the only columns that it may use
+
+
+class Predictor(ABC):
+    """A fitted model, with its preprocessing."""
+
+    #: The columns that it needs in order to predict, in order.
+    support: Tensor
+    stop: Stop
+    #: The values of the penalties and other choices, by their names in the spec.
+    chosen: dict[str, float]
+
+    @abstractmethod
+    def predict(self, raw: Tensor) -> Floats:
+        """From the support's raw values, which it may overwrite: a row of probabilities, or of one number."""
+
+    def on(self, table: Tensor, rows: Tensor) -> Floats:
+        return self.predict(table[rows[:, None], self.support])
+
+
+P = TypeVar("P", bound=Predictor, covariant=True)
+
+
+class Method(ABC, Generic[P]):
+    members: int = 1
+    #: Whether its probabilities get a temperature from the inner folds. Only a `Fit` takes one.
+    calibrated: bool = False
+    #: Tuning takes the sparsest setting within this many standard errors of the best.
+    slack: float = 0.0
+
+    @abstractmethod
+    def grid(self, design: Design) -> list[Setting]:
+        """The settings to try, simplest first. With one, nothing is tuned."""
+
+    @abstractmethod
+    def fit(self, requests: Sequence[Request], advance: Advance) -> Sequence[P]: ...
+
+    def inner_folds(self, rows: int) -> int:
+        return 5 if rows <= 5000 else 3
+
+
+def part(advance: Advance, share: float) -> Advance:
+    """The progress callback of a step that is `share` of its caller's work."""
+    return lambda done: advance(done * share)

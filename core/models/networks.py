@@ -1,0 +1,153 @@
+"""What the methods that train by proximal Adam share. Each adds a network and its penalties."""
+
+import math
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import ClassVar, Generic, TypeVar
+
+from ..engine.design import Design
+from ..engine.network import Network
+from ..engine.penalty import Penalty
+from ..engine.plan import Advance, Job, Member, Phase, Stop
+from ..engine.train import train
+from ..spec.model import Trained
+from . import schedule
+from .fit import Fit
+from .method import Method, Request, Setting
+from .preprocess import Units, conditioned
+
+M = TypeVar("M", bound=Trained)
+
+#: A penalty's name in the spec, a tensor that it applies to, and what it is on that tensor at strength 1.
+Term = tuple[str, str, Penalty]
+
+MOST_DOUBLINGS = 12
+# Given epochs were too few if the objective fell by more than this share over their last quarter.
+STILL_FALLING = 0.05
+
+
+class NetworkMethod(Method[Fit], Generic[M]):
+    calibrated = True
+    slack = 0.5
+    pace: ClassVar[schedule.Pace]
+    #: The penalties that select features.
+    sparse: ClassVar[tuple[str, ...]]
+    #: The densest levels of the path are passed through, but hold too many features to be an answer.
+    passed_levels: ClassVar[int] = 2
+
+    def __init__(self, model: M) -> None:
+        self.model = model
+
+    @abstractmethod
+    def network(self, design: Design) -> Network: ...
+
+    @abstractmethod
+    def terms(self, design: Design) -> Iterator[Term]: ...
+
+    @abstractmethod
+    def automatic(self, design: Design, share: float) -> dict[str, float]:
+        """Each penalty at a point of the path: `share` is 1 where hardly a feature is left, and halves."""
+
+    @abstractmethod
+    def levels(self, design: Design) -> int:
+        """How often the path halves before it is light enough to start from."""
+
+    def weight(self, values: dict[str, float]) -> float:
+        """One number for how hard these penalties select; it is proportional to them."""
+        return sum(values[name] for name in self.sparse)
+
+    def inner_folds(self, rows: int) -> int:
+        return 5 if rows <= 300 else 3
+
+    def _is_auto(self, name: str) -> bool:
+        return bool(getattr(self.model, name) == "auto")
+
+    def grid(self, design: Design) -> list[Setting]:
+        free = [self._is_auto(name) for name in self.sparse]
+        levels = range(self.levels(design) - self.passed_levels + 1 if any(free) else 1)
+        return [
+            Setting(level, relaxed=relaxed, threshold=threshold)
+            for threshold in schedule.thresholds(self.model.ilc, design)
+            for level in levels
+            # A relaxed ending lightens every penalty, so it is only for those that were not given.
+            for relaxed in ([False, True] if self._all_auto(design) and not threshold else [False])
+        ]
+
+    def _all_auto(self, design: Design) -> bool:
+        return all(self._is_auto(name) for name, _, _ in self.terms(design))
+
+    def fit(self, requests: Sequence[Request], advance: Advance) -> list[Fit]:
+        network = self.network(requests[0].design)
+        ilc = self.model.ilc
+        condition = cache(lambda design: conditioned(design, centre=ilc is None or ilc.threshold == 0))
+        jobs, records = [], []
+        for request in requests:
+            design, units = condition(request.design)
+            values = self.values(design, request.setting)
+            plan = self.plan(design, request.setting, values, self.by_tensor(design, values, units))
+            jobs += [Job(design, seed, plan, request.allowed) for seed in request.seeds]
+            records.append((design, self.record(request.setting, values, units)))
+        members = map(self._judged, self.trained(network, jobs, advance))
+        return [
+            Fit.of(network, design, [next(members) for _ in request.seeds], chosen)
+            for request, (design, chosen) in zip(requests, records, strict=True)
+        ]
+
+    def trained(self, network: Network, jobs: list[Job], advance: Advance) -> list[Member]:
+        return train(network, jobs, advance)
+
+    def values(self, design: Design, setting: Setting) -> dict[str, float]:
+        automatic = self.automatic(design, 2.0**-setting.level)
+        return {name: value if self._is_auto(name) else getattr(self.model, name) for name, value in automatic.items()}
+
+    def by_tensor(self, design: Design, values: dict[str, float], units: Units) -> dict[str, Penalty]:
+        """Given penalties are in the data's units, and automatic ones in the design's."""
+        network = self.network(design)
+        penalties: dict[str, Penalty] = defaultdict(Penalty)
+        for name, tensor, term in self.terms(design):
+            penalty = term.times(values[name], values[name])
+            if not self._is_auto(name):
+                unit = units.y if tensor in network.output_tensors else 1.0
+                unit /= units.x if tensor in network.input_tensors and tensor != "gate" else 1.0
+                penalty = penalty.rescaled(unit, units.y**2)
+            penalties[tensor] += penalty
+        return penalties
+
+    def plan(
+        self, design: Design, setting: Setting, values: dict[str, float], penalties: dict[str, Penalty]
+    ) -> tuple[Phase, ...]:
+        # The strengths as the engine will apply them, whatever units they were given in.
+        felt = {
+            name: penalties[tensor].l1 if term.l1 else penalties[tensor].group
+            for name, tensor, term in reversed(list(self.terms(design)))
+        }
+        climb = self.weight(felt) / self.weight(self.automatic(design, 2.0 ** -self.levels(design)))
+        doublings = min(max(0, round(math.log2(climb))), MOST_DOUBLINGS) if climb else 0
+        tuned = any(self._is_auto(name) for name in self.sparse)
+        pace = self.pace
+        ending = pace.relaxed_ending if setting.relaxed else pace.ending if tuned else pace.given_ending
+        return schedule.phases(
+            self.model, pace, design, penalties, doublings, ending, setting.relaxed, setting.threshold
+        )
+
+    def record(self, setting: Setting, values: dict[str, float], units: Units) -> dict[str, float]:
+        chosen = dict(values)
+        if self.model.ilc is not None:
+            chosen["threshold"] = setting.threshold
+        if setting.relaxed:
+            chosen["relaxation"] = schedule.RELAXATION
+        if units != Units() and any(map(self._is_auto, values)):
+            chosen |= {"feature_unit": units.x, "outcome_unit": units.y}
+        return chosen
+
+    def _judged(self, member: Member) -> Member:
+        """Say so if given epochs cut a fit short. The automatic schedule stops early on purpose."""
+        if self.model.epochs == "auto" or member.stop is not Stop.SCHEDULE:
+            return member
+        last = member.history[-1]
+        earlier = [record for record in member.history if record.step <= 0.8 * last.step]
+        settled = earlier and last.objective >= (1 - STILL_FALLING) * earlier[-1].objective
+        return member if settled else replace(member, stop=Stop.LIMIT)

@@ -1,0 +1,118 @@
+"""Turn some rows of a dataset into a Design. Whatever is learned here is learned from those rows alone."""
+
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from ..data.dataset import Dataset
+from ..engine.design import Design, Scaler
+from ..engine.losses import Loss
+
+# Numbers within this factor of 1 need no change of units.
+TAME = 8.0
+# A column whose mean is more sds than this from zero is as good as a second intercept.
+FAR_OFF = 3.0
+
+
+class Designer:
+    """Holds the table on the device, where it is moved once, and cuts training sets out of it."""
+
+    def __init__(self, data: Dataset, device: torch.device, scale: str) -> None:
+        self.data, self.standardise, self.balanced = data, scale == "standard", False
+        self.table = torch.as_tensor(data.x, device=device)
+        self.gaps = bool(self.table.isnan().any())
+        self.loss = Loss.for_classes(len(data.classes))
+
+    def balancing(self) -> "Designer":
+        """One that gives each class the same weight, on the same table."""
+        other = copy(self)
+        other.balanced = True
+        return other
+
+    def row_weights(self, outcome: NDArray[Any]) -> NDArray[np.float64]:
+        """With mean 1."""
+        weights = 1 / np.bincount(outcome)[outcome] if self.balanced else np.ones(len(outcome))
+        return np.asarray(weights / weights.mean())
+
+    def __call__(self, rows: NDArray[np.int64]) -> Design:
+        device = self.table.device
+        index = torch.as_tensor(rows, device=device)
+        mean, sd = self._moments(self.table.index_select(0, index))
+        if self.standardise:
+            scaler = Scaler(mean, mean, torch.where(sd > 0, sd, 1))
+        else:
+            scaler = Scaler(mean, torch.zeros_like(mean), torch.ones_like(sd))
+
+        outcome = self.data.y[rows]
+        if self.loss is Loss.SQUARED:
+            # Centring only moves the free intercept, and keeps float32's digits for what varies.
+            spread = float(outcome.std()) if self.standardise else 1.0
+            scaler = replace(scaler, y_centre=float(outcome.mean()), y_scale=spread or 1.0)
+            y = torch.as_tensor((outcome - scaler.y_centre) / scaler.y_scale)[:, None]
+        else:
+            y = one_hot(torch.as_tensor(outcome), len(self.data.classes))
+            y = y[:, 1:] if self.loss is Loss.LOGISTIC else y
+        sites = self.data.environments
+        return Design(
+            table=self.table,
+            gaps=self.gaps,
+            rows=index,
+            scaler=scaler,
+            mean=((mean - scaler.centre) / scaler.scale).float(),
+            sd=(sd / scaler.scale).float(),
+            loss=self.loss,
+            y=y.to(device, torch.float32),
+            weights=torch.as_tensor(self.row_weights(outcome), dtype=torch.float32, device=device),
+            environments=np.zeros_like(rows) if sites is None else np.unique(sites[rows], return_inverse=True)[1],
+        )
+
+    def _moments(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Each column's mean, and its sd once gaps hold the mean. Overwrites `x`."""
+        mean = x.nanmean(0).nan_to_num_(0) if self.gaps else x.mean(0)
+        x -= mean
+        if self.gaps:
+            x.nan_to_num_(0)
+        # Subtracting the mean of the deviations takes out the first mean's rounding.
+        shift = x.mean(0)
+        sd = x.sub_(shift).square_().mean(0).sqrt_()
+        mean += shift
+        return mean, torch.where(sd > 4 * torch.finfo(x.dtype).eps * mean.abs(), sd, 0)
+
+
+@dataclass(frozen=True)
+class Units:
+    """What unscaled features and outcomes were divided by, so that a network can learn from them."""
+
+    x: float = 1.0
+    y: float = 1.0
+
+
+def conditioned(design: Design, centre: bool) -> tuple[Design, Units]:
+    """The same problem in units near 1. All features share one unit, so penalties convert exactly.
+
+    Centring is absorbed by the biases, but it would move the mask's vote, so the caller may forbid it.
+    """
+    x_unit, y_unit = _unit(design.x_sd), _unit(design.y_sd)
+    shift = torch.where(design.mean.abs() > FAR_OFF * design.sd, design.mean, 0) * centre
+    if x_unit == y_unit == 1 and not shift.any():
+        return design, Units()
+    old = design.scaler
+    scaler = Scaler(
+        old.fill,
+        old.centre + shift * old.scale,
+        old.scale * x_unit,
+        old.y_centre,
+        old.y_scale * y_unit,
+    )
+    moved = replace(design, scaler=scaler, mean=(design.mean - shift) / x_unit, sd=design.sd / x_unit, y=design.y / y_unit)
+    return moved, Units(x_unit, y_unit)
+
+
+def _unit(size: float) -> float:
+    return 1.0 if 1 / TAME <= size <= TAME else size

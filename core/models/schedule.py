@@ -1,0 +1,108 @@
+"""How a network's training is laid out in phases.
+
+Every fit starts dense, under light penalties that double from phase to phase until they reach their
+values. Features then leave a few at a time, the least useful first, where full penalties from the start
+would empty the model before it had learned anything. The fits of one path share these phases, so tuning
+pays for the dense start once.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from ..engine.design import Design
+from ..engine.mask import Mask
+from ..engine.penalty import Penalty
+from ..engine.plan import Phase
+from ..spec.model import Ilc, Trained
+
+RATE = 0.01
+FLOOR = 0.05  # of the learning rate, at the end
+RELAXATION = 0.05  # of the penalties, in a relaxed ending
+# A weight that stays masked is zero after this share of the masked steps.
+PATIENCE = 0.25
+
+
+@dataclass(frozen=True)
+class Pace:
+    """A method's own defaults. Lengths count in beats: the steps between two doublings of the penalties."""
+
+    batch_size: int
+    least_beat: int
+    ending: int  # with the penalties that tuning chose
+    relaxed_ending: int
+    given_ending: int  # with penalties given in the spec, whose optimum is what was asked for
+    rate: float = RATE
+
+
+def phases(
+    model: Trained,
+    pace: Pace,
+    design: Design,
+    penalties: Mapping[str, Penalty],
+    doublings: int,
+    ending: int,
+    relaxed: bool,
+    threshold: float,
+) -> tuple[Phase, ...]:
+    batches = -(-len(design) // (pace.batch_size if model.batch_size == "auto" else model.batch_size))
+    # More rows carry more to learn, such as an interaction, before its features are gone.
+    beat = max(pace.least_beat, min(len(design) // 20, 50), batches)
+    beats = [2 if stage == 0 else 1 for stage in range(doublings)] + [ending]
+    strengths = [2.0 ** (stage - doublings) for stage in range(doublings)] + [1.0]
+    if relaxed:
+        beats, strengths = [*beats[:-1], 1 if doublings else 2, ending], [*strengths, RELAXATION]
+    elif doublings:
+        beats, strengths = [*beats[:-1], 1, ending], [*strengths, 1.0]
+    steps = [beat * count for count in beats]
+    if model.epochs != "auto":
+        total = model.epochs * batches
+        # The climb takes at most half of a given length; the ending takes the rest.
+        steps = [length * min(2 * sum(steps[:-1]), total) // (2 * sum(steps[:-1])) for length in steps[:-1]]
+        steps.append(total - sum(steps))
+
+    adapt = model.learning_rate == "auto"
+    rate = pace.rate if model.learning_rate == "auto" else model.learning_rate
+    # A gate falls from ½ by at most its step size, so an unused one closes in two beats.
+    template = Phase((), 0, batches, rate, by_fan_in=adapt, gate_pace=0.25 / beat / rate if adapt else 1.0)
+    plan = []
+    for stage, (length, strength) in enumerate(zip(steps, strengths, strict=True), 1):
+        last = stage == len(steps)
+        smooth = RELAXATION if last and relaxed else 1.0
+        scaled = tuple((name, penalty.times(strength, smooth)) for name, penalty in penalties.items())
+        floor = FLOOR if last and adapt else 1.0
+        if length:
+            plan.append(replace(template, penalties=scaled, steps=length, floor=floor, revive=not (last and relaxed)))
+    return tuple(plan) if model.ilc is None else masked(plan, model.ilc, threshold, model.ilc.start)
+
+
+def masked(plan: list[Phase], ilc: Ilc, threshold: float, start: float) -> tuple[Phase, ...]:
+    """Turn the mask on after a share `start` of the steps. τ = 0 masks nothing, and is plain training."""
+    if threshold == 0:
+        return tuple(plan)
+    total = sum(phase.steps for phase in plan)
+    plain = int(start * total)
+    patience = max(1, int(PATIENCE * (total - plain)))
+    mask = Mask(threshold, ilc.over != "environment", ilc.rescale, ilc.order == "penalty_first", patience)
+    result = []
+    for phase in plan:
+        before = min(plain, phase.steps)
+        plain -= before
+        cut = before / phase.steps
+        if before:
+            result.append(replace(phase, steps=before, span=(0.0, cut)))
+        if before < phase.steps:
+            result.append(replace(phase, steps=phase.steps - before, span=(cut, 1.0), mask=mask))
+    return tuple(result)
+
+
+def thresholds(ilc: Ilc | None, design: Design) -> list[float]:
+    """The values of τ to try."""
+    if ilc is None:
+        return [0.0]
+    if ilc.threshold != "auto":
+        return [ilc.threshold]
+    if ilc.over != "environment":
+        return [0.0, 0.2, 0.4, 0.6]
+    # With two or three voters, every τ means either no mask or unanimity.
+    voters = int(design.environments.max()) + 1
+    return [0.0] if voters == 1 else [0.0, 1.0] if voters <= 3 else [0.0, 0.5, 1.0]

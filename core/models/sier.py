@@ -1,0 +1,53 @@
+"""SIER-net and its ensemble EASIER-net (Feng and Simon 2020).
+
+L + input_penalty·(‖β‖₁ + ‖V₀‖₁) + weight_penalty·(the ℓ₁ norm of the other weights, and in
+classification of the hidden biases).
+"""
+
+import math
+from collections.abc import Iterator
+
+from ..engine.design import Design
+from ..engine.hierarchical import Hierarchical
+from ..engine.losses import Loss
+from ..engine.penalty import Penalty
+from ..spec.model import EasierNet, Hierarchy
+from .networks import NetworkMethod, Term
+from .schedule import Pace
+
+L1 = Penalty(l1=1)
+TOP = 0.1  # the input penalty at which hardly a feature is left, for a loss of about 1
+WEIGHT_RATIO = 0.3
+
+
+class SierMethod(NetworkMethod[Hierarchy]):
+    pace = Pace(batch_size=256, least_beat=12, ending=2, relaxed_ending=3, given_ending=6)
+    sparse = ("input_penalty", "weight_penalty")
+
+    def __init__(self, model: Hierarchy) -> None:
+        super().__init__(model)
+        self.members = model.members if isinstance(model, EasierNet) else 1
+
+    def network(self, design: Design) -> Hierarchical:
+        return Hierarchical(design.y.shape[1], self.model.layers, self.model.width)
+
+    def terms(self, design: Design) -> Iterator[Term]:
+        yield from (("input_penalty", tensor, L1) for tensor in ("gate", "head0"))
+        for layer in range(self.model.layers + 1):
+            yield "weight_penalty", f"weight{layer}", L1
+            if layer:
+                yield "weight_penalty", f"head{layer}", L1
+            if design.loss is not Loss.SQUARED:
+                yield "weight_penalty", f"bias{layer}", L1
+
+    def automatic(self, design: Design, share: float) -> dict[str, float]:
+        size = TOP * share * design.y_sd**2 * design.x_sd**0.5
+        return {"input_penalty": size, "weight_penalty": WEIGHT_RATIO * size}
+
+    def weight(self, values: dict[str, float]) -> float:
+        # A feature acts through β·W, so only the product of the two penalties bears on it.
+        return math.sqrt(values["input_penalty"] * values["weight_penalty"])
+
+    def levels(self, design: Design) -> int:
+        # Open gates cost input_penalty·p/2, which must start well below the loss.
+        return 9 if len(design.usable) > 1500 else 8 if len(design.usable) > 500 else 7

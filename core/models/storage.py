@@ -1,0 +1,108 @@
+"""`model.safetensors`: tensors, and a JSON header that describes them. Nothing in it can run."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import torch
+from pydantic import BaseModel, Field, ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from ..engine.dense import Dense
+from ..engine.design import Scaler
+from ..engine.hierarchical import Hierarchical
+from ..engine.losses import Loss
+from ..engine.plan import Member, Stop
+from ..errors import InputError
+from .calibration import Calibration
+from .fit import Fit
+
+FORMAT = 1
+NETWORKS = {"dense": Dense, "hierarchical": Hierarchical}
+
+
+@dataclass(frozen=True)
+class Stored:
+    fit: Fit
+    features: list[str]  # the support's names
+    classes: list[str]
+    id_column: str | None
+
+
+class _Header(BaseModel):
+    features: list[str]
+    classes: list[str]
+    id_column: str | None
+    network: Literal["dense", "hierarchical"]
+    shape: dict[str, int | str | tuple[int, ...]]
+    members: Annotated[int, Field(ge=1)]
+    y_centre: float
+    y_scale: float
+    calibration: Calibration | None
+    chosen: dict[str, float]
+
+
+def save_model(stored: Stored, path: Path) -> None:
+    fit, scaler = stored.fit, stored.fit.scaler
+    tensors = {"fill": scaler.fill, "centre": scaler.centre, "scale": scaler.scale}
+    for index, member in enumerate(fit.members):
+        parts = member.params | {"columns": torch.searchsorted(fit.support, member.columns)}
+        tensors |= {f"{index}.{name}": tensor for name, tensor in parts.items()}
+    tensors = {name: tensor.cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
+    assert isinstance(fit.network, Dense | Hierarchical)
+    header = _Header(
+        features=stored.features,
+        classes=stored.classes,
+        id_column=stored.id_column,
+        network="dense" if isinstance(fit.network, Dense) else "hierarchical",
+        shape=asdict(fit.network),
+        members=len(fit.members),
+        y_centre=scaler.y_centre,
+        y_scale=scaler.y_scale,
+        calibration=fit.calibration,
+        chosen=fit.chosen,
+    ).model_dump_json()
+    metadata = {"format_version": str(FORMAT), "model": header, "sha256": _digest(header, tensors)}
+    path.write_bytes(save(tensors, metadata))
+
+
+def load_model(path: Path) -> Stored:
+    """The model on the CPU, wherever it was fitted."""
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if (version := int(metadata["format_version"])) > FORMAT:
+                raise InputError(f"{path} has format {version}, and this sparsinv reads up to {FORMAT}. Upgrade sparsinv.")
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if _digest(metadata["model"], tensors) != metadata["sha256"]:
+            raise ValueError
+        header = _Header.model_validate_json(metadata["model"])
+        members = []
+        for index in range(header.members):
+            prefix = f"{index}."
+            params = {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)}
+            members.append(Member(params.pop("columns"), params, Stop.SCHEDULE, ()))
+        fit = Fit(
+            NETWORKS[header.network](**header.shape),
+            Loss.for_classes(len(header.classes)),
+            members,
+            torch.arange(len(header.features)),
+            Scaler(tensors["fill"], tensors["centre"], tensors["scale"], header.y_centre, header.y_scale),
+            header.chosen,
+            header.calibration,
+        )
+    except InputError:
+        raise
+    except (SafetensorError, ValidationError, KeyError, TypeError, ValueError):
+        raise InputError(f"{path} is damaged, or is not a sparsinv model. Copy it again, or train again.") from None
+    return Stored(fit, header.features, header.classes, header.id_column)
+
+
+def _digest(header: str, tensors: dict[str, torch.Tensor]) -> str:
+    """safetensors checks a file's layout but not its numbers."""
+    digest = hashlib.sha256(header.encode())
+    for name in sorted(tensors):
+        digest.update(f"{name}{tuple(tensors[name].shape)}".encode() + tensors[name].numpy().tobytes())
+    return digest.hexdigest()

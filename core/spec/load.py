@@ -1,0 +1,196 @@
+"""From a file and `--set` options to validated specs, or to one error that lists every mistake."""
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from ..errors import InputError, suggestion
+from .base import OWN
+from .run import Spec
+from .tree import MOST_BYTES, Key, parse
+
+MOST_RUNS = 10_000  # of a sweep
+PATHS = (("data", "path"), ("data", "test"))
+REQUIRED_EXAMPLES = {
+    "data": "data: {path: table.csv, target: outcome}",
+    "model": "model: {kind: elastic_net}",
+    "path": "path: table.csv",
+    "target": "target: <the outcome's column>",
+}
+
+
+def shipped() -> dict[str, Path]:
+    """The specs that come with the package, by name."""
+    return {path.stem: path for path in sorted(Path(str(files("sparsinv.specs"))).glob("*.yaml"))}
+
+
+@dataclass(frozen=True)
+class Point:
+    """One run of a sweep."""
+
+    values: dict[str, Any]  # by swept key, as validated
+    spec: Spec
+
+
+@dataclass
+class Draft:
+    """A spec as it was written, with the place that each key came from."""
+
+    source: str
+    value: dict[str, Any]
+    places: dict[Key, int | str]  # a line, or the option that set it
+    mistakes: list[tuple[int | str, Key, str]] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, spec: str | Path, settings: Sequence[str] = ()) -> "Draft":
+        """`spec` is a file, or the name of a shipped spec. Each setting is `dotted.key=value`."""
+        path = Path(spec)
+        if not path.is_file():
+            names = shipped()
+            if (name := str(spec).removesuffix(".yaml")) not in names:
+                raise InputError(f"{str(spec)!r} is neither a file nor a shipped spec. {suggestion(name, names)}")
+            path = names[name]
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"{spec} is larger than a spec may be ({MOST_BYTES // 2**20} MiB). Is it the data?")
+        try:
+            tree = parse(path.read_text(encoding="utf-8-sig"), str(spec))
+        except UnicodeDecodeError:
+            raise InputError(f"{spec} is not UTF-8 text. Save the spec as UTF-8.") from None
+        if not isinstance(tree.value, dict):
+            raise InputError(f"{spec} is not a spec. The shortest one is:\n  " + "\n  ".join(
+                REQUIRED_EXAMPLES[key] for key in ("data", "model")
+            ))  # fmt: skip
+        value = _anchored(tree.value, (), path.parent)
+        draft = cls(str(spec), {"name": path.stem.lstrip(".") or "run"} | value, dict(tree.lines))
+        for key, line, first in tree.repeated:
+            draft.mistakes.append((line, key, f"repeated key; it is also on line {first}. Keep one of them."))
+        for setting in settings:
+            draft._set(setting)
+        return draft
+
+    def _set(self, setting: str) -> None:
+        name, equals, text = setting.partition("=")
+        if not equals or not (name := name.strip()):
+            raise InputError(f"--set {setting}: write it as KEY=VALUE, such as --set model.l1=0.01.")
+        key = _split(name)
+        value = _anchored(parse(text, f"--set {name}").value, key, Path())
+        self.value = _with(self.value, key, value)
+        self.places = {old: place for old, place in self.places.items() if old[: len(key)] != key}
+        self.places[key] = f"--set {name}"
+        if isinstance(sweep := self.value.get("sweep"), dict):
+            # A value that is set by hand is no longer swept.
+            self.value["sweep"] = {axis: values for axis, values in sweep.items() if axis != name}
+
+    def spec(self) -> Spec:
+        """The spec as it stands. A sweep's values are checked too."""
+        spec = self._validated(self.value)
+        sweep = self.value.get("sweep")
+        if spec is not None and sweep and not self.mistakes:
+            self.points()
+        self._raise()
+        assert spec is not None
+        return spec
+
+    def points(self) -> list[Point]:
+        """Every combination of the swept values, the last key changing fastest."""
+        sweep = self.value.get("sweep")
+        if not isinstance(sweep, dict) or not sweep or [] in sweep.values():
+            self._validated(self.value)
+            self._raise()
+            raise InputError(f"{self.source} has no sweep. Add one, such as sweep: {{model.l1: [0.1, 0.01]}}.")
+        axes = {name: values if isinstance(values, list) else [values] for name, values in sweep.items()}
+        if (count := math.prod(map(len, axes.values()))) > MOST_RUNS:
+            raise InputError(f"{self.source}: the sweep has {count:,} runs, and at most {MOST_RUNS:,} are allowed.")
+        self.places |= {_split(name): self._place(("sweep", name)) for name in axes}
+        points = []
+        for values in itertools.product(*axes.values()):
+            value = self.value | {"sweep": {}}
+            for name, each in zip(axes, values, strict=True):
+                value = _with(value, _split(name), each)
+            if (spec := self._validated(value)) is not None:
+                filled = spec.model_dump(mode="json")
+                points.append(Point({name: _at(filled, _split(name)) for name in axes}, spec))
+        self._raise()
+        return points
+
+    def _validated(self, value: dict[str, Any]) -> Spec | None:
+        try:
+            return Spec.model_validate(value)
+        except ValidationError as error:
+            self.mistakes += [(self._place(each["loc"]), each["loc"], _message(each)) for each in error.errors()]
+            return None
+
+    def _place(self, key: Key) -> int | str:
+        """Where the key was given; for one that was not, where something inside it or around it was."""
+        inside = (place for other, place in self.places.items() if other[: len(key)] == key)
+        return self.places.get(key) or next(inside, None) or self._place(key[:-1])
+
+    def _raise(self) -> None:
+        if not self.mistakes:
+            return
+        mistakes = sorted(dict.fromkeys(self.mistakes), key=lambda each: (isinstance(each[0], str), each[0]))
+        lines = [
+            f"  {place if isinstance(place, str) else f'line {place}'}: {'.'.join(map(str, key))}: {message}"
+            for place, key, message in mistakes
+        ]
+        raise InputError("\n".join([f"{self.source} has {len(lines)} mistake{'s' * (len(lines) > 1)}:", *lines]))
+
+
+def dump(spec: Spec) -> str:
+    """YAML with every default filled in."""
+    return yaml.safe_dump(spec.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def _message(error: ErrorDetails) -> str:
+    kind, found, text = error["type"], error["input"], error["msg"]
+    if kind == OWN:
+        return text
+    if kind == "missing":
+        return f"this key is required. Add {REQUIRED_EXAMPLES.get(str(error['loc'][-1]), 'it')}."
+    shown = "nothing" if found is None else repr(found)[:60]
+    if kind in ("model_type", "dict_type"):
+        return f"found {shown}; expected keys with values, indented below it or written as {{key: value}}."
+    if kind == "literal_error" and isinstance(found, str):
+        choices = re.findall(r"'([^']*)'", text)
+        return f"{shown} is not known. {suggestion(found, choices)}"
+    wanted = re.sub(r"^(Input should be|Value error,|\w+ should have) |, (unable to|got a|not \d).*| after \w+", "", text)
+    return f"found {shown}; expected {wanted.replace('a valid integer', 'a whole number').replace('valid ', '')}."
+
+
+def _split(name: str) -> tuple[str, ...]:
+    """A dotted key. The names of swept keys and of columns may hold dots themselves."""
+    most = 1 if name.startswith("sweep.") else 2 if name.startswith("data.where.") else -1
+    return tuple(name.split(".", most))
+
+
+def _with(value: Any, key: tuple[str, ...], new: Any) -> Any:
+    if not key:
+        return new
+    mapping = value if isinstance(value, dict) else {}
+    return mapping | {key[0]: _with(mapping.get(key[0]), key[1:], new)}
+
+
+def _at(value: Any, key: tuple[str, ...]) -> Any:
+    return _at(value.get(key[0]), key[1:]) if key and isinstance(value, dict) else value
+
+
+def _anchored(value: Any, key: tuple[str, ...], folder: Path) -> Any:
+    """Make every path in `value`, which stands at `key`, absolute."""
+    if key[:1] == ("sweep",) and len(key) > 1:
+        key = (*_split(key[1]), *key[2:])
+    if isinstance(value, dict):
+        return {name: _anchored(item, (*key, name), folder) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_anchored(item, key, folder) for item in value]
+    if key in PATHS and isinstance(value, str) and "\0" not in value:
+        return str((folder / (Path(value).expanduser() if value.startswith("~/") else value)).resolve())
+    return value

@@ -1,0 +1,86 @@
+"""The `model` section: one class for each method."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from .base import Auto, AutoCount, Count, OneOrMore, Section, Share, Strength, by_tag, expecting, tagged
+
+Activation = Literal["tanh", "relu", "leaky_relu", "sigmoid"]
+Units = Annotated[int, Field(ge=1, le=100_000)]
+Layers = Annotated[list[Units], OneOrMore]
+
+
+class Ilc(Section):
+    """The AND-mask: a gradient is used only where enough voters agree on its sign."""
+
+    threshold: Annotated[Share | Auto, expecting("a number from 0 to 1, or auto")] = Field(
+        "auto", description="τ, the least margin of the vote. `auto` also tries 0, which is no mask."
+    )
+    over: Literal["auto", "sample", "environment"] = Field(
+        "auto", description="Who votes. `auto` is `environment` where the data have one, else `sample`."
+    )
+    start: float = Field(0.5, ge=0, lt=1, description="The share of training after which the mask is on.")
+    rescale: bool = Field(False, description="Divide each tensor's gradient by its mask's density.")
+    order: Literal["mask_first", "penalty_first"] = Field(
+        "mask_first",
+        description="With `mask_first` a masked weight decays. With `penalty_first` the penalty's gradient "
+        "is inside each vote, and a masked weight stays where it is.",
+    )
+
+
+class Trained(Section):
+    kind: str
+    max_features: Count | None = Field(None, description="A cap on the features that the fitted model needs.")
+    class_weight: Literal["none", "balanced"] = Field("none", description="`balanced` weights each class equally.")
+    epochs: AutoCount = Field("auto", description="Passes over the training rows.")
+    batch_size: AutoCount = Field("auto", description="The most rows in a step.")
+    learning_rate: Annotated[
+        Annotated[float, Field(gt=0, le=1e30)] | Auto, expecting("a number > 0, or auto")
+    ] = Field("auto", description="Adam's step size. A number is held constant.")
+    ilc: Ilc | None = Field(None, description="Turns the AND-mask on; `{}` takes its defaults.")
+
+
+class ElasticNet(Trained):
+    """L + l1·‖W‖₁ + (l2/2)·‖W‖², over every layer's weights."""
+
+    kind: Literal["elastic_net"] = "elastic_net"
+    l1: Strength = Field("auto", description="The ℓ₁ penalty.")
+    l2: Strength = Field("auto", description="The ℓ₂ penalty.")
+    hidden: Layers = Field([], description="Units in each hidden layer. Empty is a linear model.")
+    activation: Activation = Field("relu", description="Of the hidden layers.")
+
+
+class Spinn(Trained):
+    """L + l1·‖W¹‖₁ + group·Σⱼ‖W¹ⱼ‖₂ + ridge·Σ‖Wˡ‖², the last over the later layers."""
+
+    kind: Literal["spinn"] = "spinn"
+    l1: Strength = Field("auto", description="The ℓ₁ penalty on the first layer.")
+    group: Strength = Field("auto", description="The penalty on the length of each input's weights.")
+    ridge: Strength = Field("auto", description="The ℓ₂ penalty on the later layers.")
+    hidden: Annotated[Layers, Field(min_length=1)] = Field([10], description="Units in each hidden layer.")
+    activation: Activation = Field("tanh", description="Of the hidden layers.")
+
+
+class Hierarchy(Trained):
+    input_penalty: Strength = Field("auto", description="The ℓ₁ penalty on the gates and the linear skip.")
+    weight_penalty: Strength = Field("auto", description="The ℓ₁ penalty on the other weights.")
+    layers: int = Field(5, ge=1, le=100, description="The most layers that the fit may use.")
+    width: Units = Field(100, description="The most units in a layer.")
+
+
+class SierNet(Hierarchy):
+    """A deep network that selects its inputs, its depth and its width."""
+
+    kind: Literal["sier_net"] = "sier_net"
+
+
+class EasierNet(Hierarchy):
+    """An average of SIER-nets that differ in their seed alone."""
+
+    kind: Literal["easier_net"] = "easier_net"
+    members: int = Field(10, ge=1, le=10_000, description="Networks in the ensemble.")
+
+
+KINDS = (ElasticNet, Spinn, SierNet, EasierNet)
+Model = Annotated[ElasticNet | Spinn | SierNet | EasierNet, BeforeValidator(tagged("kind", by_tag("kind", *KINDS)))]

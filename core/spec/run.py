@@ -1,0 +1,85 @@
+"""A whole spec."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
+
+from .base import Auto, Name, Names, OneOrMore, Section, complaint, expecting
+from .data import Data
+from .model import Model
+
+Baseline = Literal["lasso", "ridge", "additive", "forest", "boosting"]
+
+
+class Preprocess(Section):
+    """Learned from each fit's training rows alone. Missing values take the column's mean."""
+
+    transform: Literal["none"] = Field("none", description="Applied before scaling.")
+    scale: Literal["standard", "none"] = Field(
+        "standard", description="`standard` gives each feature, and a regression's outcome, mean 0 and sd 1."
+    )
+
+
+class Evaluation(Section):
+    """Which rows are held out, and how fits are compared."""
+
+    kind: Literal[
+        "auto", "kfold", "holdout", "leave_one_environment_out", "column", "test", "per_environment", "none"
+    ] = Field("auto", description="`auto` is `test`, `leave_one_environment_out` or `kfold`: the first that applies.")
+    folds: int = Field(5, ge=2, description="For `kfold`.")
+    repeats: int = Field(10, ge=1, le=10_000, description="Random splits, for `holdout`.")
+    test_size: Annotated[
+        Annotated[int, Field(ge=1)] | Annotated[float, Field(gt=0, lt=1)],
+        expecting("a share between 0 and 1, or a number of rows"),
+    ] = Field(0.2, description="A share or a number of rows, for `holdout`.")
+    held_out: Names = Field([], description="Hold out these environments together, and no others.")
+    column: Name | None = Field(None, description="For `column`: each of its values is held out once.")
+    groups_may_span: bool = Field(False, description="Allow folds that put one group on both sides.")
+    inner_folds: Annotated[Annotated[int, Field(ge=2)] | Auto, expecting("a whole number ≥ 2, or auto")] = Field(
+        "auto", description="Folds of the training rows on which `auto` values are chosen."
+    )
+    overlap_decimals: int | None = Field(
+        None, ge=0, le=30, description="Round a linear model's weights to this many decimals before the overlap."
+    )
+
+    @model_validator(mode="after")
+    def _keys_fit_kind(self) -> Self:
+        wrong = {}
+        if self.kind == "column" and self.column is None:
+            wrong["column"] = "this key is required with kind: column. Name the column that holds the folds."
+        if self.kind != "column" and self.column is not None:
+            wrong["column"] = f"kind: {self.kind} would ignore it. Set kind: column, or remove it."
+        if self.held_out and self.kind not in ("auto", "leave_one_environment_out"):
+            wrong["held_out"] = f"kind: {self.kind} would ignore it. Set kind: leave_one_environment_out."
+        if wrong:
+            raise complaint(wrong)
+        return self
+
+
+def _folder_name(name: str) -> str:
+    if re.search(r"^\.|[/\\\x00-\x1f]", name) or len(name.encode()) > 200:
+        raise ValueError("a short name for a folder, with no slash and no leading dot")
+    return name
+
+
+class Spec(Section):
+    """One experiment."""
+
+    name: Annotated[Name, AfterValidator(_folder_name)] = Field(
+        "run", description="The run's folder under `outputs/`. The default is the spec file's stem."
+    )
+    seed: int = Field(0, ge=0, lt=2**32, description="Of the splits, the fits and any generated data.")
+    device: Annotated[
+        str, StringConstraints(pattern=r"^(auto|cpu|cuda(:(0|[1-9]\d?))?)$"), expecting("auto, cpu, cuda or cuda:N")
+    ] = Field("auto", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
+    data: Data = Field(description="Where the samples come from.")
+    preprocess: Preprocess = Field(default_factory=Preprocess, description="What is done to the features.")
+    model: Model = Field(description="The method.")
+    evaluation: Evaluation = Field(default_factory=Evaluation, description="Which rows are held out.")
+    baselines: Annotated[list[Baseline], OneOrMore] = Field(
+        ["lasso"], description="Tuned and scored on the same folds. `[]` for none."
+    )
+    sweep: dict[str, Annotated[list[Any], OneOrMore, Field(min_length=1)]] = Field(
+        {}, description="For `sparsinv sweep`: dotted keys, each with its list of values."
+    )
