@@ -33,7 +33,13 @@ def number(value: float | None) -> str:
         return "–"
     if value == round(value) and abs(value) < 1e6:
         return f"{value:,.0f}"
-    return f"{value:.3f}" if 0.01 <= abs(value) < 10 else f"{value:,.1f}" if 10 <= abs(value) < 1e5 else f"{value:.3g}"
+    return (
+        f"{value:.3f}"
+        if 0.01 <= abs(value) < 10
+        else f"{value:,.1f}"
+        if 10 <= abs(value) < 1e5
+        else f"{value:.3g}"
+    )
 
 
 def score(metric: str, value: Estimate | None, error: bool = True) -> str:
@@ -42,7 +48,9 @@ def score(metric: str, value: Estimate | None, error: bool = True) -> str:
     if metric == "n_selected":
         return f"{value.mean:,.1f}".removesuffix(".0")
     # Units are the user's only for squared errors.
-    form = "{:.3f}" if abs(value.mean) < 100 and (abs(value.mean) >= 0.01 or "mse" not in metric) else "{:.2e}"
+    form = (
+        "{:.3f}" if abs(value.mean) < 100 and (abs(value.mean) >= 0.01 or "mse" not in metric) else "{:.2e}"
+    )
     spread = f" ±{form.format(value.error).removeprefix('0')}" if error and value.error is not None else ""
     return form.format(value.mean) + spread
 
@@ -52,7 +60,9 @@ def table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]], te
     result.title, result.title_justify, result.title_style = printable(title), "left", "bold"
     result.min_width = min(len(title), 78)
     for place, heading in enumerate(headings):
-        result.add_column(printable(heading), justify="left" if place < text_columns else "right", overflow="fold")
+        result.add_column(
+            printable(heading), justify="left" if place < text_columns else "right", overflow="fold"
+        )
     for row in rows:
         result.add_row(*map(printable, row))
     return result

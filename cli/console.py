@@ -71,8 +71,16 @@ def listening() -> Iterator["Listener"]:
     if not errors.is_terminal:
         yield Listener(say=say)
         return
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), "left"
-    with Progress(*columns, console=errors, transient=True, speed_estimate_period=600, refresh_per_second=4) as bars:
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        "left",
+    )
+    with Progress(
+        *columns, console=errors, transient=True, speed_estimate_period=600, refresh_per_second=4
+    ) as bars:
 
         def progress(name: str) -> Callable[[float], None]:
             task, unshown = bars.add_task(name, total=1), 0.0

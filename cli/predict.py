@@ -15,7 +15,10 @@ def predict(
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A table of new samples.")],
     out: Annotated[Path, typer.Option("--out", metavar="FILE", help="The CSV file to write.")],
     decimal: Annotated[
-        str, typer.Option(metavar="MARK", help="DATA's decimal mark, . or , where numbers like 1,234 leave it open.")
+        str,
+        typer.Option(
+            metavar="MARK", help="DATA's decimal mark, . or , where numbers like 1,234 leave it open."
+        ),
     ] = "auto",
 ) -> None:
     """Apply a run's final fit to new samples. Features are matched by name."""

@@ -13,7 +13,8 @@ from .options import OUTPUTS
 
 def report(
     folders: Annotated[
-        list[Path] | None, typer.Argument(metavar="[DIR]...", help="Runs or sweeps. Default: all under outputs/.")
+        list[Path] | None,
+        typer.Argument(metavar="[DIR]...", help="Runs or sweeps. Default: all under outputs/."),
     ] = None,
 ) -> None:
     """Show a saved run or sweep, or compare several runs."""

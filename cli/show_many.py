@@ -17,7 +17,11 @@ def show_comparison(console: Console, runs: Sequence[Run]) -> None:
     names = [run.folder.resolve().name for run in runs]
     labels = names if len(set(names)) == len(names) else [str(run.folder) for run in runs]
     for title, classes in (("Classification", True), ("Regression", False)):
-        group = [(label, run) for label, run in zip(labels, runs, strict=True) if bool(run.about.classes) == classes]
+        group = [
+            (label, run)
+            for label, run in zip(labels, runs, strict=True)
+            if bool(run.about.classes) == classes
+        ]
         if not group:
             continue
         shown = present(BRIEF[:-1], (run.own_scores for _, run in group))
@@ -25,7 +29,9 @@ def show_comparison(console: Console, runs: Sequence[Run]) -> None:
         for label, run in group:
             for model, found in (run.scores or {run.about.model: {}}).items():
                 own = model == run.about.model
-                cells = [score(name, found.get(name), error=name == shown[0] and model != CHANCE) for name in shown]
+                cells = [
+                    score(name, found.get(name), error=name == shown[0] and model != CHANCE) for name in shown
+                ]
                 rows.append([label * own, model.removeprefix("baseline:"), *cells])
         headings = ["run", "model", *(HEADINGS[name] for name in shown)]
         console.print(table(f"{title}: held-out means", headings, rows, text_columns=2))

@@ -17,7 +17,10 @@ TOP_FEATURES = 15
 
 def show_run(console: Console, run: Run, with_warnings: bool = False) -> None:
     about = run.about
-    console.print(printable(f"{about.name}: {about.model} on {about.rows:,} rows × {about.features:,} features"), style="bold")
+    console.print(
+        printable(f"{about.name}: {about.model} on {about.rows:,} rows × {about.features:,} features"),
+        style="bold",
+    )
     console.print("Final fit: " + ", ".join(f"{name} {value:.3g}" for name, value in about.penalties.items()))
     if about.folds:
         count = len(about.folds)
@@ -46,8 +49,8 @@ def _scores(console: Console, run: Run, title: str, metrics: tuple[str, ...]) ->
 
 def verdicts(run: Run) -> list[str]:
     """Whether the model's loss differs from chance's and each baseline's by more than the noise."""
-    loss, lines = "log loss" if run.about.classes else "MSE", []
-    for rival, gap in run.about.loss_differences.items():
+    loss, lines = "Brier score" if run.about.classes else "MSE", []
+    for rival, gap in run.about.differences.items():
         if gap.mean is None:
             continue
         other = rival if rival == CHANCE else f"the {rival}" if rival in ("lasso", "forest") else rival
@@ -81,7 +84,10 @@ def _layers(console: Console, run: Run) -> None:
         by_layer[row["layer"]].append(row)
     cells = [
         [label, *(form.format(fmean(row[name] for row in group)) for group in by_layer.values())]
-        for label, name, form in (("share of variance", "share", "{:.2f}"), ("live units", "live_units", "{:.0f}"))
+        for label, name, form in (
+            ("share of variance", "share", "{:.2f}"),
+            ("live units", "live_units", "{:.0f}"),
+        )
     ]
     title = f"Layers, averaged over members: depth {fmean(row['depth'] for row in rows):.1f}"
     console.print()

@@ -37,9 +37,13 @@ def lines(path: Path) -> Iterator[str]:
                     raise UnicodeError
                 yield line
     except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8; name a gzipped file .gz.") from None
+        raise InputError(
+            f"{path} is not UTF-8 text. Save it as CSV UTF-8; name a gzipped file .gz."
+        ) from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{path} is cut off or is not a gzip file ({error}). Copy or pack it again.") from None
+        raise InputError(
+            f"{path} is cut off or is not a gzip file ({error}). Copy or pack it again."
+        ) from None
 
 
 def read_rows(path: Path) -> tuple[Iterator[Row], str]:

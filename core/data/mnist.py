@@ -28,8 +28,14 @@ MOST_BYTES = 2**30
 def read_mnist(spec: MnistData, seed: int) -> Dataset:
     folder = spec.path or download()
     paths = [_find(folder, name) for name in CHECKSUMS]
-    images, labels, test_images, test_labels = (_read_idx(path, 1 + 2 * ("images" in path.name)) for path in paths)
-    if len(images) != len(labels) or len(test_images) != len(test_labels) or images.shape[1:] != test_images.shape[1:]:
+    images, labels, test_images, test_labels = (
+        _read_idx(path, 1 + 2 * ("images" in path.name)) for path in paths
+    )
+    if (
+        len(images) != len(labels)
+        or len(test_images) != len(test_labels)
+        or images.shape[1:] != test_images.shape[1:]
+    ):
         raise InputError(f"{folder}: the images and labels do not belong together; their sizes differ.")
     x = np.concatenate([images, test_images]).reshape(len(images) + len(test_images), -1)
     digits, y = np.unique(np.concatenate([labels, test_labels]), return_inverse=True)
@@ -78,7 +84,9 @@ def _find(folder: Path, name: str) -> Path:
         for path in (folder / spelling, folder / f"{spelling}.gz"):
             if path.is_file():
                 return path
-    raise InputError(f"data.path: {folder} has no {name} or {name}.gz. Without data.path, MNIST is downloaded.")
+    raise InputError(
+        f"data.path: {folder} has no {name} or {name}.gz. Without data.path, MNIST is downloaded."
+    )
 
 
 def _unpack(path: Path, packed: bool) -> bytes:

@@ -36,7 +36,9 @@ def read_outcome(parts: Sequence[Part], task: str) -> tuple[NDArray[Any], list[s
     if chosen == "regression":
         y = np.concatenate([each.values([at], used, "")[:, 0] for each, at, used in parts])
         if np.ptp(y[: len(rows)]) == 0:
-            raise InputError(f"{table.source}: the outcome {name} is {y[0]:g} in every row, so there is nothing to predict.")
+            raise InputError(
+                f"{table.source}: the outcome {name} is {y[0]:g} in every row, so there is nothing to predict."
+            )
         return y, [], f"Outcome {name}: regression{how}."
 
     labels = [each.written[at][row] for each, at, used in parts for row in used]
@@ -50,13 +52,17 @@ def read_outcome(parts: Sequence[Part], task: str) -> tuple[NDArray[Any], list[s
         classes = np.array(labels)[first]
     counts = Counter(classes[y[: len(rows)]].tolist())
     if len(counts) < 2:
-        raise InputError(f"{table.source}: the outcome {name} has one class, {listing(counts)}. A fit needs two.")
+        raise InputError(
+            f"{table.source}: the outcome {name} has one class, {listing(counts)}. A fit needs two."
+        )
     if len(classes) > MOST_CLASSES or len(counts) > max(MOST_AUTO_CLASSES, 0.9 * len(rows)):
         raise InputError(
             f"{table.source}: the outcome {name} has {len(counts):,} classes in {len(rows):,} rows "
             f"({listing(counts, 3)}). Is data.target the right column?"
         )
-    sizes = ", ".join(f"{label} ({counts[label]:,})" for label in classes[:12].tolist()) + ", …" * (len(classes) > 12)
+    sizes = ", ".join(f"{label} ({counts[label]:,})" for label in classes[:12].tolist()) + ", …" * (
+        len(classes) > 12
+    )
     return y, classes.tolist(), f"Outcome {name}: classification{how} into {sizes}."
 
 

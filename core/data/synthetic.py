@@ -9,7 +9,16 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from ..spec.data import Generated, Interaction, Probit, Screening, ShortcutRows, ShortcutZeros, SpinnSimulation, Spirals
+from ..spec.data import (
+    Generated,
+    Interaction,
+    Probit,
+    Screening,
+    ShortcutRows,
+    ShortcutZeros,
+    SpinnSimulation,
+    Spirals,
+)
 from .dataset import Dataset, Truth
 
 Floats = NDArray[np.float64]
@@ -38,7 +47,9 @@ def generate(spec: Generated, seed: int) -> Dataset:
         features=[f"x{column + 1}" for column in range(drawn.x.shape[1])],
         samples=[str(row) for count in (rows, spec.test_rows) for row in range(count)],
         classes=["0", "1"] if drawn.y.dtype.kind == "i" else [],
-        environments=None if sites is None else np.concatenate([sites.astype(str), np.full(spec.test_rows, "")]),
+        environments=None
+        if sites is None
+        else np.concatenate([sites.astype(str), np.full(spec.test_rows, "")]),
         test_rows=spec.test_rows,
         truth=Truth(tuple(sorted(drawn.support.tolist())), drawn.signal),
     )
@@ -47,7 +58,9 @@ def generate(spec: Generated, seed: int) -> Dataset:
 def _shape(rows: int, spec: Generated, columns: int) -> tuple[int, int]:
     shape = rows + spec.test_rows, columns
     if math.prod(shape) > MOST_CELLS:
-        raise InputError(f"data: {shape[0]:,} rows × {columns:,} columns is more than the {MOST_CELLS:,} cells allowed.")
+        raise InputError(
+            f"data: {shape[0]:,} rows × {columns:,} columns is more than the {MOST_CELLS:,} cells allowed."
+        )
     return shape
 
 
@@ -56,14 +69,20 @@ def draw(spec: Generated, random: Generator) -> Draw:
     raise NotImplementedError
 
 
-def _roles(spec: ShortcutRows | ShortcutZeros | Probit, random: Generator) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def _roles(
+    spec: ShortcutRows | ShortcutZeros | Probit, random: Generator
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The invariant columns, and for each row some of the others."""
     if spec.invariant + spec.shortcuts > spec.columns:
-        raise InputError(f"data.columns: found {spec.columns}; expected at least data.invariant + data.shortcuts.")
+        raise InputError(
+            f"data.columns: found {spec.columns}; expected at least data.invariant + data.shortcuts."
+        )
     order = random.permutation(spec.columns)
     others = order[spec.invariant :]
     rows, _ = _shape(spec.rows, spec, spec.columns)
-    return order[: spec.invariant], np.array([random.choice(others, spec.shortcuts, replace=False) for _ in range(rows)])
+    return order[: spec.invariant], np.array(
+        [random.choice(others, spec.shortcuts, replace=False) for _ in range(rows)]
+    )
 
 
 @draw.register
@@ -90,7 +109,9 @@ def _shortcut_zeros(spec: ShortcutZeros, random: Generator) -> Draw:
 def _probit(spec: Probit, random: Generator) -> Draw:
     invariant, shortcuts = _roles(spec, random)
     x = random.normal(size=(len(shortcuts), spec.columns))
-    score = x[:, invariant].sum(1) + 3 * np.take_along_axis(x, shortcuts, 1).sum(1) + random.normal(size=len(x))
+    score = (
+        x[:, invariant].sum(1) + 3 * np.take_along_axis(x, shortcuts, 1).sum(1) + random.normal(size=len(x))
+    )
     return Draw(x, (score > 0).astype(np.int64), invariant)
 
 
@@ -103,9 +124,13 @@ def _spirals(spec: Spirals, random: Generator) -> Draw:
     angle, radius = 6 * np.pi * along + np.pi * y, along + random.uniform(-0.02, 0.02, rows)
     spiral = np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])
     environments = np.repeat(np.arange(spec.environments), spec.rows)
-    signatures = random.normal(size=(spec.environments, spec.shortcuts))[environments] * (2 * y[:train, None] - 1)
+    signatures = random.normal(size=(spec.environments, spec.shortcuts))[environments] * (
+        2 * y[:train, None] - 1
+    )
     shortcuts = np.concatenate([signatures, random.normal(size=(spec.test_rows, spec.shortcuts))])
-    return Draw(np.hstack([spiral / spiral[:train].std(0), shortcuts]), y, np.arange(2), environments=environments)
+    return Draw(
+        np.hstack([spiral / spiral[:train].std(0), shortcuts]), y, np.arange(2), environments=environments
+    )
 
 
 def _noisy(x: Floats, signal: Floats, noise: float, used: int, random: Generator) -> Draw:

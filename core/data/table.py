@@ -96,16 +96,22 @@ def read_table(path: Path, as_text: Iterable[str], decimal: str = "auto") -> Tab
     """`as_text` names the columns of labels, whose cells are kept as written too."""
     if not path.is_file():
         what = "is a folder, not a table" if path.is_dir() else "does not exist"
-        raise InputError(f"{path} {what}. Paths in a spec start from its folder; --set data.path=FILE gives another.")
+        raise InputError(
+            f"{path} {what}. Paths in a spec start from its folder; --set data.path=FILE gives another."
+        )
     rows, separator = read_rows(path)
     names, rows = split_header(rows, path.name)
     if len(names) == 1 and re.search(r"\S\s+\S", names[0]):
         raise InputError(f"{path.name} has one column. Separate the columns with commas, tabs or semicolons.")
     wanted = {name.casefold() for name in as_text}
-    return _collect(path.name, names, rows, lambda name: name.casefold() in wanted, Marks(decimal, separator == ";"))
+    return _collect(
+        path.name, names, rows, lambda name: name.casefold() in wanted, Marks(decimal, separator == ";")
+    )
 
 
-def _collect(source: str, names: list[str], rows: Iterator[Row], is_text: Callable[[str], bool], marks: Marks) -> Table:
+def _collect(
+    source: str, names: list[str], rows: Iterator[Row], is_text: Callable[[str], bool], marks: Marks
+) -> Table:
     width = len(names)
     written: dict[int, list[str]] = {at: [] for at, name in enumerate(names) if at == 0 or is_text(name)}
     table = Table(source, names, [], np.empty(0), defaultdict(dict), written)

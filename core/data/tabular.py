@@ -38,7 +38,9 @@ def read_tabular(spec: TableData, fold_column: str | None) -> Dataset:
     table = tables[0]
     taken = {key: table.column(name, key) for key, name in named.items()}
     for key in (key for key in taken if key != "data.target" and taken[key] == taken["data.target"]):
-        raise InputError(f"{key} and data.target are both {spec.target!r}. The outcome can have no other role.")
+        raise InputError(
+            f"{key} and data.target are both {spec.target!r}. The outcome can have no other role."
+        )
     parts = [_used_rows(each, spec, notes, training=each is table) for each in tables]
 
     y, classes, note = read_outcome([(part.table, part.target, part.rows) for part in parts], spec.task)
@@ -54,7 +56,9 @@ def read_tabular(spec: TableData, fold_column: str | None) -> Dataset:
         x=x,
         y=y,
         features=features,
-        samples=[name for part in parts for name in sample_names(part.table, spec.id, part.rows, unique=True)],
+        samples=[
+            name for part in parts for name in sample_names(part.table, spec.id, part.rows, unique=True)
+        ],
         classes=classes,
         environments=_labels(parts, spec.environment),
         groups=_labels(parts, spec.group),
@@ -70,7 +74,9 @@ def named_values(table: Table, features: list[str], rows: Rows) -> NDArray[np.fl
     """These features of another table, wherever they stand in it."""
     columns = [table.find(name) for name in features]
     if absent := [name for name, column in zip(features, columns, strict=True) if column is None]:
-        raise InputError(f"{table.source} lacks {len(absent):,} of the features that are needed: {listing(absent)}.")
+        raise InputError(
+            f"{table.source} lacks {len(absent):,} of the features that are needed: {listing(absent)}."
+        )
     return table.values([column for column in columns if column is not None], rows, "")
 
 
@@ -106,7 +112,9 @@ def _used_rows(table: Table, spec: TableData, notes: list[str], training: bool) 
     if len(rows) < (3 if training else 1):
         raise InputError(f"{table.source} has {len(rows)} usable row(s), which is too few. {' '.join(notes)}")
     words = table.words.setdefault(target, {})
-    words |= {row: table.written[target][row] for row in rows.tolist() if np.isnan(table.numbers[row, target])}
+    words |= {
+        row: table.written[target][row] for row in rows.tolist() if np.isnan(table.numbers[row, target])
+    }
     return _Part(table, rows, target)
 
 
@@ -148,18 +156,26 @@ def _feature_columns(part: _Part, spec: TableData, taken: set[int], notes: list[
     if spec.features is not None:
         listed = sorted({table.column(name, "data.features") for name in spec.features})
         if clash := taken.intersection(listed):
-            raise InputError(f"data.features lists {listing(table.names[at] for at in clash)}, which has another role.")
+            raise InputError(
+                f"data.features lists {listing(table.names[at] for at in clash)}, which has another role."
+            )
         columns = [column for column in listed if column not in dropped]
     else:
-        columns = [column for column in range(len(table.names)) if column not in taken and column not in dropped]
+        columns = [
+            column for column in range(len(table.names)) if column not in taken and column not in dropped
+        ]
         numbers = table.numbers[np.ix_(rows, columns)]
         filled = (~np.isnan(numbers)).sum(0)
-        reasons = {columns[at]: why for at, why in identifiers([table.names[at] for at in columns], numbers).items()}
+        reasons = {
+            columns[at]: why for at, why in identifiers([table.names[at] for at in columns], numbers).items()
+        }
         used = set(rows.tolist())
         for column, count in zip(columns, filled.tolist(), strict=True):
             words = [word for row, word in table.words.get(column, {}).items() if row in used]
             if len(words) > count:
-                reasons[column] = "it names the samples" if len(set(words)) > len(rows) / 2 else "it holds text"
+                reasons[column] = (
+                    "it names the samples" if len(set(words)) > len(rows) / 2 else "it holds text"
+                )
             elif not count and not table.names[column]:
                 reasons[column] = ""  # a trailing separator
         by_reason = defaultdict(list)
@@ -170,7 +186,9 @@ def _feature_columns(part: _Part, spec: TableData, taken: set[int], notes: list[
             notes += [f"Left out column {', '.join(titles[:12])}{more}: {why}."] if why else []
         columns = [column for column in columns if column not in reasons]
     if repeated := [name for name, count in Counter(table.names[at] for at in columns).items() if count > 1]:
-        raise InputError(f"{table.source} has more than one column called {listing(repeated)}. Rename or merge them.")
+        raise InputError(
+            f"{table.source} has more than one column called {listing(repeated)}. Rename or merge them."
+        )
     if not columns:
         raise InputError(f"{table.source} has no numeric feature left. {' '.join(notes)}")
     return columns
@@ -185,7 +203,9 @@ def _remark_on_features(
     if flat.all():
         raise InputError(f"Every feature is constant or empty: {listing(features)}.")
     if flat.any():
-        notes.append(f"{flat.sum():,} constant or empty feature(s) cannot be selected: {listing(np.array(features)[flat], 4)}.")
+        notes.append(
+            f"{flat.sum():,} constant or empty feature(s) cannot be selected: {listing(np.array(features)[flat], 4)}."
+        )
     if classes:
         first = np.unique(y, return_index=True)[1]
         per_class = x[first]

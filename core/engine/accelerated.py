@@ -4,76 +4,37 @@ Each problem has its own step size and momentum. The step follows the curvature 
 near a separating solution is far below the logistic loss's global bound.
 """
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
-from .losses import Loss
 from .penalty import TINY, shrink_groups_, soft_threshold_
+from .restricted import Restricted, Solution
 
 CHECK_EVERY = 10
-MOST_STEPS = 2_000  # before the caller looks at the other features again
-
-
-@dataclass(frozen=True, eq=False)
-class Restricted:
-    """Some problems on the same rows and the same centred features."""
-
-    loss: Loss
-    x: Tensor  # [rows, block × features]
-    y: Tensor  # [outputs, rows]
-    row_weights: Tensor  # [rows], summing to 1
-    weights: Tensor  # [problems, outputs × block, features], where to start
-    intercept: Tensor  # [problems, outputs]
-    # These broadcast against the weights.
-    l1: Tensor
-    group: Tensor
-    l2: Tensor
-    limit: Tensor  # the violation at which to stop
-
-    @property
-    def shape(self) -> Hashable:
-        return self.x.shape, self.weights.shape, self.l1.shape
-
-
-@dataclass(frozen=True)
-class Solution:
-    weights: Tensor
-    intercept: Tensor
-    slope: Tensor  # ∂L/∂outputs, [problems, outputs, rows]
-    objective: Tensor
-    steps: int
-
-
-def violation(weights: Tensor, gradient: Tensor, l1: Tensor, group: Tensor, l2: Tensor) -> Tensor:
-    """How far 0 is from each weight's subdifferential. A group is the last axis but one."""
-    smooth = torch.addcmul(gradient, l2, weights)
-    sign = weights.sign()
-    # At a zero weight the ℓ₁ term offers any slope up to l1; elsewhere exactly l1·sign.
-    residual = soft_threshold_(smooth.addcmul_(l1, sign), l1 * (1 - sign.abs_()))
-    if group.any():
-        length = vector_norm(weights, dim=-2, keepdim=True)
-        residual += group * weights / length.clamp_min(TINY)
-        shrink_groups_(residual, group * (length == 0), dim=-2)
-    return residual.abs_()
+MOST_STEPS = 4_000  # before the caller looks at the other features again
+ROUNDING = 2e-7  # of a float32
 
 
 class _Batch:
     """Tensors are [training sets, problems, …]. A set leaves the batch once its problems are solved."""
 
     def __init__(self, parts: Sequence[Restricted]) -> None:
-        def stack(name: str) -> Tensor:
-            tensors = [getattr(part, name) for part in parts]
+        def stack(tensors: list[Tensor]) -> Tensor:
             return tensors[0][None] if len(tensors) == 1 else torch.stack(tensors)
 
-        self.loss = parts[0].loss
-        self.x, self.y, self.row_weights = stack("x"), stack("y")[:, None], stack("row_weights")[:, None, None]
-        self.l1, self.group, self.l2, self.limit = stack("l1"), stack("group"), stack("l2"), stack("limit")
-        self.has_group, self.has_l2 = bool(self.group.any()), bool(self.l2.any())
-        self.weights, self.intercept = stack("weights").clone(), stack("intercept")[..., None].clone()
+        def field(name: str) -> Tensor:
+            return stack([getattr(part, name) for part in parts])
+
+        self.loss, self.grouped = parts[0].loss, parts[0].grouped
+        self.x = stack([part.x.T for part in parts])
+        self.y, self.row_weights = field("y")[:, None], field("row_weights")[:, None, None]
+        self.level, self.l2, self.tolerance = field("level"), field("l2"), field("tolerance")[..., None, None]
+        self.noise = self.x.new_tensor([part.noise for part in parts])[:, None, None, None]
+        self.has_l2 = bool(self.l2.any())
+        self.weights, self.intercept = field("weights").contiguous(), field("intercept")[..., None].contiguous()
         self.out = self.product(self.weights) + self.intercept
         # The last move, in the weights, the intercept and the outputs.
         self.move, self.shift, self.drift = map(torch.zeros_like, (self.weights, self.intercept, self.out))
@@ -93,49 +54,59 @@ class _Batch:
     def gradient(self, slope: Tensor) -> Tensor:
         return torch.bmm(slope.flatten(1, 2), self.x).view_as(self.weights)
 
+    def shrink_(self, weights: Tensor, amount: Tensor) -> Tensor:
+        return shrink_groups_(weights, amount, dim=2) if self.grouped else soft_threshold_(weights, amount)
+
     def iterate(self) -> None:
         momentum = self.age / (self.age + 3)
         ahead = torch.addcmul(self.weights, momentum, self.move)
         out = torch.addcmul(self.out, momentum, self.drift)
         slope = self.slope(out)
-        new = torch.addcmul(ahead, self.step, self.gradient(slope), value=-1)
-        soft_threshold_(new, self.step * self.l1)
-        if self.has_group:
-            shrink_groups_(new, self.step * self.group, dim=-2)
+        new = self.shrink_(torch.addcmul(ahead, self.step, self.gradient(slope), value=-1), self.step * self.level)
         if self.has_l2:
             new /= (self.step * self.l2).add_(1)
         change, nudge = new - ahead, slope.sum(-1, keepdim=True).mul_(-self.step)
         effect = self.product(change).add_(nudge)
 
-        # The step is sound if step · curvature ≤ 1 along it. One that is not is thrown away.
-        bend = _dot(self.slope(out.add_(effect)).sub_(slope), effect)
+        # The step is sound if step · curvature ≤ 1 along it, and is tried again if not. A tiny one is
+        # stretched first, so that its change of slope is more than rounding.
+        stretch = (1e-2 / effect.amax((2, 3), keepdim=True).abs_()).clamp_(1, 1e12)
+        bend = _dot(self.slope(out.addcmul_(effect, stretch)).sub_(slope), effect).div_(stretch)
         longest = _dot(change, change).add_(_dot(nudge, nudge)).add_(TINY).div_(bend.clamp_min_(TINY))
         sound = longest.ge(self.step).to(new.dtype)
-        self.step = torch.minimum(self.step * 1.1, longest.mul_(0.9)).clamp_(1e-8, 1e6)
+        self.step = torch.minimum(self.step * 1.05, longest.mul_(0.8)).clamp_(1e-8, 1e6)
 
-        self.move = (new - self.weights).mul_(sound)
-        self.shift = self.shift.mul_(momentum).add_(nudge).mul_(sound)
-        self.drift = self.drift.mul_(momentum).add_(effect).mul_(sound)
-        self.weights.lerp_(new, sound)
-        self.intercept += self.shift
-        self.out += self.drift
+        move, shift = new - self.weights, nudge.addcmul(self.shift, momentum)
         # Momentum that points uphill is reset (O'Donoghue and Candès 2015).
-        downhill = _dot(change, self.move).add_(_dot(nudge, self.shift)).gt_(0)
-        self.age = self.age.add_(1).mul_(downhill)
+        downhill = _dot(change, move).add_(_dot(nudge, shift)).gt_(0)
+        self.age.lerp_((self.age + 1).mul_(downhill), sound)
+        self.move.lerp_(move, sound)
+        self.shift.lerp_(shift, sound)
+        self.drift.lerp_(effect.addcmul_(self.drift, momentum), sound)
+        self.weights = self.weights.lerp(new, sound)
+        self.intercept = self.intercept.addcmul(self.shift, sound)
+        self.out.addcmul_(self.drift, sound)
 
     def check(self) -> tuple[Tensor, Tensor]:
-        """Which sets are solved, and the slope at the current weights."""
+        """Which problems are solved, and the slope at the current weights."""
         self.out = self.product(self.weights).add_(self.intercept)
-        slope = self.slope(self.out)
-        worst = violation(self.weights, self.gradient(slope), self.l1, self.group, self.l2).div_(self.limit)
-        offset = slope.sum(-1, keepdim=True).abs_() / self.limit.amax(-1, keepdim=True)
-        return ~(torch.maximum(worst.amax((1, 2, 3)), offset.amax((1, 2, 3))) > 1), slope
+        slope, ridge = self.slope(self.out), self.l2 * self.weights
+        size = self.sizes()
+        # How far 0 is from the subdifferential. At a zero weight the penalty offers any slope up to its level.
+        residual = self.gradient(slope).add_(ridge).addcmul_(self.level, self.weights / size.clamp_min(TINY))
+        off = self.shrink_(residual, self.level * (size == 0)).abs_()
+        limit = (self.level + ridge.abs_().amax((2, 3), keepdim=True)).mul_(self.tolerance).clamp_min_(self.noise)
+        # A step smaller than a weight's last digit would not move it.
+        off -= self.weights.abs() * (ROUNDING / self.step)
+        offset = slope.sum(-1, keepdim=True).abs_() - limit.amin(-1, keepdim=True).clamp_max(1e4 * self.noise)
+        return ~(torch.maximum((off - limit).amax((2, 3)), offset.amax((2, 3))) > 0), slope
+
+    def sizes(self) -> Tensor:
+        return vector_norm(self.weights, dim=2, keepdim=True) if self.grouped else self.weights.abs()
 
     def objective(self) -> Tensor:
         loss = (self.loss.value(self.out, self.y, dim=2) * self.row_weights[:, 0]).sum(-1)
-        size = self.weights.abs()
-        groups = self.group * vector_norm(self.weights, dim=2, keepdim=True)
-        return loss + (size * (self.l1 + self.l2 / 2 * size)).sum((2, 3)) + groups.sum((2, 3))
+        return loss + (self.sizes() * self.level).sum((2, 3)) + (self.l2 / 2 * self.weights.square()).sum((2, 3))
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
@@ -153,12 +124,12 @@ def descend(parts: Sequence[Restricted]) -> list[Solution]:
             batch.iterate()
         steps += CHECK_EVERY
         solved, slope = batch.check()
-        leaving = (solved | (steps >= MOST_STEPS)).tolist()
+        leaving = (solved.all(1) | (steps >= MOST_STEPS)).tolist()
         if any(leaving):
-            objective = batch.objective()
+            objectives, flags = batch.objective().tolist(), solved.tolist()
             for at in (at for at, leaves in enumerate(leaving) if leaves):
-                solution = Solution(batch.weights[at], batch.intercept[at, ..., 0], slope[at], objective[at], steps)
-                solutions[places[at]] = solution
+                weights, intercept = batch.weights[at], batch.intercept[at, ..., 0]
+                solutions[places[at]] = Solution(weights, intercept, slope[at], objectives[at], steps, flags[at])
             places = [place for place, leaves in zip(places, leaving, strict=True) if not leaves]
-            batch.keep(~solved)
+            batch.keep(~solved.all(1))
     return [solutions[place] for place in range(len(parts))]

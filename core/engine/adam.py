@@ -38,7 +38,9 @@ class Turn:
     def rates(self) -> list[float]:
         phase, (start, end) = self.phase, self.phase.span
         along = (start + (end - start) * step / phase.steps for step in self.steps)
-        return [phase.rate * (phase.floor + (1 - phase.floor) * (1 + math.cos(math.pi * at)) / 2) for at in along]
+        return [
+            phase.rate * (phase.floor + (1 - phase.floor) * (1 + math.cos(math.pi * at)) / 2) for at in along
+        ]
 
 
 class Stage:
@@ -97,7 +99,8 @@ class Stage:
         masks = [turn.phase.mask for turn in self.turns if turn.phase.mask is not None]
         features = [len(turn.state.job.design.usable) for turn in self.turns]
         sizes = {
-            name: columns * self._column(features if name in self.network.input_tensors else [rows] * len(masks))
+            name: columns
+            * self._column(features if name in self.network.input_tensors else [rows] * len(masks))
             for name, (rows, columns) in self.shapes.items()
         }
         if not masks[0].penalty_first:

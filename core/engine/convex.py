@@ -1,30 +1,37 @@
-"""Linear models, solved to their optimum: L + l1·‖W‖₁ + group·Σⱼ‖Wⱼ‖₂ + (l2/2)·‖W‖².
+"""Linear models, solved to their optimum: L + (l2/2)·‖W‖², plus either l1·‖W‖₁ or group·Σⱼ‖Wⱼ‖₂.
 
 The problems of one training set form a path, solved a few at a time from the sparsest, each few starting
 at the solution before. They are solved on a working set of features, and the optimality conditions of all
-the others say which to add. Training sets of one shape advance together as a batch.
+the others say which to add. Training sets advance together, so that their working sets can share a batch.
 """
 
 from collections import defaultdict
 from collections.abc import Generator, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm
 from torch.nn.functional import pad
 
-from .accelerated import Restricted, Solution, descend, violation
+from . import accelerated
 from .batches import bucket
 from .design import Design
 from .device import batch_bytes, wave_bytes
 from .network import INTERCEPT
 from .penalty import Penalty
 from .plan import Advance, Member, Record, Stop
+from .restricted import BARRED, Restricted, Solution
 
+EXACT, ROUGH = 2e-4, 1e-2  # tolerances of a fit that is kept, and of one that is only scored or started from
 AT_ONCE = 4  # problems of a path that share a working set
-ROOM = 32  # features that may join a working set at once; a large one may double
-ROUNDS = 40  # working sets tried for one problem
-MOST_STEPS = 20_000  # for one problem
+ROOM = 64  # features that may join a working set at once; a large one may double
+ROUNDS = 30  # working sets tried for one problem
+SETBACKS = 5  # of those, how many may end with the solver out of steps
+STRIDE = 0.5  # of the penalty, from one problem to the next where features outnumber rows
+# Up to these sizes, coordinate descent is faster on the CPU than matrix products are.
+COORDINATE_ROWS, COORDINATE_FEATURES = 1024, 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,140 +43,202 @@ class Problem:
     #: [features, outputs or 1]: the weights that may be nonzero.
     allowed: Tensor | None = None
 
+    @property
+    def level(self) -> float:
+        return self.penalty.l1 + self.penalty.group
+
 
 def solve(problems: Sequence[Problem], advance: Advance = lambda share: None, block: int = 1) -> list[Member]:
     """The optimum of each problem. Each `block` adjacent columns are one feature, and one group."""
-    paths: dict[int, list[Problem]] = defaultdict(list)
+    paths: dict[Design, list[Problem]] = defaultdict(list)
     for problem in problems:
-        paths[id(problem.design)].append(problem)
+        paths[problem.design].append(problem)
     members: dict[Problem, Member] = {}
-    for wave in _waves(list(paths.values())):
-        walkers = [_Path(path[0].design, block).walk(path, members) for path in wave]
-        waiting = {walker: next(walker) for walker in walkers}
-        while waiting:
-            before = len(members)
-            alike = defaultdict(list)
-            for walker, restricted in waiting.items():
-                alike[restricted.shape].append(walker)
-            for group in alike.values():
-                size = max(1, batch_bytes(wave[0][0].design.device) // waiting[group[0]].x.nbytes)
-                for start in range(0, len(group), size):
-                    batch = group[start : start + size]
-                    for walker, solution in zip(batch, descend([waiting[each] for each in batch]), strict=True):
-                        try:
-                            waiting[walker] = walker.send(solution)
-                        except StopIteration:
-                            del waiting[walker]
-            advance((len(members) - before) / len(problems))
+    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+        for wave in _waves(list(paths)):
+            walkers = [_Path(design, block).walk(paths[design], members) for design in wave]
+            waiting = {walker: next(walker) for walker in walkers}
+            while waiting:
+                before, walkers = len(members), list(waiting)
+                for walker, solution in zip(walkers, _descend(list(waiting.values()), threads), strict=True):
+                    try:
+                        waiting[walker] = walker.send(solution)
+                    except StopIteration:
+                        del waiting[walker]
+                advance((len(members) - before) / len(problems))
     return [members[problem] for problem in problems]
 
 
-def _waves(paths: list[list[Problem]]) -> Iterator[list[list[Problem]]]:
-    if not paths:
-        return iter(())
-    design = paths[0][0].design
-    need = 2 * 4 * design.table.shape[1] * max(len(path[0].design) for path in paths)
-    size = max(1, wave_bytes(design.device) // need)
-    return (paths[start : start + size] for start in range(0, len(paths), size))
+def _waves(designs: list[Design]) -> Iterator[list[Design]]:
+    while designs:
+        need = 2 * 4 * designs[0].table.shape[1] * max(map(len, designs))
+        size = max(1, wave_bytes(designs[0].device) // need)
+        yield designs[:size]
+        designs = designs[size:]
 
 
-def _stretches(problems: list[Problem]) -> Iterator[list[Problem]]:
-    """The path in order, a few problems at a time. A rise in l2/l1 starts it afresh."""
-    kinds: dict[Hashable, list[Problem]] = defaultdict(list)
-    for problem in problems:
-        sparse = problem.penalty.l1 + problem.penalty.group
-        ratio = f"{problem.penalty.l2 / sparse:.3g}" if sparse else None
-        kinds[ratio, id(problem.allowed)].append(problem)
-    for kind in kinds.values():
-        kind.sort(key=lambda each: (each.penalty.l1 + each.penalty.group, each.penalty.l2), reverse=True)
-        yield from (kind[start : start + AT_ONCE] for start in range(0, len(kind), AT_ONCE))
+def _descend(parts: list[Restricted], threads: Executor) -> list[Solution]:
+    small, alike = [], defaultdict(list)
+    for part in parts:
+        features, rows = part.x.shape
+        if part.x.is_cpu and not part.grouped and rows <= COORDINATE_ROWS and features <= COORDINATE_FEATURES:
+            small.append(part)
+        else:
+            alike[part.x.shape, part.weights.shape, part.level.shape, part.grouped].append(part)
+    solutions: dict[Restricted, Solution] = {}
+    if small:
+        from . import coordinate  # numba is slow to import, and CUDA has no use for it
+
+        solutions |= zip(small, threads.map(coordinate.descend, small), strict=True)
+    for group in alike.values():
+        size = max(1, batch_bytes(group[0].x.device) // group[0].x.nbytes)
+        for start in range(0, len(group), size):
+            solutions |= zip(group[start : start + size], accelerated.descend(group[start : start + size]), strict=True)
+    return [solutions[part] for part in parts]
 
 
 class _Path:
     """One training set, centred and scaled to unit variance, which conditions the problem whatever its units.
 
-    Weights are held as [problems, outputs × block, features], in those units.
+    Weights are held in those units, as [problems, outputs × block, the working set].
     """
 
     def __init__(self, design: Design, block: int) -> None:
         self.design, self.block = design, block
-        sd = design.sd.view(-1, block).square().mean(1).sqrt()
-        self.inverse_sd = torch.where(sd > 0, 1 / sd, 0)
+        self.sd = design.sd.view(-1, block).square().mean(1).sqrt()
+        self.inverse_sd = torch.where(self.sd > 0, 1 / self.sd, 0)
         x = design.matrix().sub_(design.mean).view(len(design), -1, block).mul_(self.inverse_sd[:, None])
         self.x = x.mT.contiguous()  # [rows, block, features]
-        self.spare_rows = bucket(len(design), 16) - len(design)
+        self.spare_rows = -len(design) % 16
         self.y = pad(design.y.T, (0, self.spare_rows))
         self.row_weights = pad(design.weights / len(design), (0, self.spare_rows))
+        slope = design.loss.slope(design.intercept.expand_as(design.y), design.y) * design.weights[:, None]
+        self.null_slope = slope.T[None] / len(design)
+        self.noise = 3e-7 * float(slope.square().sum(1).mean().sqrt()) + 1e-20
 
     def walk(self, problems: list[Problem], members: dict[Problem, Member]) -> Generator[Restricted, Solution, None]:
         """Ask for restricted problems to be solved until every problem has its member."""
-        design, outputs = self.design, self.design.y.shape[1]
-        null = self.x.new_zeros(1, outputs * self.block, self.x.shape[-1]), design.intercept[None]
-        null_slope = design.loss.slope(design.intercept.expand_as(design.y), design.y) * design.weights[:, None]
-        null_start = *null, self._gradient(null_slope.T[None] / len(design))
-        # Below this, a gradient is float32 rounding.
-        noise = 1e-6 * float(null_slope.square().sum(1).mean().sqrt()) + 1e-20
-        start, level = null_start, 0.0
-        for stretch in _stretches(problems):
-            table = [(each.penalty.l1, each.penalty.group, each.penalty.l2, each.tolerance) for each in stretch]
-            if table[0][0] + table[0][1] >= level:
-                start = null_start
-            level = table[-1][0] + table[-1][1]
-            l1, group, l2, tolerance = self.x.new_tensor(table).T[..., None, None]
-            l1, group, l2 = l1 * self.inverse_sd, group * self.inverse_sd, l2 * self.inverse_sd.square()
-            weights, intercept, gradient = (part.expand(len(stretch), *part.shape[1:]) for part in start)
-            if (allowed := stretch[0].allowed) is not None:
-                l1 = torch.where(allowed.T, l1, 1e30)
-                weights = weights * allowed.T
+        kinds: dict[Hashable, list[Problem]] = defaultdict(list)
+        for problem in problems:
+            blend = f"{problem.penalty.l2 / problem.level:.3g}" if problem.level else None
+            kinds[blend, id(problem.allowed)].append(problem)
+        wanted = set(problems)
+        for kind in kinds.values():
+            kind.sort(key=lambda each: (each.level, each.penalty.l2), reverse=True)
+            for problem, member in (yield from self._follow(kind)):
+                if problem in wanted:
+                    members[problem] = member
 
-            history: list[list[Record]] = [[] for _ in stretch]
-            steps = 0
-            for attempt in range(ROUNDS + 1):
-                slope = self.x.new_tensor([row[0] + row[1] for row in table])[:, None, None] * self.inverse_sd
-                slope = slope + (l2 * weights.abs()).amax((1, 2), keepdim=True)
-                limit = (tolerance * slope).clamp_min(noise)
-                excess = violation(weights, gradient, l1, group, l2).amax(1) / limit[:, 0]
-                solved = (excess.amax(1) <= 1).tolist()
-                if attempt and (all(solved) or attempt == ROUNDS or steps >= MOST_STEPS):
-                    break
-                columns, missing = self._working_set(weights, excess)
+    def _follow(self, path: list[Problem]) -> Generator[Restricted, Solution, list[tuple[Problem, Member]]]:
+        """Problems that differ only in how strong their penalty is, from the strongest."""
+        first, found = path[0], []
+        pull = self._pull(self.null_slope, first)
+        if len(self.design) < len(self.sd):
+            path = _bridged(path, float(pull.max()))
+        columns = self.design.rows[:0]
+        weights, intercept = self.x.new_zeros(1, len(self.y) * self.block, 0), self.design.intercept[None]
+        for start in range(0, len(path), AT_ONCE):
+            stretch = path[start : start + AT_ONCE]
+            level, l2, tolerance = self.x.new_tensor([(each.level, each.penalty.l2, each.tolerance) for each in stretch]).T
+            bar = (level * (1 + tolerance))[:, None]
+            weights, intercept = weights[-1:].expand(len(stretch), -1, -1), intercept[-1:].expand(len(stretch), -1)
+            excess = pull[-1:] - bar[-1]
+            histories: list[list[Record]] = [[] for _ in stretch]
+            steps = setbacks = 0
+            for attempt in range(ROUNDS):
+                columns, weights, lacking = self._regrouped(columns, weights, excess.amax(0), everything=not first.level)
                 # There is no point in polishing a working set that is known to lack features.
-                loosen = excess.amax(1, keepdim=True)[..., None].mul(0.1).clamp_min(0.5) if missing else 0.5
-                solution = yield self._restricted(columns, weights, intercept, l1, group, l2, limit * loosen)
-                weights = torch.zeros_like(gradient)
-                weights[..., columns] = solution.weights[..., : len(columns)]
-                intercept, steps = solution.intercept, steps + solution.steps
-                gradient = self._gradient(solution.slope[..., : len(design)])
-                sizes = (solution.weights != 0).any(1).sum(1).tolist()
-                for records, objective, size in zip(history, solution.objective.tolist(), sizes, strict=True):
-                    records.append(Record(steps, objective, size))
-            for index, problem in enumerate(stretch):
-                stop = Stop.CONVERGED if solved[index] else Stop.LIMIT
-                members[problem] = self._member(weights[index], intercept[index], stop, history[index])
-            start = weights[-1:], intercept[-1:], gradient[-1:]
+                rough = lacking and attempt > 0
+                needed = tolerance.clamp_min(10 * ROUGH) if rough else tolerance
+                solution = yield self._restricted(first, columns, weights, intercept, attempt == 0, level, l2, needed)
+                weights, intercept, steps = solution.weights, solution.intercept, steps + solution.steps
+                sizes = weights.any(1).sum(1).tolist()
+                for history, objective, size in zip(histories, solution.objectives, sizes, strict=True):
+                    history.append(Record(steps, objective, size))
+                if len(columns) < len(self.sd) or start + AT_ONCE < len(path):
+                    pull = self._pull(solution.slope[..., : len(self.design)], first)
+                excess = (pull - bar).index_fill_(1, columns, 0)
+                complete = (excess.amax(1) <= 0).tolist()
+                solved = [a and b and not rough for a, b in zip(solution.solved, complete, strict=True)]
+                setbacks += not all(solution.solved)
+                if all(solved) or setbacks == SETBACKS:
+                    break
+            found += zip(stretch, self._members(columns, weights, intercept, solved, histories), strict=True)
+        return found
 
-    def _gradient(self, slope: Tensor) -> Tensor:
-        return (slope.flatten(0, 1) @ self.x.flatten(1)).view(len(slope), -1, self.x.shape[-1])
+    def _pull(self, slope: Tensor, problem: Problem) -> Tensor:
+        """For each problem and feature, the least penalty that keeps it at zero."""
+        gradient = (slope.flatten(0, 1) @ self.x.flatten(1)).view(len(slope), -1, len(self.sd))
+        if problem.allowed is not None:
+            gradient *= problem.allowed.T
+        if problem.penalty.group:
+            return vector_norm(gradient, dim=1).sub_(self.noise).mul_(self.sd)
+        return (gradient.abs_().amax(1) if len(self.y) > 1 else gradient.abs_()[:, 0]).sub_(self.noise).mul_(self.sd)
 
-    def _working_set(self, weights: Tensor, excess: Tensor) -> tuple[Tensor, bool]:
-        """The features in use and the worst violators, and whether any violator was left out."""
-        used = (weights != 0).flatten(0, 1).any(0)
-        score = excess.amax(0).masked_fill_(used, torch.inf)
-        count, wanted = int(used.sum()), int((score > 1).sum())
-        size = min(bucket(min(wanted, count + max(ROOM, count)), 32), len(score))
-        return score.topk(size, sorted=False).indices.sort().values, wanted > size
+    def _regrouped(self, old: Tensor, weights: Tensor, excess: Tensor, everything: bool) -> tuple[Tensor, Tensor, bool]:
+        """The features in use and the worst violators, their weights, and whether any violator was left out."""
+        used = weights.flatten(0, 1).any(0).nonzero()[:, 0]
+        old = old[used]
+        wanted = int((excess.index_fill_(0, old, torch.inf) > 0).sum())
+        size = min(bucket(min(wanted, len(old) + max(ROOM, len(old))), 32), len(excess))
+        if everything or size == len(excess):
+            columns = torch.arange(len(excess), device=old.device)
+        else:
+            columns = excess.topk(size, sorted=False).indices.sort().values
+        moved = weights.new_zeros(*weights.shape[:2], len(columns))
+        return columns, moved.index_copy_(2, torch.searchsorted(columns, old), weights[..., used]), wanted > len(columns)
 
-    def _restricted(self, columns: Tensor, weights: Tensor, intercept: Tensor, *by_feature: Tensor) -> Restricted:
-        x = pad(self.x.index_select(2, columns).flatten(1), (0, 0, 0, self.spare_rows))
-        l1, group, l2, limit = (part.index_select(2, columns) for part in by_feature)
-        start = weights.index_select(2, columns)
-        return Restricted(self.design.loss, x, self.y, self.row_weights, start, intercept, l1, group, l2, limit)
+    def _restricted(
+        self, first: Problem, columns: Tensor, weights: Tensor, intercept: Tensor, fresh: bool, *by_problem: Tensor
+    ) -> Restricted:
+        level, l2, tolerance = by_problem
+        x = self.x if len(columns) == len(self.sd) else self.x[..., columns]
+        inverse_sd = self.inverse_sd[columns]
+        level = level[:, None, None] * inverse_sd
+        if first.allowed is not None:
+            level = torch.where(first.allowed[columns].T, level, BARRED)
+        return Restricted(
+            loss=self.design.loss,
+            x=(pad(x.flatten(1), (0, 0, 0, self.spare_rows)) if self.spare_rows else x.flatten(1)).T,
+            y=self.y,
+            row_weights=self.row_weights,
+            weights=weights,
+            intercept=intercept,
+            fresh=fresh,
+            level=level,
+            grouped=bool(first.penalty.group),
+            l2=l2[:, None, None] * inverse_sd.square(),
+            tolerance=tolerance,
+            noise=self.noise,
+        )
 
-    def _member(self, weights: Tensor, intercept: Tensor, stop: Stop, history: list[Record]) -> Member:
-        features = (weights != 0).any(0).nonzero()[:, 0]
-        matrix = (weights[:, features] * self.inverse_sd[features]).view(len(intercept), self.block, len(features))
-        matrix = matrix.permute(2, 1, 0).reshape(-1, len(intercept)).contiguous()
+    def _members(
+        self, features: Tensor, weights: Tensor, intercept: Tensor, solved: list[bool], histories: list[list[Record]]
+    ) -> Iterator[Member]:
+        """Back in the design's units."""
+        count, outputs = intercept.shape
+        used = weights.any(1).repeat_interleave(self.block, 1)
+        matrices = (weights * self.inverse_sd[features]).view(count, outputs, self.block, len(features))
+        matrices = matrices.permute(0, 3, 2, 1).reshape(count, -1, outputs)
         columns = (features[:, None] * self.block + torch.arange(self.block, device=features.device)).flatten()
-        params = {"weight0": matrix, INTERCEPT: (intercept - self.design.mean[columns] @ matrix)[None]}
-        finite = bool(matrix.isfinite().all())
-        return Member(columns, params, stop if finite else Stop.DIVERGED, tuple(history))
+        intercepts = (intercept - self.design.mean[columns] @ matrices)[:, None]
+        finite = intercepts.isfinite().flatten(1).all(1).tolist()
+        for at, history in enumerate(histories):
+            stop = Stop.DIVERGED if not finite[at] else Stop.CONVERGED if solved[at] else Stop.LIMIT
+            rows = used[at].nonzero()[:, 0]
+            params = {"weight0": matrices[at].index_select(0, rows), INTERCEPT: intercepts[at]}
+            yield Member(columns.index_select(0, rows), params, stop, tuple(history))
+
+
+def _bridged(path: list[Problem], top: float) -> list[Problem]:
+    """With problems added wherever the penalty would fall too far at once. Started far from its
+    solution, a fit with more features than rows wanders among supports that all fit the rows."""
+    bridged = []
+    for above, problem in zip([top, *(each.level for each in path)], path, strict=False):
+        level = min(above, top) * STRIDE
+        while problem.level and level > max(problem.level / STRIDE**0.5, 1e-6 * top):
+            factor = level / problem.level
+            bridged.append(replace(problem, penalty=problem.penalty.times(factor, 1), tolerance=ROUGH))
+            level *= STRIDE
+        bridged.append(problem)
+    return bridged

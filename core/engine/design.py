@@ -13,13 +13,14 @@ from .losses import Loss
 
 @dataclass(frozen=True)
 class Scaler:
-    """x ↦ (x − centre)/scale with gaps set to `fill`, and y ↦ (y − y_centre)/y_scale."""
+    """x ↦ (x − centre)/scale with gaps set to `fill`, kept within ±`clip`; and y ↦ (y − y_centre)/y_scale."""
 
     fill: Tensor
     centre: Tensor
     scale: Tensor
     y_centre: float = 0.0
     y_scale: float = 1.0
+    clip: float | None = None
 
     def select(self, columns: Tensor) -> "Scaler":
         return replace(self, fill=self.fill[columns], centre=self.centre[columns], scale=self.scale[columns])
@@ -27,7 +28,8 @@ class Scaler:
     def apply_(self, raw: Tensor, gaps: bool = True) -> Tensor:
         """Scale in the table's own precision, so that a large offset costs no digits. Overwrites `raw`."""
         filled = torch.where(raw.isnan(), self.fill, raw) if gaps else raw
-        return filled.sub_(self.centre).div_(self.scale).float()
+        scaled = filled.sub_(self.centre).div_(self.scale).float()
+        return scaled if self.clip is None else scaled.clamp_(-self.clip, self.clip)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,7 @@ class Design:
 
     table: Tensor
     gaps: bool
+    standardised: bool
     rows: Tensor
     scaler: Scaler
     mean: Tensor  # of each column as scaled

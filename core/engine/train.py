@@ -68,11 +68,15 @@ def _train_wave(network: Network, jobs: list[Job], advance: Callable[[int], None
         states.clear()
         _run_phases(network, running, [phases[-1] for _, phases in nodes], advance)
         states = dict(zip(nodes, running, strict=True))
-        members |= {job: states[_root(job), job.phases].member(network) for job in jobs if len(job.phases) == depth}
+        members |= {
+            job: states[_root(job), job.phases].member(network) for job in jobs if len(job.phases) == depth
+        }
     return members
 
 
-def _run_phases(network: Network, states: list[State], phases: list[Phase], advance: Callable[[int], None]) -> None:
+def _run_phases(
+    network: Network, states: list[State], phases: list[Phase], advance: Callable[[int], None]
+) -> None:
     """Take each state through its phase, in place."""
     done = [0] * len(states)
     while True:
@@ -86,7 +90,9 @@ def _run_phases(network: Network, states: list[State], phases: list[Phase], adva
                 continue
             state = states[index] = states[index].revived(network, phase)
             # Features die fastest at first, so the stages start short and grow.
-            length = max(SHORTEST_STAGE, LEAST_EPOCHS * phase.batches, min(done[index] // 3, phase.steps // 8))
+            length = max(
+                SHORTEST_STAGE, LEAST_EPOCHS * phase.batches, min(done[index] // 3, phase.steps // 8)
+            )
             steps = range(done[index], min(done[index] + length, phase.steps))
             done[index] = steps.stop
             turn = Turn(state, phase, steps)

@@ -22,6 +22,13 @@ def row_losses(predicted: Floats, y: NDArray[Any]) -> Floats:
     return -np.log(np.maximum(predicted[..., np.arange(len(y)), y], LEAST_PROBABILITY))
 
 
+def squared_errors(predicted: Floats, y: NDArray[Any]) -> Floats:
+    """For classes this is the Brier score. It is bounded, so one confident error cannot swamp a comparison."""
+    truth = y[:, None] if predicted.shape[1] == 1 else np.eye(predicted.shape[1])[y]
+    errors: Floats = ((predicted - truth) ** 2).sum(1)
+    return errors
+
+
 def scores(data: Dataset, rows: Rows, predicted: Floats) -> dict[str, float]:
     """A score that these rows cannot give, such as the AUC of one class, is left out."""
     y = data.y[rows]

@@ -28,7 +28,9 @@ def nogueira(patterns: Sequence[Pattern], features: int) -> float:
     It is 1 for identical supports and 0 for random ones of any size; NaN if all are empty or all are full.
     """
     count = len(patterns)
-    picks = np.array([column for pattern in patterns for column in frozenset().union(*pattern)], dtype=np.int64)
+    picks = np.array(
+        [column for pattern in patterns for column in frozenset().union(*pattern)], dtype=np.int64
+    )
     if count < 2 or len(picks) in (0, count * features):
         return float("nan")
     rates = np.bincount(picks, minlength=features) / count

@@ -33,7 +33,9 @@ def outer_folds(data: Dataset, spec: Evaluation, seed: int) -> list[Fold]:
     folds = _folds(data, spec, resolved_kind(data, spec), seed)
     for fold in folds:
         if len(fold.train) < 2:
-            raise InputError(f"evaluation: fold {fold.name!r} has {len(fold.train)} training row(s), which is too few.")
+            raise InputError(
+                f"evaluation: fold {fold.name!r} has {len(fold.train)} training row(s), which is too few."
+            )
         if data.groups is not None and not spec.groups_may_span and (shared := _shared_groups(data, fold)):
             raise InputError(
                 f"evaluation: fold {fold.name!r} would train and score on the same group(s), {listing(shared, 4)}. "
@@ -44,7 +46,9 @@ def outer_folds(data: Dataset, spec: Evaluation, seed: int) -> list[Fold]:
 
 
 def _shared_groups(data: Dataset, fold: Fold) -> list[str]:
-    return [] if data.groups is None else list(np.intersect1d(data.groups[fold.train], data.groups[fold.test]))
+    return (
+        [] if data.groups is None else list(np.intersect1d(data.groups[fold.train], data.groups[fold.test]))
+    )
 
 
 def _folds(data: Dataset, spec: Evaluation, kind: str, seed: int) -> list[Fold]:
@@ -54,7 +58,9 @@ def _folds(data: Dataset, spec: Evaluation, kind: str, seed: int) -> list[Fold]:
     if kind == "kfold":
         if spec.folds > (units := _units(data, rows)):
             what = "rows" if data.groups is None else "groups"
-            raise InputError(f"evaluation.folds: {spec.folds} folds need as many {what}, and there are {units}.")
+            raise InputError(
+                f"evaluation.folds: {spec.folds} folds need as many {what}, and there are {units}."
+            )
         return _kfold(data, rows, spec.folds, seed)
     if kind == "holdout":
         return _holdout(data, spec, seed)
@@ -65,17 +71,23 @@ def _folds(data: Dataset, spec: Evaluation, kind: str, seed: int) -> list[Fold]:
 
     labels = data.fold_labels if kind == "column" else data.environments
     if labels is None:
-        raise InputError(f"evaluation.kind: {kind} needs environments. Name their column under data.environment.")
+        raise InputError(
+            f"evaluation.kind: {kind} needs environments. Name their column under data.environment."
+        )
     labels = labels[rows]
     values = _in_order(labels)
     if kind == "per_environment" and data.test_rows:
         return [Fold(value, rows[labels == value], data.test) for value in values]
     if len(values) < 2:
-        raise InputError(f"evaluation.kind: {kind} needs two or more sets of rows, but all are {values[0]!r}.")
+        raise InputError(
+            f"evaluation.kind: {kind} needs two or more sets of rows, but all are {values[0]!r}."
+        )
     if kind == "per_environment":
         return [Fold(value, rows[labels == value], rows[labels != value]) for value in values]
     for value in (value for value in spec.held_out if value not in values):
-        raise InputError(f"evaluation.held_out: there is no environment {value!r}. {suggestion(value, values)}")
+        raise InputError(
+            f"evaluation.held_out: there is no environment {value!r}. {suggestion(value, values)}"
+        )
     sets = [spec.held_out] if spec.held_out else [[value] for value in values]
     return [Fold("+".join(held), rows[~np.isin(labels, held)], rows[np.isin(labels, held)]) for held in sets]
 
@@ -93,14 +105,19 @@ def _split(splitter: Any, rows: Rows, y: NDArray[Any], groups: NDArray[Any] | No
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
         pairs = list(splitter.split(rows, y, groups))
-    return [Fold(str(index), rows[np.sort(train)], rows[np.sort(test)]) for index, (train, test) in enumerate(pairs)]
+    return [
+        Fold(str(index), rows[np.sort(train)], rows[np.sort(test)])
+        for index, (train, test) in enumerate(pairs)
+    ]
 
 
 def _kfold(data: Dataset, rows: Rows, count: int, seed: int) -> list[Fold]:
     y, groups = data.y[rows], None if data.groups is None else data.groups[rows]
     plain = model_selection.KFold if groups is None else model_selection.GroupKFold
     if data.classes and np.bincount(y).max() >= count:
-        stratified = model_selection.StratifiedKFold if groups is None else model_selection.StratifiedGroupKFold
+        stratified = (
+            model_selection.StratifiedKFold if groups is None else model_selection.StratifiedGroupKFold
+        )
         folds = _split(stratified(count, shuffle=True, random_state=seed), rows, y, groups)
         if all(len(fold.test) for fold in folds):
             return folds
@@ -111,7 +128,9 @@ def _holdout(data: Dataset, spec: Evaluation, seed: int) -> list[Fold]:
     rows, y = data.train, data.y[data.train]
     size = spec.test_size if spec.test_size >= 1 else int(np.ceil(spec.test_size * len(rows)))
     if size > len(rows) - 2:
-        raise InputError(f"evaluation.test_size: {spec.test_size} leaves too few of the {len(rows)} rows to train on.")
+        raise InputError(
+            f"evaluation.test_size: {spec.test_size} leaves too few of the {len(rows)} rows to train on."
+        )
     if data.groups is not None:
         if (groups := _units(data, rows)) < 2:
             raise InputError("evaluation.kind: holdout needs two or more groups, and data.group has one.")
@@ -130,7 +149,10 @@ def inner_folds(data: Dataset, rows: Rows, count: int, seed: int, least_environm
     That is given up for plain folds where it would split a group, or leave a fit one class, or fewer
     environments than `least_environments`.
     """
-    if data.environments is not None and (sites := len(np.unique(data.environments[rows]))) > least_environments:
+    if (
+        data.environments is not None
+        and (sites := len(np.unique(data.environments[rows]))) > least_environments
+    ):
         folds = _split(model_selection.GroupKFold(min(count, sites)), rows, rows, data.environments[rows])
         if not any(_shared_groups(data, fold) or len(np.unique(data.y[fold.train])) < 2 for fold in folds):
             return folds

@@ -74,7 +74,9 @@ class Study:
         balanced = model.class_weight == "balanced"
         # An inner fit needs two environments to have a vote between them.
         voting = model.ilc is not None and model.ilc.over == "environment" and model.ilc.threshold != 0
-        folds, final = self._evaluate(method_for(model), balanced, progress(model.kind), 1 + voting, final=True)
+        folds, final = self._evaluate(
+            method_for(model), balanced, progress(model.kind), 1 + voting, final=True
+        )
         assert final is not None
         seconds = {"model": time.perf_counter() - started}
         for name in spec.baselines if self.folds else []:
@@ -91,33 +93,47 @@ class Study:
     def settled(self, model: Model) -> Model:
         """The model with `ilc.over` decided, or an error if it does not suit the data."""
         if model.class_weight == "balanced" and not self.data.classes:
-            raise InputError("model.class_weight: balanced needs classes, and this outcome is a number. Remove it.")
+            raise InputError(
+                "model.class_weight: balanced needs classes, and this outcome is a number. Remove it."
+            )
         if model.ilc is None:
             return model
         sites = self.data.environments
         if model.ilc.over == "environment" and sites is None:
-            raise InputError("model.ilc.over: environment needs data.environment. Name that column, or use over: sample.")
+            raise InputError(
+                "model.ilc.over: environment needs data.environment. Name that column, or use over: sample."
+            )
         if model.ilc.over != "auto":
             return model
         # A fit on a single environment has no vote between environments.
-        single = sites is None or self.kind == "per_environment" or len(np.unique(sites[self.data.train])) == 1
+        single = (
+            sites is None or self.kind == "per_environment" or len(np.unique(sites[self.data.train])) == 1
+        )
         ilc = model.ilc.model_copy(update={"over": "sample" if single else "environment"})
         return model.model_copy(update={"ilc": ilc})
 
     def _evaluate(
-        self, method: Method[Kind], balanced: bool, advance: Advance, least_environments: int = 1, final: bool = False
+        self,
+        method: Method[Kind],
+        balanced: bool,
+        advance: Advance,
+        least_environments: int = 1,
+        final: bool = False,
     ) -> tuple[list[Scored[Kind]], Tuned[Kind] | None]:
         data, seed, designer = self.data, self.spec.seed, self._designers[balanced]
         # Stream 0 is the fit on all training rows, whatever the folds are. The `test` fold is that fit.
         tasks = [
-            Task(fold.train, (seed, 0 if self.kind == "test" else index)) for index, fold in enumerate(self.folds, 1)
+            Task(fold.train, (seed, 0 if self.kind == "test" else index))
+            for index, fold in enumerate(self.folds, 1)
         ]
         if final and self.kind != "test":
             tasks.append(Task(data.train, (seed, 0)))
 
         def split(rows: Rows, count: int, split_seed: int) -> list[Fold]:
             given = self.spec.evaluation.inner_folds
-            return inner_folds(data, rows, count if given == "auto" else given, split_seed, least_environments)
+            return inner_folds(
+                data, rows, count if given == "auto" else given, split_seed, least_environments
+            )
 
         tuned = tune(method, designer, tasks, split, advance)
         scored = [
@@ -130,12 +146,18 @@ class Study:
 def _warnings(result: Result) -> list[str]:
     data, model, warnings = result.data, result.spec.model, []
     own = [each.tuned.fit for each in result.folds if each.tuned is not result.final] + [result.final.fit]
-    fits = {model.kind: own} | {name: [each.tuned.fit for each in folds] for name, folds in result.baselines.items()}  # type: ignore[operator]
+    fits = {model.kind: own} | {
+        name: [each.tuned.fit for each in folds] for name, folds in result.baselines.items()
+    }  # type: ignore[operator]
     for name, group in fits.items():
         if stopped := sum(fit.stop is Stop.LIMIT for fit in group):
             given = name == model.kind and model.epochs != "auto"
-            fix = "Raise model.epochs, or leave it on auto." if given else "A larger penalty converges sooner."
-            warnings.append(f"{stopped} of {len(group)} {name} fit(s) stopped at the limit of steps, not converged. {fix}")
+            fix = (
+                "Raise model.epochs, or leave it on auto." if given else "A larger penalty converges sooner."
+            )
+            warnings.append(
+                f"{stopped} of {len(group)} {name} fit(s) stopped at the limit of steps, not converged. {fix}"
+            )
     if not len(result.final.fit.support):
         warnings.append("The final fit selected no feature, so it predicts the same for every sample.")
     for each in result.folds if data.classes else []:

@@ -33,7 +33,9 @@ class Task:
     stream: tuple[int, ...]
 
     def seed(self, *use: int) -> int:
-        return int(np.random.SeedSequence(self.stream[0], spawn_key=(*self.stream[1:], *use)).generate_state(1)[0])
+        return int(
+            np.random.SeedSequence(self.stream[0], spawn_key=(*self.stream[1:], *use)).generate_state(1)[0]
+        )
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,9 @@ class Tuned(Generic[P]):
 Splitter = Callable[[Rows, int, int], list[Fold]]
 
 
-def tune(method: Method[P], designer: Designer, tasks: Sequence[Task], split: Splitter, advance: Advance) -> list[Tuned[P]]:
+def tune(
+    method: Method[P], designer: Designer, tasks: Sequence[Task], split: Splitter, advance: Advance
+) -> list[Tuned[P]]:
     """A tuned fit for each task."""
     results: list[Tuned[P]] = []
     count = -(-len(tasks) // SETS_AT_ONCE)
@@ -93,13 +97,19 @@ def _tune_together(
     searches = []
     for grid, folds in zip(grids, splits, strict=True):
         by_fold = [[next(fits) for _ in grid] for _ in folds]
-        searches.append(_search(method, designer, grid, folds, by_fold) if folds else [Trial(grid[0], {}, 0, 0, None)])
+        searches.append(
+            _search(method, designer, grid, folds, by_fold) if folds else [Trial(grid[0], {}, 0, 0, None)]
+        )
     del fits, requests
 
     def final(index: int, trial: Trial) -> Request:
-        return Request(designs[index], trial.setting, tuple(tasks[index].seed(2, each) for each in range(method.members)))
+        return Request(
+            designs[index], trial.setting, tuple(tasks[index].seed(2, each) for each in range(method.members))
+        )
 
-    firsts = method.fit([final(index, search[0]) for index, search in enumerate(searches)], part(advance, 1 - share))
+    firsts = method.fit(
+        [final(index, search[0]) for index, search in enumerate(searches)], part(advance, 1 - share)
+    )
     for index, (search, fit) in enumerate(zip(searches, firsts, strict=True)):
         trial, *runners_up = search
         while fit.stop is Stop.DIVERGED:
@@ -118,7 +128,9 @@ def _search(
     """Every setting's trial: the chosen one first, then the others from the best down."""
     table = designer.table
     held = [torch.as_tensor(fold.test, device=table.device) for fold in folds]
-    predicted = np.concatenate([[fit.on(table, rows) for fit in row] for rows, row in zip(held, fits, strict=True)], 1)
+    predicted = np.concatenate(
+        [[fit.on(table, rows) for fit in row] for rows, row in zip(held, fits, strict=True)], 1
+    )
     y = designer.data.y[np.concatenate([fold.test for fold in folds])]
     weights = designer.row_weights(y)
 
@@ -131,8 +143,12 @@ def _search(
                 own = calibration.apply(own)
             losses[index] = weights * row_losses(own, y)
             loss = float(losses[index].mean())
-        values = {name: sum(fit.chosen.get(name, 1) for fit in column) / len(column) for name in column[0].chosen}
-        trials.append(Trial(setting, values, sum(len(fit.support) for fit in column) / len(column), loss, calibration))
+        values = {
+            name: sum(fit.chosen.get(name, 1) for fit in column) / len(column) for name in column[0].chosen
+        }
+        trials.append(
+            Trial(setting, values, sum(len(fit.support) for fit in column) / len(column), loss, calibration)
+        )
     ranked = sorted(range(len(grid)), key=lambda index: trials[index].loss)
     if np.isinf(trials[ranked[0]].loss):
         raise FitError(DIVERGED)

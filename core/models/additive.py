@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ..engine.convex import Problem, solve
+from ..engine.convex import ROUGH, Problem, solve
 from ..engine.dense import Dense
 from ..engine.design import Design, Scaler
 from ..engine.penalty import Penalty
 from ..engine.plan import Advance
-from .elastic_net import ROUGH
 from .fit import Fit
 from .method import Floats, Method, Predictor, Request, Setting, part
 
@@ -45,7 +44,11 @@ class Splines:
         return Splines(self.knots[features], self.mean[features], self.whiten[features])
 
     def __call__(self, x: Tensor) -> Tensor:
-        return torch.einsum("nfa,fab->nfb", _natural_basis(x, self.knots) - self.mean, self.whiten).flatten(1).float()
+        return (
+            torch.einsum("nfa,fab->nfb", _natural_basis(x, self.knots) - self.mean, self.whiten)
+            .flatten(1)
+            .float()
+        )
 
 
 def _natural_basis(x: Tensor, knots: Tensor) -> Tensor:
@@ -85,7 +88,9 @@ class Additive(Method[AdditiveFit]):
                 for request in by_design[design]:
                     penalty = Penalty(group=top * 0.01 ** (request.setting.level / (LEVELS - 1)))
                     problems[request] = splines, Problem(expanded, penalty, ROUGH)
-            members = solve([each for _, each in problems.values()], part(advance, len(problems) / len(requests)), BLOCK)
+            members = solve(
+                [each for _, each in problems.values()], part(advance, len(problems) / len(requests)), BLOCK
+            )
             for (request, (splines, problem)), member in zip(problems.items(), members, strict=True):
                 chosen = {"penalty": problem.penalty.group}
                 linear = Fit.of(Dense(problem.design.y.shape[1]), problem.design, [member], chosen)

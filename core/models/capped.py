@@ -25,7 +25,10 @@ class Capped(Method[Fit]):
     def fit(self, requests: Sequence[Request], advance: Advance) -> list[Fit]:
         fits = list(self.method.fit(requests, part(advance, 0.6)))
         again = {
-            index: replace(request, allowed=fit.support[fit.importance(request.design).topk(self.most).indices.sort().values])
+            index: replace(
+                request,
+                allowed=fit.support[fit.importance(request.design).topk(self.most).indices.sort().values],
+            )
             for index, (request, fit) in enumerate(zip(requests, fits, strict=True))
             if len(fit.support) > self.most and fit.stop is not Stop.DIVERGED
         }

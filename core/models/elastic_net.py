@@ -7,7 +7,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from ..engine.convex import Problem, solve
+from ..engine.convex import EXACT, ROUGH, Problem, solve
 from ..engine.dense import Dense
 from ..engine.design import Design
 from ..engine.losses import Loss
@@ -25,7 +25,6 @@ from .preprocess import Units
 
 LEVELS = 32
 BLENDS = (0.0, 1.0, 5.0)  # l2/l1, in units of the data
-EXACT, ROUGH = 3e-4, 1e-2  # tolerances of a fit that is kept, and of one that is only scored
 
 
 class ElasticNetwork(NetworkMethod[ElasticNet]):
@@ -62,9 +61,11 @@ class ElasticNetwork(NetworkMethod[ElasticNet]):
 class LinearElasticNet(ElasticNetwork):
     """Without them the problem is convex, and is solved to its optimum unless the spec sets the training."""
 
-    calibrated = False
+    calibrated = clips = False
     slack = 0.0
-    pace = schedule.Pace(batch_size=4096, least_beat=25, ending=12, relaxed_ending=0, given_ending=12, rate=0.05)
+    pace = schedule.Pace(
+        batch_size=4096, least_beat=25, ending=12, relaxed_ending=0, given_ending=12, rate=0.05
+    )
 
     def inner_folds(self, rows: int) -> int:
         return 5 if rows <= 5000 else 3
@@ -77,7 +78,9 @@ class LinearElasticNet(ElasticNetwork):
         """A linear classifier's per-sample vote does not depend on the weights. Under ℓ₁ the masked
         weights end at zero and the others at their optimum, which is a convex problem again."""
         ilc = self.model.ilc
-        plain = ilc is not None and ilc.over != "environment" and ilc.order == "mask_first" and not ilc.rescale
+        plain = (
+            ilc is not None and ilc.over != "environment" and ilc.order == "mask_first" and not ilc.rescale
+        )
         return plain and design.loss is not Loss.SQUARED and self.model.l1 != 0
 
     def grid(self, design: Design) -> list[Setting]:
@@ -112,7 +115,9 @@ class LinearElasticNet(ElasticNetwork):
             for request in requests
             if self._to_optimum and (not request.setting.threshold or self._screens(request.design))
         ]
-        fits = dict(zip(convex, self._solved(convex, part(advance, len(convex) / len(requests))), strict=True))
+        fits = dict(
+            zip(convex, self._solved(convex, part(advance, len(convex) / len(requests))), strict=True)
+        )
         if rest := [request for request in requests if request not in fits]:
             fits |= zip(rest, super().fit(rest, part(advance, len(rest) / len(requests))), strict=True)
         return [fits[request] for request in requests]
@@ -124,10 +129,12 @@ class LinearElasticNet(ElasticNetwork):
         for request in requests:
             design, setting = request.design, request.setting
             values = self.values(design, setting)
-            allowed = _only(design, request.allowed, screen(design, setting.threshold) if setting.threshold else None)
+            allowed = _only(
+                design, request.allowed, screen(design, setting.threshold) if setting.threshold else None
+            )
             penalty = Penalty(l1=values["l1"], l2=values["l2"])
             problems.append(Problem(design, penalty, ROUGH if request.trial else EXACT, allowed))
-            records.append(self.record(setting, values, Units()))
+            records.append(self.record(design, setting, values, Units()))
         fits = []
         for request, member, chosen in zip(requests, solve(problems, advance), records, strict=True):
             design = request.design
@@ -145,7 +152,9 @@ class LinearElasticNet(ElasticNetwork):
         model = self.model
         if self._to_optimum and model.ilc is not None:
             model = model.model_copy(update={"ilc": model.ilc.model_copy(update={"start": 0.0})})
-        return schedule.phases(model, self.pace, design, penalties, 0, self.pace.ending, False, setting.threshold)
+        return schedule.phases(
+            model, self.pace, design, penalties, 0, self.pace.ending, False, setting.threshold
+        )
 
     def trained(self, network: Network, jobs: list[Job], advance: Advance) -> list[Member]:
         if self._to_optimum and self.model.ilc is not None and self.model.ilc.start > 0:
@@ -169,5 +178,7 @@ def _screen(votes: Tensor, threshold: float, voters: int) -> Tensor:
 def _only(design: Design, columns: Tensor | None, screen: Tensor | None = None) -> Tensor | None:
     if columns is None:
         return screen
-    listed = torch.zeros(len(design.sd), 1, dtype=torch.bool, device=design.device).index_fill_(0, columns, True)
+    listed = torch.zeros(len(design.sd), 1, dtype=torch.bool, device=design.device).index_fill_(
+        0, columns, True
+    )
     return listed if screen is None else listed & screen

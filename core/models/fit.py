@@ -33,7 +33,9 @@ class Fit(Predictor):
         self.stop = max((member.stop for member in self.members), key=list(Stop).index)
 
     @classmethod
-    def of(cls, network: Network, design: Design, members: Sequence[Member], chosen: dict[str, float]) -> "Fit":
+    def of(
+        cls, network: Network, design: Design, members: Sequence[Member], chosen: dict[str, float]
+    ) -> "Fit":
         columns = [member.columns for member in members]
         support = columns[0] if len(columns) == 1 else torch.cat(columns).unique()
         return cls(network, design.loss, members, support, design.scaler.select(support), chosen)

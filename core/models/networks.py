@@ -9,6 +9,7 @@ from functools import cache
 from typing import ClassVar, Generic, TypeVar
 
 from ..engine.design import Design
+from ..engine.losses import Loss
 from ..engine.network import Network
 from ..engine.penalty import Penalty
 from ..engine.plan import Advance, Job, Member, Phase, Stop
@@ -17,7 +18,7 @@ from ..spec.model import Trained
 from . import schedule
 from .fit import Fit
 from .method import Method, Request, Setting
-from .preprocess import Units, conditioned
+from .preprocess import Units, clipped, conditioned
 
 M = TypeVar("M", bound=Trained)
 
@@ -32,6 +33,7 @@ STILL_FALLING = 0.05
 class NetworkMethod(Method[Fit], Generic[M]):
     calibrated = True
     slack = 0.5
+    clips: ClassVar[bool] = True
     pace: ClassVar[schedule.Pace]
     #: The penalties that select features.
     sparse: ClassVar[tuple[str, ...]]
@@ -81,27 +83,36 @@ class NetworkMethod(Method[Fit], Generic[M]):
 
     def fit(self, requests: Sequence[Request], advance: Advance) -> list[Fit]:
         network = self.network(requests[0].design)
-        ilc = self.model.ilc
-        condition = cache(lambda design: conditioned(design, centre=ilc is None or ilc.threshold == 0))
+        condition = cache(self._conditioned)
         jobs, records = [], []
         for request in requests:
             design, units = condition(request.design)
             values = self.values(design, request.setting)
             plan = self.plan(design, request.setting, values, self.by_tensor(design, values, units))
             jobs += [Job(design, seed, plan, request.allowed) for seed in request.seeds]
-            records.append((design, self.record(request.setting, values, units)))
+            records.append((design, self.record(design, request.setting, values, units)))
         members = map(self._judged, self.trained(network, jobs, advance))
         return [
             Fit.of(network, design, [next(members) for _ in request.seeds], chosen)
             for request, (design, chosen) in zip(requests, records, strict=True)
         ]
 
+    def _conditioned(self, design: Design) -> tuple[Design, Units]:
+        ilc = self.model.ilc
+        design, units = conditioned(design, centre=ilc is None or ilc.threshold == 0)
+        # Given penalties apply to the features as they are.
+        tame = self.clips and design.loss is not Loss.SQUARED and self._all_auto(design)
+        return clipped(design) if tame else design, units
+
     def trained(self, network: Network, jobs: list[Job], advance: Advance) -> list[Member]:
         return train(network, jobs, advance)
 
     def values(self, design: Design, setting: Setting) -> dict[str, float]:
         automatic = self.automatic(design, 2.0**-setting.level)
-        return {name: value if self._is_auto(name) else getattr(self.model, name) for name, value in automatic.items()}
+        return {
+            name: value if self._is_auto(name) else getattr(self.model, name)
+            for name, value in automatic.items()
+        }
 
     def by_tensor(self, design: Design, values: dict[str, float], units: Units) -> dict[str, Penalty]:
         """Given penalties are in the data's units, and automatic ones in the design's."""
@@ -133,12 +144,14 @@ class NetworkMethod(Method[Fit], Generic[M]):
             self.model, pace, design, penalties, doublings, ending, setting.relaxed, setting.threshold
         )
 
-    def record(self, setting: Setting, values: dict[str, float], units: Units) -> dict[str, float]:
+    def record(self, design: Design, setting: Setting, values: dict[str, float], units: Units) -> dict[str, float]:
         chosen = dict(values)
         if self.model.ilc is not None:
             chosen["threshold"] = setting.threshold
         if setting.relaxed:
-            chosen["relaxation"] = schedule.RELAXATION
+            chosen["relaxation"] = schedule.relaxation(design)
+        if design.scaler.clip is not None:
+            chosen["clip"] = design.scaler.clip
         if units != Units() and any(map(self._is_auto, values)):
             chosen |= {"feature_unit": units.x, "outcome_unit": units.y}
         return chosen

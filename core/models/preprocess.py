@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,7 @@ class Designer:
         return Design(
             table=self.table,
             gaps=self.gaps,
+            standardised=self.standardise,
             rows=index,
             scaler=scaler,
             mean=((mean - scaler.centre) / scaler.scale).float(),
@@ -69,7 +71,9 @@ class Designer:
             loss=self.loss,
             y=y.to(device, torch.float32),
             weights=torch.as_tensor(self.row_weights(outcome), dtype=torch.float32, device=device),
-            environments=np.zeros_like(rows) if sites is None else np.unique(sites[rows], return_inverse=True)[1],
+            environments=np.zeros_like(rows)
+            if sites is None
+            else np.unique(sites[rows], return_inverse=True)[1],
         )
 
     def _moments(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -110,8 +114,21 @@ def conditioned(design: Design, centre: bool) -> tuple[Design, Units]:
         old.y_centre,
         old.y_scale * y_unit,
     )
-    moved = replace(design, scaler=scaler, mean=(design.mean - shift) / x_unit, sd=design.sd / x_unit, y=design.y / y_unit)
+    moved = replace(
+        design, scaler=scaler, mean=(design.mean - shift) / x_unit, sd=design.sd / x_unit, y=design.y / y_unit
+    )
     return moved, Units(x_unit, y_unit)
+
+
+def clipped(design: Design) -> Design:
+    """Standardised features, held within the range that this many normal values would span.
+
+    Expression and abundance data have heavy tails, and one wild value would otherwise decide a sample's class.
+    """
+    if not design.standardised:
+        return design
+    limit = max(2.0, NormalDist().inv_cdf(1 - 1 / len(design)))
+    return replace(design, scaler=replace(design.scaler, clip=limit))
 
 
 def _unit(size: float) -> float:

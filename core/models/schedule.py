@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ..engine.design import Design
+from ..engine.losses import Loss
 from ..engine.mask import Mask
 from ..engine.penalty import Penalty
 from ..engine.plan import Phase
@@ -17,7 +18,6 @@ from ..spec.model import Ilc, Trained
 
 RATE = 0.01
 FLOOR = 0.05  # of the learning rate, at the end
-RELAXATION = 0.05  # of the penalties, in a relaxed ending
 # A weight that stays masked is zero after this share of the masked steps.
 PATIENCE = 0.25
 
@@ -32,6 +32,11 @@ class Pace:
     relaxed_ending: int
     given_ending: int  # with penalties given in the spec, whose optimum is what was asked for
     rate: float = RATE
+
+
+def relaxation(design: Design) -> float:
+    """The share of the penalties that a relaxed ending keeps. Classes that separate need some."""
+    return 0.05 if design.loss is Loss.SQUARED else 0.25
 
 
 def phases(
@@ -50,7 +55,7 @@ def phases(
     beats = [2 if stage == 0 else 1 for stage in range(doublings)] + [ending]
     strengths = [2.0 ** (stage - doublings) for stage in range(doublings)] + [1.0]
     if relaxed:
-        beats, strengths = [*beats[:-1], 1 if doublings else 2, ending], [*strengths, RELAXATION]
+        beats, strengths = [*beats[:-1], 1 if doublings else 2, ending], [*strengths, relaxation(design)]
     elif doublings:
         beats, strengths = [*beats[:-1], 1, ending], [*strengths, 1.0]
     steps = [beat * count for count in beats]
@@ -67,11 +72,13 @@ def phases(
     plan = []
     for stage, (length, strength) in enumerate(zip(steps, strengths, strict=True), 1):
         last = stage == len(steps)
-        smooth = RELAXATION if last and relaxed else 1.0
+        smooth = strength if last and relaxed else 1.0
         scaled = tuple((name, penalty.times(strength, smooth)) for name, penalty in penalties.items())
         floor = FLOOR if last and adapt else 1.0
         if length:
-            plan.append(replace(template, penalties=scaled, steps=length, floor=floor, revive=not (last and relaxed)))
+            plan.append(
+                replace(template, penalties=scaled, steps=length, floor=floor, revive=not (last and relaxed))
+            )
     return tuple(plan) if model.ilc is None else masked(plan, model.ilc, threshold, model.ilc.start)
 
 

@@ -17,7 +17,6 @@ from .schedule import Pace
 
 L1 = Penalty(l1=1)
 TOP = 0.1  # the input penalty at which hardly a feature is left, for a loss of about 1
-WEIGHT_RATIO = 0.3
 
 
 class SierMethod(NetworkMethod[Hierarchy]):
@@ -42,7 +41,8 @@ class SierMethod(NetworkMethod[Hierarchy]):
 
     def automatic(self, design: Design, share: float) -> dict[str, float]:
         size = TOP * share * design.y_sd**2 * design.x_sd**0.5
-        return {"input_penalty": size, "weight_penalty": WEIGHT_RATIO * size}
+        # A smooth function of a few inputs needs more weights than a boundary between classes does.
+        return {"input_penalty": size, "weight_penalty": size * (0.3 if design.loss is Loss.SQUARED else 0.6)}
 
     def weight(self, values: dict[str, float]) -> float:
         # A feature acts through β·W, so only the product of the two penalties bears on it.

@@ -40,6 +40,7 @@ class _Header(BaseModel):
     members: Annotated[int, Field(ge=1)]
     y_centre: float
     y_scale: float
+    clip: float | None
     calibration: Calibration | None
     chosen: dict[str, float]
 
@@ -50,7 +51,9 @@ def save_model(stored: Stored, path: Path) -> None:
     for index, member in enumerate(fit.members):
         parts = member.params | {"columns": torch.searchsorted(fit.support, member.columns)}
         tensors |= {f"{index}.{name}": tensor for name, tensor in parts.items()}
-    tensors = {name: tensor.cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
+    tensors = {
+        name: tensor.cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()
+    }
     assert isinstance(fit.network, Dense | Hierarchical)
     header = _Header(
         features=stored.features,
@@ -61,6 +64,7 @@ def save_model(stored: Stored, path: Path) -> None:
         members=len(fit.members),
         y_centre=scaler.y_centre,
         y_scale=scaler.y_scale,
+        clip=scaler.clip,
         calibration=fit.calibration,
         chosen=fit.chosen,
     ).model_dump_json()
@@ -74,7 +78,9 @@ def load_model(path: Path) -> Stored:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
             if (version := int(metadata["format_version"])) > FORMAT:
-                raise InputError(f"{path} has format {version}, and this sparsinv reads up to {FORMAT}. Upgrade sparsinv.")
+                raise InputError(
+                    f"{path} has format {version}, and this sparsinv reads up to {FORMAT}. Upgrade sparsinv."
+                )
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if _digest(metadata["model"], tensors) != metadata["sha256"]:
             raise ValueError
@@ -82,21 +88,25 @@ def load_model(path: Path) -> Stored:
         members = []
         for index in range(header.members):
             prefix = f"{index}."
-            params = {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)}
+            params = {
+                name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)
+            }
             members.append(Member(params.pop("columns"), params, Stop.SCHEDULE, ()))
         fit = Fit(
             NETWORKS[header.network](**header.shape),
             Loss.for_classes(len(header.classes)),
             members,
             torch.arange(len(header.features)),
-            Scaler(tensors["fill"], tensors["centre"], tensors["scale"], header.y_centre, header.y_scale),
+            Scaler(tensors["fill"], tensors["centre"], tensors["scale"], header.y_centre, header.y_scale, header.clip),
             header.chosen,
             header.calibration,
         )
     except InputError:
         raise
     except (SafetensorError, ValidationError, KeyError, TypeError, ValueError):
-        raise InputError(f"{path} is damaged, or is not a sparsinv model. Copy it again, or train again.") from None
+        raise InputError(
+            f"{path} is damaged, or is not a sparsinv model. Copy it again, or train again."
+        ) from None
     return Stored(fit, header.features, header.classes, header.id_column)
 
 

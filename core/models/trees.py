@@ -53,7 +53,9 @@ class Trees(Method[TreeFit]):
             y = design.y[:, 0] if design.y.shape[1] == 1 else design.y.argmax(1)
             y = y if design.loss is Loss.SQUARED else y.long()
             options = {"random_state": group[0].seeds[0] % 2**32}
-            fits |= zip(group, self.grown(group, design.matrix().cpu().numpy(), y.cpu().numpy(), options), strict=True)
+            fits |= zip(
+                group, self.grown(group, design.matrix().cpu().numpy(), y.cpu().numpy(), options), strict=True
+            )
             advance(len(group) / len(requests))
         return [fits[request] for request in requests]
 
@@ -76,7 +78,9 @@ class Forest(Trees):
         for request in requests:
             design, tried = request.design, _tried(x.shape[1], bool(request.setting.level))
             kind = RandomForestRegressor if design.loss is Loss.SQUARED else RandomForestClassifier
-            forest = kind(100 if request.trial else 500, max_features=tried, n_jobs=torch.get_num_threads(), **options)
+            forest = kind(
+                100 if request.trial else 500, max_features=tried, n_jobs=torch.get_num_threads(), **options
+            )
             # Threads would add up the trees' predictions in an order that varies.
             forest.fit(x, y, design.weights.cpu().numpy()).set_params(n_jobs=1)
             fits.append(TreeFit(design, forest, {"max_features": tried}))

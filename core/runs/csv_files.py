@@ -11,12 +11,15 @@ Record = Mapping[str, Cell]
 
 # A spreadsheet would run these as formulas, unless they are plain numbers.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# Also the separators of other locales, at which a spreadsheet would start a new cell.
+_QUOTED = re.compile(r'[",;\t\r\n]')
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def _written(cell: Cell) -> str:
     if isinstance(cell, str):
-        return "'" + cell if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+        text = "'" + cell if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+        return '"' + text.replace('"', '""') + '"' if _QUOTED.search(text) else text
     if cell is None or math.isnan(cell):
         return ""
     return str(int(cell)) if cell == cell // 1 and abs(cell) < 1e15 else repr(float(cell))
@@ -31,9 +34,8 @@ def write_csv(path: Path, columns: Sequence[str], records: Iterable[Record]) -> 
     records = list(records)
     columns = list(dict.fromkeys([*columns, *(key for record in records for key in record)]))
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(_written, columns))
-        writer.writerows([_written(record.get(column)) for column in columns] for record in records)
+        file.write(",".join(map(_written, columns)) + "\n")
+        file.writelines(",".join([_written(record.get(column)) for column in columns]) + "\n" for record in records)
 
 
 def read_csv(path: Path) -> list[dict[str, str]]:

@@ -69,7 +69,9 @@ def sweep(points: Sequence[Point], folder: Path, listener: Listener) -> list[Spa
     rows: dict[int, dict[str, Cell]] = {}
     errors: list[SparsinvError] = []
     study: Study | None = None
-    shared = {key: place for place, key in enumerate(dict.fromkeys(Study.key(point.spec) for point in points))}
+    shared = {
+        key: place for place, key in enumerate(dict.fromkeys(Study.key(point.spec) for point in points))
+    }
     try:
         for index in sorted(range(len(points)), key=lambda index: shared[Study.key(points[index].spec)]):
             spec, started = points[index].spec, time.perf_counter()
@@ -118,7 +120,9 @@ def _write_index(folder: Path, swept: list[str], rows: list[dict[str, Cell]]) ->
     with replacing(path) as draft:
         write_csv(draft, ["run", "status", *swept], rows)
         # An index of other runs is the only record of which values they swept.
-        if path.is_file() and {row.get("run") for row in read_csv(path)} - {row["run"] for row in rows} - {""}:
+        if path.is_file() and {row.get("run") for row in read_csv(path)} - {row["run"] for row in rows} - {
+            ""
+        }:
             path.rename(next_free(path, ".csv"))
 
 

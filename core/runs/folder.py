@@ -34,7 +34,9 @@ def check_destination(folder: Path) -> None:
     if Path.cwd().is_relative_to(folder) or folder.is_mount():
         raise InputError(f"{folder} is in use as a working folder or a mount point. {advice}")
     if folder.exists() and any(folder.iterdir()) and manifest(folder) is None:
-        raise InputError(f"{folder} holds files that are not a sparsinv run, and they are left alone. {advice}")
+        raise InputError(
+            f"{folder} holds files that are not a sparsinv run, and they are left alone. {advice}"
+        )
     with _scratch(folder):
         pass
 
@@ -80,7 +82,9 @@ def publishing(folder: Path) -> Iterator[Publication]:
 
 def next_free(path: Path, suffix: str = "") -> Path:
     stem = path.name.removesuffix(suffix)
-    return next(each for number in count(1) if not (each := path.with_name(f"{stem}.{number}{suffix}")).exists())
+    return next(
+        each for number in count(1) if not (each := path.with_name(f"{stem}.{number}{suffix}")).exists()
+    )
 
 
 @contextmanager

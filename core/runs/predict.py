@@ -32,8 +32,12 @@ def predict(folder: Path, data: Path, out: Path, decimal: str = "auto") -> list[
         notes.append(f"{table.source} has no column {model.id_column!r}, so its samples are numbered from 0.")
     predicted = model.fit.predict(torch.as_tensor(x).to(model.fit.scaler.centre.dtype))
     if (wild := np.flatnonzero(~np.isfinite(predicted).all(1))).size:
-        raise InputError(f"{table.source}, line {table.lines[wild[0]]}: the values are too large for the model. Check their units.")
-    cells = zip(sample_names(table, model.id_column, rows), prediction_cells(predicted, model.classes), strict=True)
+        raise InputError(
+            f"{table.source}, line {table.lines[wild[0]]}: the values are too large for the model. Check their units."
+        )
+    cells = zip(
+        sample_names(table, model.id_column, rows), prediction_cells(predicted, model.classes), strict=True
+    )
     with replacing(out) as draft:
         write_csv(draft, ["sample", "prediction"], ({"sample": sample, **each} for sample, each in cells))
     return notes
@@ -44,7 +48,11 @@ def _check_destination(data: Path, out: Path) -> None:
     if not out.exists():
         return
     own = (manifest(out.resolve().parent) or {}).get("files")
-    if out.is_file() and not (data.exists() and out.samefile(data)) and not (isinstance(own, list) and out.name in own):
+    if (
+        out.is_file()
+        and not (data.exists() and out.samefile(data))
+        and not (isinstance(own, list) and out.name in own)
+    ):
         with out.open("rb") as file:
             if (start := file.read(17)) == b"sample,prediction" or not start:
                 return

@@ -41,7 +41,7 @@ class Description(BaseModel):
     penalties: dict[str, float]
     folds: dict[str, Any]
     nogueira: dict[str, float | None]
-    loss_differences: dict[str, Gap]
+    differences: dict[str, Gap]
     warnings: list[str]
     seconds: dict[str, float]
 
@@ -62,12 +62,20 @@ class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         if not (folder / RUN_FILE).is_file():
-            hint = "It is a sweep: give one of its runs/." if (folder / SWEEP_FILE).is_file() else f"It has no {RUN_FILE}."
-            raise InputError(f"{folder} is not a finished run. {hint if folder.is_dir() else 'There is no such folder.'}")
+            hint = (
+                "It is a sweep: give one of its runs/."
+                if (folder / SWEEP_FILE).is_file()
+                else f"It has no {RUN_FILE}."
+            )
+            raise InputError(
+                f"{folder} is not a finished run. {hint if folder.is_dir() else 'There is no such folder.'}"
+            )
         try:
             content = json.loads((folder / RUN_FILE).read_text(encoding="utf-8"))
             if (found := content["format_version"]) > FORMAT:
-                raise InputError(f"{folder} has format {found}, and this sparsinv reads up to {FORMAT}. Upgrade sparsinv.")
+                raise InputError(
+                    f"{folder} has format {found}, and this sparsinv reads up to {FORMAT}. Upgrade sparsinv."
+                )
             self.about = Description.model_validate(content)
         except InputError:
             raise
@@ -82,7 +90,9 @@ class Run:
         text, numbers = list(text), list(numbers)
         try:
             return [
-                row | {key: row[key] for key in text} | {key: float(row[key]) if row[key] else None for key in numbers}
+                row
+                | {key: row[key] for key in text}
+                | {key: float(row[key]) if row[key] else None for key in numbers}
                 for row in read_csv(self.folder / name)
             ]
         except (OSError, ValueError, KeyError, IndexError, csv.Error):
@@ -96,7 +106,10 @@ class Run:
         rows += [row | {"model": CHANCE} for row in self.table("chance.csv", ["metric"], ["value"])]
         for row in (row for row in rows if row["value"] is not None):
             values[row["model"]][row["metric"]].append(row["value"])
-        scores = {model: {name: Estimate.of(each) for name, each in found.items()} for model, found in values.items()}
+        scores = {
+            model: {name: Estimate.of(each) for name, each in found.items()}
+            for model, found in values.items()
+        }
         # Pairs of folds are not independent, so their spread is no standard error.
         pairs = self.table("overlap.csv", ["model"], ["overlap", "jaccard"])
         for model, found in scores.items():
@@ -131,5 +144,7 @@ def sweep_index(folder: Path) -> tuple[list[str], list[dict[str, str]]]:
             _ = row["run"], row["status"]
             _ = [float(row[key]) for key in row.keys() - {"run", "status", "error", *swept} if row[key]]
     except (OSError, ValueError, KeyError, IndexError, csv.Error):
-        raise InputError(f"{folder / 'sweep.csv'} is missing or damaged. Run the sweep again: it keeps what is done.") from None
+        raise InputError(
+            f"{folder / 'sweep.csv'} is missing or damaged. Run the sweep again: it keeps what is done."
+        ) from None
     return swept, rows

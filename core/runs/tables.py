@@ -25,7 +25,9 @@ def models(result: Result) -> dict[str, Sequence[Scored[Predictor]]]:
 
 
 def _own_fits(result: Result) -> dict[str, Tuned[Fit]]:
-    return {each.fold.name: each.tuned for each in result.folds if each.tuned is not result.final} | {FINAL: result.final}
+    return {each.fold.name: each.tuned for each in result.folds if each.tuned is not result.final} | {
+        FINAL: result.final
+    }
 
 
 def metric_rows(result: Result) -> Iterator[Record]:
@@ -39,7 +41,9 @@ def metric_rows(result: Result) -> Iterator[Record]:
                 values |= _diagnostics(result, fit, each)
                 if data.classes:
                     values["train_entropy"] = metrics.entropy(fit.on(design.table, design.rows))
-            yield from ({"model": model, "fold": each.fold.name, "metric": k, "value": v} for k, v in values.items())
+            yield from (
+                {"model": model, "fold": each.fold.name, "metric": k, "value": v} for k, v in values.items()
+            )
 
 
 def _diagnostics(result: Result, fit: Fit, scored: Scored[Predictor]) -> dict[str, float]:
@@ -50,13 +54,18 @@ def _diagnostics(result: Result, fit: Fit, scored: Scored[Predictor]) -> dict[st
     if result.data.truth is not None:
         true = torch.isin(fit.support, torch.tensor(result.data.truth.support, device=fit.support.device))
         lengths = fit.input_lengths()
-        values |= {"relevant_weight": float(lengths[true].sum()), "irrelevant_weight": float(lengths[~true].sum())}
+        values |= {
+            "relevant_weight": float(lengths[true].sum()),
+            "irrelevant_weight": float(lengths[~true].sum()),
+        }
     return values
 
 
 def chance_rows(result: Result) -> Iterator[Record]:
     for fold in (each.fold for each in result.folds):
-        values = metrics.scores(result.data, fold.test, metrics.chance(result.data, fold.train, len(fold.test)))
+        values = metrics.scores(
+            result.data, fold.test, metrics.chance(result.data, fold.train, len(fold.test))
+        )
         yield from ({"fold": fold.name, "metric": name, "value": value} for name, value in values.items())
 
 
@@ -83,7 +92,11 @@ def support_columns(result: Result) -> dict[str, list[float]]:
     if result.spec.model.kind == "easier_net":
         columns["member_rate"] = fit.member_rates().tolist()
     if (coefficients := fit.coefficients()) is not None:
-        names = [f"coefficient:{label}" for label in result.data.classes] if fit.network.outputs > 1 else ["coefficient"]
+        names = (
+            [f"coefficient:{label}" for label in result.data.classes]
+            if fit.network.outputs > 1
+            else ["coefficient"]
+        )
         columns |= dict(zip(names, coefficients.T.tolist(), strict=True))
     return columns
 
@@ -129,17 +142,33 @@ def history_rows(result: Result) -> Iterator[Record]:
         unit = (tuned.fit.scaler.y_scale / tuned.design.scaler.y_scale) ** 2
         for index, member in enumerate(tuned.fit.members):
             for record in member.history:
-                kept = {} if result.spec.model.ilc is None else {"kept": 1 if record.kept is None else record.kept}
-                point = {"step": record.step, "objective": record.objective * unit, "n_selected": record.support}
+                kept = (
+                    {}
+                    if result.spec.model.ilc is None
+                    else {"kept": 1 if record.kept is None else record.kept}
+                )
+                point = {
+                    "step": record.step,
+                    "objective": record.objective * unit,
+                    "n_selected": record.support,
+                }
                 yield {"fold": fold, "member": index, **point, **kept}
 
 
 def tuning_rows(result: Result) -> Iterator[Record]:
     for fold, tuned in _own_fits(result).items():
-        for trial in sorted(tuned.trials, key=lambda each: (each.setting.threshold, each.setting.blend, each.setting.level)):
+        for trial in sorted(
+            tuned.trials, key=lambda each: (each.setting.threshold, each.setting.blend, each.setting.level)
+        ):
             loss = trial.loss if np.isfinite(trial.loss) else None
             chosen = int(trial.setting == tuned.setting)
-            yield {"fold": fold, "chosen": chosen, "inner_loss": loss, "n_selected": trial.size, **trial.values}
+            yield {
+                "fold": fold,
+                "chosen": chosen,
+                "inner_loss": loss,
+                "n_selected": trial.size,
+                **trial.values,
+            }
 
 
 def structures(result: Result) -> list[Structure]:
@@ -152,7 +181,9 @@ def structures(result: Result) -> list[Structure]:
 
 
 def layer_rows(result: Result) -> Iterator[Record]:
-    for index, (structure, member) in enumerate(zip(structures(result), result.final.fit.members, strict=False)):
+    for index, (structure, member) in enumerate(
+        zip(structures(result), result.final.fit.members, strict=False)
+    ):
         for layer, (share, units) in enumerate(zip(structure.shares, structure.live_units, strict=True)):
             about = {"depth": structure.depth, "n_selected": len(member.columns)}
             yield {"member": index, "layer": layer, "share": share, "live_units": units, **about}

@@ -49,7 +49,11 @@ def write_run(result: Result, folder: Path, load_seconds: float, started: float)
 
         description = _description(result)
         description["files"] = sorted([RUN_FILE, *(path.name for path in draft.iterdir())])
-        description["seconds"] = {"load": load_seconds, **result.seconds, "total": time.perf_counter() - started}
+        description["seconds"] = {
+            "load": load_seconds,
+            **result.seconds,
+            "total": time.perf_counter() - started,
+        }
         (draft / RUN_FILE).write_text(json.dumps(_finite(description), indent=2) + "\n", encoding="utf-8")
     return publication.earlier
 
@@ -80,13 +84,15 @@ def _description(result: Result) -> dict[str, Any]:
             model: nogueira([tables.pattern(each.tuned, decimals) for each in folds], len(data.features))
             for model, folds in tables.models(result).items()
         },
-        "loss_differences": _differences(result),
+        "differences": _differences(result),
         "notes": data.notes,
         "warnings": result.warnings,
         "versions": {"sparsinv": __version__, "python": platform.python_version()}
         | {name: version(name) for name in LIBRARIES},
         "device": str(result.device),
-        "hardware": torch.cuda.get_device_name(result.device) if cuda else f"{torch.get_num_threads()} CPU threads",
+        "hardware": torch.cuda.get_device_name(result.device)
+        if cuda
+        else f"{torch.get_num_threads()} CPU threads",
         "data_hashes": data.hashes,
     }
 
@@ -98,7 +104,7 @@ def _intercept(result: Result) -> dict[str, list[float]]:
 
 
 def _differences(result: Result) -> dict[str, dict[str, float]]:
-    """The model's held-out loss less chance's and each baseline's."""
+    """The model's held-out squared error (for classes, the Brier score) less chance's and each baseline's."""
     data, folds = result.data, [each.fold for each in result.folds]
     if not folds:
         return {}
@@ -108,7 +114,8 @@ def _differences(result: Result) -> dict[str, dict[str, float]]:
     differences = {}
     for name, predictions in rivals.items():
         gaps = [
-            metrics.row_losses(own.predicted, data.y[own.fold.test]) - metrics.row_losses(other, data.y[own.fold.test])
+            metrics.squared_errors(own.predicted, data.y[own.fold.test])
+            - metrics.squared_errors(other, data.y[own.fold.test])
             for own, other in zip(result.folds, predictions, strict=True)
         ]
         differences[name] = asdict(metrics.difference(gaps, shared))

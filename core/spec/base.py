@@ -21,7 +21,9 @@ from ..errors import listing, suggestion
 OWN = "sparsinv"  # the type of an error whose message is already complete
 
 
-def _detail(location: tuple[str | int, ...], message: str, found: object, kind: str = OWN) -> InitErrorDetails:
+def _detail(
+    location: tuple[str | int, ...], message: str, found: object, kind: str = OWN
+) -> InitErrorDetails:
     return {"type": PydanticCustomError(kind, "{text}", {"text": message}), "loc": location, "input": found}
 
 
@@ -43,18 +45,23 @@ class Section(BaseModel):
             return handler(value)
         unknown = [key for key in value if key not in cls.model_fields]
         details = [
-            _detail((key,), f"unknown key. {suggestion(str(key), cls.model_fields)}", value[key]) for key in unknown
+            _detail((key,), f"unknown key. {suggestion(str(key), cls.model_fields)}", value[key])
+            for key in unknown
         ]
         try:
             section = handler({key: item for key, item in value.items() if key not in unknown})
         except ValidationError as error:
-            details += [_detail(each["loc"], each["msg"], each["input"], each["type"]) for each in error.errors()]
+            details += [
+                _detail(each["loc"], each["msg"], each["input"], each["type"]) for each in error.errors()
+            ]
         if details:
             raise ValidationError.from_exception_data("spec", details)
         return section
 
 
-def tagged(key: str, choices: Mapping[str, Callable[[Any], Any]], default: str | None = None) -> Callable[[Any], Any]:
+def tagged(
+    key: str, choices: Mapping[str, Callable[[Any], Any]], default: str | None = None
+) -> Callable[[Any], Any]:
     """Validate a mapping as the section that its `key` names."""
 
     def choose(value: Any) -> Any:

@@ -32,13 +32,17 @@ class MnistData(Section):
     """The MNIST digits, with pixels divided by 255. Their test set is held out."""
 
     kind: Literal["mnist"] = "mnist"
-    path: File | None = Field(None, description="A folder of the four IDX files. Without it they are downloaded.")
+    path: File | None = Field(
+        None, description="A folder of the four IDX files. Without it they are downloaded."
+    )
     environments: Count | None = Field(None, description="Split the training set at random into this many.")
 
 
 class Generated(Section):
     kind: Literal["synthetic"] = "synthetic"
-    test_rows: int = Field(1000, ge=0, description="Fresh rows to score on. With 0, the training rows are split.")
+    test_rows: int = Field(
+        1000, ge=0, description="Fresh rows to score on. With 0, the training rows are split."
+    )
 
 
 class ShortcutRows(Generated):
@@ -48,7 +52,9 @@ class ShortcutRows(Generated):
     rows: Count = Field(1000, description="Training rows.")
     columns: Count = Field(1000, description="Features.")
     invariant: Count = Field(5, description="Fixed columns that are set to 0.3·y.")
-    shortcuts: int = Field(5, ge=0, description="Columns, drawn afresh for each row, that are set to 3·y + noise.")
+    shortcuts: int = Field(
+        5, ge=0, description="Columns, drawn afresh for each row, that are set to 3·y + noise."
+    )
 
 
 class ShortcutZeros(Generated):
@@ -68,7 +74,9 @@ class Probit(Generated):
     rows: Count = Field(1000, description="Training rows.")
     columns: Count = Field(100, description="Features.")
     invariant: Count = Field(5, description="Fixed columns with a coefficient of 1.")
-    shortcuts: int = Field(1, ge=0, description="Columns, drawn afresh for each row, with a coefficient of 3.")
+    shortcuts: int = Field(
+        1, ge=0, description="Columns, drawn afresh for each row, with a coefficient of 3."
+    )
 
 
 class Spirals(Generated):
@@ -112,5 +120,7 @@ class Screening(Generated):
 GENERATORS = (ShortcutRows, ShortcutZeros, Probit, Spirals, SpinnSimulation, Interaction, Screening)
 Synthetic = ShortcutRows | ShortcutZeros | Probit | Spirals | SpinnSimulation | Interaction | Screening
 
-_SOURCES = by_tag("kind", TableData, MnistData) | {"synthetic": tagged("generator", by_tag("generator", *GENERATORS))}
+_SOURCES = by_tag("kind", TableData, MnistData) | {
+    "synthetic": tagged("generator", by_tag("generator", *GENERATORS))
+}
 Data = Annotated[TableData | MnistData | Synthetic, BeforeValidator(tagged("kind", _SOURCES, "table"))]

@@ -57,10 +57,14 @@ class Draft:
         if not path.is_file():
             names = shipped()
             if (name := str(spec).removesuffix(".yaml")) not in names:
-                raise InputError(f"{str(spec)!r} is neither a file nor a shipped spec. {suggestion(name, names)}")
+                raise InputError(
+                    f"{str(spec)!r} is neither a file nor a shipped spec. {suggestion(name, names)}"
+                )
             path = names[name]
         if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"{spec} is larger than a spec may be ({MOST_BYTES // 2**20} MiB). Is it the data?")
+            raise InputError(
+                f"{spec} is larger than a spec may be ({MOST_BYTES // 2**20} MiB). Is it the data?"
+            )
         try:
             tree = parse(path.read_text(encoding="utf-8-sig"), str(spec))
         except UnicodeDecodeError:
@@ -106,10 +110,14 @@ class Draft:
         if not isinstance(sweep, dict) or not sweep or [] in sweep.values():
             self._validated(self.value)
             self._raise()
-            raise InputError(f"{self.source} has no sweep. Add one, such as sweep: {{model.l1: [0.1, 0.01]}}.")
+            raise InputError(
+                f"{self.source} has no sweep. Add one, such as sweep: {{model.l1: [0.1, 0.01]}}."
+            )
         axes = {name: values if isinstance(values, list) else [values] for name, values in sweep.items()}
         if (count := math.prod(map(len, axes.values()))) > MOST_RUNS:
-            raise InputError(f"{self.source}: the sweep has {count:,} runs, and at most {MOST_RUNS:,} are allowed.")
+            raise InputError(
+                f"{self.source}: the sweep has {count:,} runs, and at most {MOST_RUNS:,} are allowed."
+            )
         self.places |= {_split(name): self._place(("sweep", name)) for name in axes}
         points = []
         for values in itertools.product(*axes.values()):
@@ -126,7 +134,9 @@ class Draft:
         try:
             return Spec.model_validate(value)
         except ValidationError as error:
-            self.mistakes += [(self._place(each["loc"]), each["loc"], _message(each)) for each in error.errors()]
+            self.mistakes += [
+                (self._place(each["loc"]), each["loc"], _message(each)) for each in error.errors()
+            ]
             return None
 
     def _place(self, key: Key) -> int | str:
@@ -142,7 +152,9 @@ class Draft:
             f"  {place if isinstance(place, str) else f'line {place}'}: {'.'.join(map(str, key))}: {message}"
             for place, key, message in mistakes
         ]
-        raise InputError("\n".join([f"{self.source} has {len(lines)} mistake{'s' * (len(lines) > 1)}:", *lines]))
+        raise InputError(
+            "\n".join([f"{self.source} has {len(lines)} mistake{'s' * (len(lines) > 1)}:", *lines])
+        )
 
 
 def dump(spec: Spec) -> str:
@@ -162,7 +174,9 @@ def _message(error: ErrorDetails) -> str:
     if kind == "literal_error" and isinstance(found, str):
         choices = re.findall(r"'([^']*)'", text)
         return f"{shown} is not known. {suggestion(found, choices)}"
-    wanted = re.sub(r"^(Input should be|Value error,|\w+ should have) |, (unable to|got a|not \d).*| after \w+", "", text)
+    wanted = re.sub(
+        r"^(Input should be|Value error,|\w+ should have) |, (unable to|got a|not \d).*| after \w+", "", text
+    )
     return f"found {shown}; expected {wanted.replace('a valid integer', 'a whole number').replace('valid ', '')}."
 
 

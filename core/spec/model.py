@@ -32,7 +32,9 @@ class Ilc(Section):
 class Trained(Section):
     kind: str
     max_features: Count | None = Field(None, description="A cap on the features that the fitted model needs.")
-    class_weight: Literal["none", "balanced"] = Field("none", description="`balanced` weights each class equally.")
+    class_weight: Literal["none", "balanced"] = Field(
+        "none", description="`balanced` weights each class equally."
+    )
     epochs: AutoCount = Field("auto", description="Passes over the training rows.")
     batch_size: AutoCount = Field("auto", description="The most rows in a step.")
     learning_rate: Annotated[
@@ -83,4 +85,6 @@ class EasierNet(Hierarchy):
 
 
 KINDS = (ElasticNet, Spinn, SierNet, EasierNet)
-Model = Annotated[ElasticNet | Spinn | SierNet | EasierNet, BeforeValidator(tagged("kind", by_tag("kind", *KINDS)))]
+Model = Annotated[
+    ElasticNet | Spinn | SierNet | EasierNet, BeforeValidator(tagged("kind", by_tag("kind", *KINDS)))
+]

@@ -26,7 +26,10 @@ class Evaluation(Section):
 
     kind: Literal[
         "auto", "kfold", "holdout", "leave_one_environment_out", "column", "test", "per_environment", "none"
-    ] = Field("auto", description="`auto` is `test`, `leave_one_environment_out` or `kfold`: the first that applies.")
+    ] = Field(
+        "auto",
+        description="`auto` is `test`, `leave_one_environment_out` or `kfold`: the first that applies.",
+    )
     folds: int = Field(5, ge=2, description="For `kfold`.")
     repeats: int = Field(10, ge=1, le=10_000, description="Random splits, for `holdout`.")
     test_size: Annotated[
@@ -36,11 +39,14 @@ class Evaluation(Section):
     held_out: Names = Field([], description="Hold out these environments together, and no others.")
     column: Name | None = Field(None, description="For `column`: each of its values is held out once.")
     groups_may_span: bool = Field(False, description="Allow folds that put one group on both sides.")
-    inner_folds: Annotated[Annotated[int, Field(ge=2)] | Auto, expecting("a whole number ≥ 2, or auto")] = Field(
-        "auto", description="Folds of the training rows on which `auto` values are chosen."
+    inner_folds: Annotated[Annotated[int, Field(ge=2)] | Auto, expecting("a whole number ≥ 2, or auto")] = (
+        Field("auto", description="Folds of the training rows on which `auto` values are chosen.")
     )
     overlap_decimals: int | None = Field(
-        None, ge=0, le=30, description="Round a linear model's weights to this many decimals before the overlap."
+        None,
+        ge=0,
+        le=30,
+        description="Round a linear model's weights to this many decimals before the overlap.",
     )
 
     @model_validator(mode="after")
@@ -71,7 +77,9 @@ class Spec(Section):
     )
     seed: int = Field(0, ge=0, lt=2**32, description="Of the splits, the fits and any generated data.")
     device: Annotated[
-        str, StringConstraints(pattern=r"^(auto|cpu|cuda(:(0|[1-9]\d?))?)$"), expecting("auto, cpu, cuda or cuda:N")
+        str,
+        StringConstraints(pattern=r"^(auto|cpu|cuda(:(0|[1-9]\d?))?)$"),
+        expecting("auto, cpu, cuda or cuda:N"),
     ] = Field("auto", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
     data: Data = Field(description="Where the samples come from.")
     preprocess: Preprocess = Field(default_factory=Preprocess, description="What is done to the features.")

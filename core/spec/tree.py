@@ -35,7 +35,9 @@ def parse(text: str, source: str) -> Tree:
         advice = "Indent with spaces, put a space after each colon, and quote text that holds ': ' or '#'."
         raise InputError(f"{source}{line}: this is not YAML: {error.problem}. {advice}") from None
     except (yaml.YAMLError, UnicodeError):
-        raise InputError(f"{source} is not YAML: it holds control characters. Save it as UTF-8 text.") from None
+        raise InputError(
+            f"{source} is not YAML: it holds control characters. Save it as UTF-8 text."
+        ) from None
     tree = Tree()
     tree.value = None if node is None else _plain(node, (), tree, source)
     return tree

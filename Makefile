@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint bench reproduce
+
+demo: .venv/installed
+	$(BIN)/sparsinv train demo
+
+test: .venv/installed
+	$(BIN)/pytest
+
+# mypy needs the package under its own name, and core/ is that package.
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/typing && ln -sfn ../../core build/typing/sparsinv
+	MYPYPATH=build/typing $(BIN)/mypy -p sparsinv -p cli
+
+# Both read real data from the folder in SPARSINV_DATA. ONLY="name ..." picks some.
+bench: .venv/bench-installed
+	$(BIN)/python benchmarks/speed.py $(ONLY)
+
+reproduce: .venv/installed
+	$(BIN)/python benchmarks/reproduce.py $(ONLY)
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP) --editable ".[dev]"
+	touch $@
+
+.venv/bench-installed: .venv/installed
+	$(PIP) --editable ".[bench]"
+	touch $@

@@ -1,0 +1,139 @@
+"""The linear elastic net against scikit-learn's optimum."""
+
+import numpy as np
+import pytest
+from helpers import about, design, ignore, planted, selected, table, write
+from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge
+from sklearn.metrics import log_loss
+
+from sparsinv.engine import convex
+from sparsinv.engine.convex import Problem, solve
+from sparsinv.engine.penalty import Penalty
+from sparsinv.engine.plan import Stop
+from sparsinv.models.method import Request, Setting
+from sparsinv.models.registry import method_for
+from sparsinv.spec import model as spec
+
+
+@pytest.fixture(params=["coordinates", "products"])
+def _each_solver(request, monkeypatch):
+    """The second is what CUDA, and tall data on the CPU, use."""
+    if request.param == "products":
+        monkeypatch.setattr(convex, "COORDINATE_ROWS", 0)
+
+
+pytestmark = pytest.mark.usefixtures("_each_solver")
+
+
+def correlated(classes, rows, columns):
+    x, y = planted(classes, rows, columns, noise=1.5)
+    return x + 0.8 * np.random.default_rng(1).normal(size=(rows, 1)), y
+
+
+def fitted(x, y, l1, l2, scale="none"):
+    rows = design(x, y, scale)
+    (fit,) = method_for(spec.ElasticNet(l1=l1, l2=l2)).fit([Request(rows, Setting(), (0,))], ignore)
+    assert fit.stop is Stop.CONVERGED
+    weights = np.zeros((x.shape[1], fit.network.outputs))
+    weights[fit.support] = fit.coefficients().numpy()
+    return weights, fit.on(rows.table, rows.rows)
+
+
+@pytest.mark.parametrize(("l1", "l2"), [(0.3, 0), (0.01, 0), (0.05, 0.5), (0.002, 0.01), (0, 1)])
+@pytest.mark.parametrize(("rows", "columns"), [(50, 400), (300, 30)])
+@pytest.mark.parametrize("units", ["plain", "mixed"])
+def test_regression_reaches_the_optimum(rows, columns, l1, l2, units):
+    x, y = correlated(0, rows, columns)
+    if units == "mixed":
+        x, y = x * np.random.default_rng(2).lognormal(0, 1, columns) + 100, 5 * y + 1000
+    alpha = (l1 + l2) / 2  # scikit-learn's loss has a ½
+    oracle = (
+        ElasticNet(alpha, l1_ratio=l1 / (l1 + l2), tol=1e-9, max_iter=10**6) if l1 else Ridge(rows * alpha)
+    )
+    oracle.fit(x, y)
+    weights, predicted = fitted(x, y, l1, l2)
+
+    def objective(w, values):
+        return np.mean((values - y) ** 2) + l1 * np.abs(w).sum() + l2 / 2 * np.square(w).sum()
+
+    assert objective(weights, predicted[:, 0]) == pytest.approx(
+        objective(oracle.coef_, oracle.predict(x)), rel=1e-4
+    )
+    assert np.abs(predicted[:, 0] - oracle.predict(x)).max() < 0.01 * y.std()
+
+
+@pytest.mark.parametrize(("l1", "l2"), [(0.05, 0), (0.01, 0.05)])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_classes_reach_the_optimum(classes, l1, l2):
+    x, y = correlated(classes, 60, 100)
+    oracle = LogisticRegression(
+        C=1 / (60 * (l1 + l2)), l1_ratio=l1 / (l1 + l2), solver="saga", tol=1e-7, max_iter=10**5
+    )
+    oracle.fit(x, y)
+    weights, predicted = fitted(x, y, l1, l2)
+
+    def objective(w, probabilities):
+        return log_loss(y, probabilities) + l1 * np.abs(w).sum() + l2 / 2 * np.square(w).sum()
+
+    assert objective(weights, predicted) == pytest.approx(
+        objective(oracle.coef_, oracle.predict_proba(x)), rel=1e-4
+    )
+    assert np.abs(predicted - oracle.predict_proba(x)).max() < 0.005
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_the_first_feature_enters_at_the_critical_penalty(classes):
+    rows = design(*planted(classes))
+    above, below = solve([Problem(rows, Penalty(rows.steepest * share), 1e-4) for share in (1.001, 0.99)])
+    assert (len(above.columns), len(below.columns)) == (0, 1)
+
+
+def test_a_path_in_a_batch_matches_each_fit_alone():
+    x, y = correlated(2, 80, 150)
+    designs = [design(x, y, rows=np.arange(start, 80)) for start in (0, 7, 30)]
+    problems = [
+        Problem(each, Penalty(l1, 0, 0.01), 1e-4) for each in designs for l1 in np.geomspace(0.2, 0.01, 6)
+    ]
+    for problem, together in zip(problems, solve(problems), strict=True):
+        (alone,) = solve([problem])
+        assert together.columns.tolist() == alone.columns.tolist()
+        np.testing.assert_allclose(together.params["weight0"], alone.params["weight0"], atol=2e-3)
+
+
+def test_group_penalty_meets_its_optimality_conditions():
+    x, y = correlated(0, 80, 60)
+    rows = design(x, y)
+    (member,) = solve([Problem(rows, Penalty(group=0.2), 1e-4)], block=3)
+    w = np.zeros(60)
+    w[member.columns] = member.params["weight0"][:, 0]
+    z = rows.matrix().double().numpy()
+    gradient = (2 * z.T @ (z @ w + float(member.params["intercept"]) - rows.y[:, 0].numpy()) / 80).reshape(
+        20, 3
+    )
+    lengths = np.linalg.norm(w.reshape(20, 3), axis=1)
+    used = lengths > 0
+    assert 1 < used.sum() < 20
+    np.testing.assert_allclose(gradient[used], -0.2 * w.reshape(20, 3)[used] / lengths[used, None], atol=1e-3)
+    assert (np.linalg.norm(gradient[~used], axis=1) <= 0.2001).all()
+
+
+def test_coefficients_are_in_the_datas_units(train, cli):
+    x, y = planted()
+    x = x * 1000 + 5
+    write(x, y / 100)
+    run = train()
+    cli("predict", run, "table.csv", "--out", "again.csv")
+    support = table(run, "support").query("selected == 1")
+    by_hand = (
+        x[:, [int(name[1:]) for name in support.feature]] @ support.coefficient + about(run)["intercept"]
+    )
+    np.testing.assert_allclose(by_hand, table(run.parent, "again").prediction, atol=1e-7)
+    assert {"g0", "g1"} <= selected(run)
+
+
+def test_a_fit_that_stops_at_its_limit_says_so(train, monkeypatch):
+    write(*correlated(0, 300, 200))
+    monkeypatch.setattr(convex, "ROUNDS", 1)
+    run = train(model={"kind": "elastic_net", "l1": 1e-4, "l2": 0})
+    assert "stopped at the limit" in train.result.stderr
+    assert about(run)["stopped"] == "limit"

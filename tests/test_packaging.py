@@ -1,0 +1,45 @@
+import ast
+import shutil
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+FLOW = ["errors", "spec", "data", "engine", "models", "evaluation", "runs"]
+
+
+def test_the_package_list_matches_the_tree():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {
+        ".".join(("sparsinv", *path.parent.parts[len(ROOT.parts) + 1 :]))
+        for path in ROOT.glob("core/**/*.py")
+    }
+    assert set(listed) == found | {"sparsinv.cli", "sparsinv.specs"}
+
+
+def test_each_step_imports_only_earlier_ones_and_core_has_no_terminal():
+    for path in ROOT.glob("core/*/*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level == 2 and node.module:
+                assert FLOW.index(node.module.split(".")[0]) < FLOW.index(path.parent.name), path
+            elif isinstance(node, ast.ImportFrom | ast.Import):
+                modules = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
+                assert not {name.split(".")[0] for name in modules} & {"rich", "typer"}, path
+
+
+def test_a_wheel_runs_a_shipped_spec_by_name():
+    for name in ("core", "cli", "specs"):
+        shutil.copytree(ROOT / name, Path("source") / name)
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, "source")
+    build = "from setuptools.build_meta import build_wheel; build_wheel('../dist')"
+    subprocess.run([sys.executable, "-c", build], cwd="source", check=True, capture_output=True)
+    zipfile.ZipFile(next(Path("dist").glob("*.whl"))).extractall("site")
+    assert {path.name for path in Path("site").iterdir() if path.suffix != ".dist-info"} == {"sparsinv"}
+    code = "import sparsinv.cli.app as m; assert '/site/' in m.__file__; m.app()"
+    small = ["data.rows=60", "model={kind: elastic_net, l1: 0.1, l2: 0}", "baselines=[]"]
+    command = [sys.executable, "-c", code, "train", "demo", *(f"--set={each}" for each in small)]
+    subprocess.run(command, cwd="site", check=True, capture_output=True)
+    assert Path("site/outputs/demo/metrics.csv").is_file()
