@@ -144,8 +144,11 @@ def _product_and_sine(x: Floats) -> Floats:
 
 @draw.register
 def _spinn_simulation(spec: SpinnSimulation, random: Generator) -> Draw:
-    x = random.random(_shape(spec.rows, spec, spec.columns))
-    x1, x2, x3, x4, x5, x6 = x.T[:6]
+    rows, columns = _shape(spec.rows, spec, spec.columns)
+    # The other columns have a stream of their own, so that `columns: 6` is the same draw without them.
+    true = random.random((rows, 6))
+    x = np.hstack([true, random.spawn(1)[0].random((rows, columns - 6))])
+    x1, x2, x3, x4, x5, x6 = true.T
     signal = np.minimum(x1, x2) * np.cos(1.5 * x3 + 2 * x4) + x2 * np.exp(x5 + np.sin(x4))
     return _noisy(x, signal + np.sin(np.maximum(x6, x3)) * (x5 - x1), spec.noise, 6, random)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.linalg import vector_norm
 
 from .penalty import TINY, shrink_groups_, soft_threshold_
-from .restricted import Restricted, Solution
+from .restricted import NOISE, Restricted, Solution
 
 CHECK_EVERY = 10
 MOST_STEPS = 4_000  # before the caller looks at the other features again
@@ -95,10 +95,11 @@ class _Batch:
         # How far 0 is from the subdifferential. At a zero weight the penalty offers any slope up to its level.
         residual = self.gradient(slope).add_(ridge).addcmul_(self.level, self.weights / size.clamp_min(TINY))
         off = self.shrink_(residual, self.level * (size == 0)).abs_()
-        limit = (self.level + ridge.abs_().amax((2, 3), keepdim=True)).mul_(self.tolerance).clamp_min_(self.noise)
+        pressure = torch.addcmul(self.level, size.sign(), ridge.abs_().amax((2, 3), keepdim=True))
+        limit = pressure.mul_(self.tolerance).clamp_min_(self.noise)
         # A step smaller than a weight's last digit would not move it.
         off -= self.weights.abs() * (ROUNDING / self.step)
-        offset = slope.sum(-1, keepdim=True).abs_() - limit.amin(-1, keepdim=True).clamp_max(1e4 * self.noise)
+        offset = slope.sum(-1, keepdim=True).abs_() - 0.02 * self.tolerance * (self.noise / NOISE)
         return ~(torch.maximum((off - limit).amax((2, 3)), offset.amax((2, 3))) > 0), slope
 
     def sizes(self) -> Tensor:

@@ -22,7 +22,7 @@ from .device import batch_bytes, wave_bytes
 from .network import INTERCEPT
 from .penalty import Penalty
 from .plan import Advance, Member, Record, Stop
-from .restricted import BARRED, Restricted, Solution
+from .restricted import BARRED, NOISE, Restricted, Solution
 
 EXACT, ROUGH = 2e-4, 1e-2  # tolerances of a fit that is kept, and of one that is only scored or started from
 AT_ONCE = 4  # problems of a path that share a working set
@@ -114,7 +114,7 @@ class _Path:
         self.row_weights = pad(design.weights / len(design), (0, self.spare_rows))
         slope = design.loss.slope(design.intercept.expand_as(design.y), design.y) * design.weights[:, None]
         self.null_slope = slope.T[None] / len(design)
-        self.noise = 3e-7 * float(slope.square().sum(1).mean().sqrt()) + 1e-20
+        self.noise = NOISE * float(slope.square().sum(1).mean().sqrt()) + 1e-20
 
     def walk(self, problems: list[Problem], members: dict[Problem, Member]) -> Generator[Restricted, Solution, None]:
         """Ask for restricted problems to be solved until every problem has its member."""
@@ -148,8 +148,8 @@ class _Path:
             for attempt in range(ROUNDS):
                 columns, weights, lacking = self._regrouped(columns, weights, excess.amax(0), everything=not first.level)
                 # There is no point in polishing a working set that is known to lack features.
-                rough = lacking and attempt > 0
-                needed = tolerance.clamp_min(10 * ROUGH) if rough else tolerance
+                rough = lacking and 0 < attempt < ROUNDS // 3
+                needed = tolerance.clamp_min(5 * ROUGH) if rough else tolerance
                 solution = yield self._restricted(first, columns, weights, intercept, attempt == 0, level, l2, needed)
                 weights, intercept, steps = solution.weights, solution.intercept, steps + solution.steps
                 sizes = weights.any(1).sum(1).tolist()

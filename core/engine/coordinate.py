@@ -106,7 +106,8 @@ def _solve(
                 for i in range(rows):
                     gradient += x[j, i] * slope[k, i]
                 least = min(least, l1[k, j]) if j < features - 1 else least
-                limit[k, j] = max(noise, tolerance * (ridge + (l1[k, j] if j < features - 1 else least)))
+                pressure = (l1[k, j] if j < features - 1 else least) + (ridge if w != 0 else 0.0)
+                limit[k, j] = max(noise, tolerance * pressure)
                 off = abs(gradient) - l1[k, j] if w == 0 else abs(gradient + math.copysign(l1[k, j], w))
                 worst = max(worst, off / limit[k, j])
                 curvature[k, j] = 0.0

@@ -35,15 +35,14 @@ class Dense(Network):
     revives: ClassVar[bool] = True
 
     @property
-    def units(self) -> int:
-        return sum(self.hidden) + self.outputs
-
-    @property
     def output_tensors(self) -> tuple[str, ...]:
         return (f"weight{len(self.hidden)}",)
 
-    def size(self, features: int) -> int:
-        return sum(a * b for a, b in pairwise((features, *self.hidden, self.outputs)))
+    def shapes(self, features: int) -> dict[str, tuple[int, int]]:
+        shapes = {}
+        for layer, (fan_in, units) in enumerate(pairwise((features, *self.hidden, self.outputs))):
+            shapes |= {f"weight{layer}": (fan_in, units), self._bias(layer): (1, units)}
+        return shapes
 
     @property
     def layers(self) -> range:

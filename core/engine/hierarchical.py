@@ -41,15 +41,16 @@ class Hierarchical(Network):
     input_tensors: ClassVar[tuple[str, ...]] = ("gate", "weight0", "head0")
 
     @property
-    def units(self) -> int:
-        return (self.layers + 1) * (self.width + self.outputs)
-
-    @property
     def output_tensors(self) -> tuple[str, ...]:
         return tuple(f"head{layer}" for layer in range(self.layers + 1))
 
-    def size(self, features: int) -> int:
-        return (features + self.layers * self.width) * (self.width + self.outputs) + features
+    def shapes(self, features: int) -> dict[str, tuple[int, int]]:
+        shapes = {"gate": (features, 1), "mix": (self.layers + 1, 1), INTERCEPT: (1, self.outputs)}
+        for layer in range(self.layers + 1):
+            fan_in = self.width if layer else features
+            shapes[f"weight{layer}"], shapes[f"bias{layer}"] = (fan_in, self.width), (1, self.width)
+            shapes[f"head{layer}"] = (fan_in, self.outputs)
+        return shapes
 
     def initial(self, features: int, generator: torch.Generator) -> Params:
         params = {
@@ -118,6 +119,28 @@ class Hierarchical(Network):
             gradients["gate"] += vecdot(gradients[name], params[name])[..., None]
             gradients[name] *= params["gate"]
         return gradients
+
+    def wired_units(self, params: Params) -> Tensor:
+        # A unit with no weight in or out gives neither a gradient, so it cannot come back.
+        wired = []
+        for layer in range(self.layers + 1):
+            size = params[f"weight{layer}"].abs().sum(1)
+            if layer:
+                size += params[f"head{layer}"].abs().sum(2)
+            if layer < self.layers:
+                size += params[f"weight{layer + 1}"].abs().sum(2)
+            wired.append(size > 0)
+        return torch.stack(wired, 1)
+
+    def narrowed(self, tensors: Params, keep: Tensor) -> Params:
+        result = dict(tensors)
+        for layer, units in enumerate(keep):
+            for name in {f"weight{layer + 1}", f"head{layer}"} & result.keys() - {"head0"}:
+                result[name] = result[name].index_select(0, units)
+            for name in {f"weight{layer}", f"bias{layer}"} & result.keys():
+                if result[name].shape[1] > 1:  # a row's second moment has no axis of units
+                    result[name] = result[name].index_select(1, units)
+        return result
 
     def _live_units(self, params: Params) -> list[Tensor]:
         """For x̃, h₀, h₁, …: which entries have a path to the output."""

@@ -38,7 +38,8 @@ class AndMask(MeanGradient):
         self, masks: Sequence[Mask], params: Params, penalties: Mapping[str, Penalties], sizes: Params
     ) -> None:
         """`sizes` counts each tensor's weights with those of dead features, which are masked, and no padding."""
-        self.mask, self.params, self.penalties, self.sizes = masks[0], params, penalties, sizes
+        self.params, self.penalties, self.sizes = params, penalties, sizes
+        self.per_sample, self.rescale, self.penalty_first = masks[0].per_sample, masks[0].rescale, masks[0].penalty_first
         thresholds = [mask.threshold for mask in masks]
         self.thresholds = torch.tensor(thresholds, dtype=torch.float64, device=params[INTERCEPT].device)
         #: 1 where the last step's gradient was kept and 0 where it was masked.
@@ -52,7 +53,7 @@ class AndMask(MeanGradient):
     def __call__(self, name: str, inputs: Tensor, delta: Tensor) -> Tensor:
         if name == INTERCEPT:
             return super().__call__(name, inputs, delta)
-        if self.mask.per_sample and not self.mask.penalty_first:
+        if self.per_sample and not self.penalty_first:
             # sign(aᵢδᵢᵀ) = sign(aᵢ)·sign(δᵢ)ᵀ, so the vote is one more product.
             gradient = super().__call__(name, inputs, delta)
             votes = torch.bmm(inputs.sign().mT, delta.sign())
@@ -60,13 +61,18 @@ class AndMask(MeanGradient):
             gradient, votes = self._poll(name, inputs, delta)
         kept = self.kept[name] = votes.abs_().ge_(self.quorum)
         gradient *= kept
-        if self.mask.rescale:
+        if self.rescale:
             gradient *= self.sizes[name] / kept.sum((1, 2), keepdim=True).clamp_min(1)
         return gradient
 
+    def share_kept(self) -> Tensor:
+        """For each model, over all its tensors."""
+        passed = torch.stack([kept.sum((1, 2)) for kept in self.kept.values()]).sum(0)
+        return passed / torch.stack([self.sizes[name].flatten() for name in self.kept]).sum(0)
+
     def _poll(self, name: str, inputs: Tensor, delta: Tensor) -> tuple[Tensor, Tensor]:
         gradient, votes = torch.zeros_like(self.params[name]), torch.zeros_like(self.params[name])
-        penalty = self.penalties[name].gradient(self.params[name]) if self.mask.penalty_first else None
+        penalty = self.penalties[name].gradient(self.params[name]) if self.penalty_first else None
         for voters, parts in self._voter_gradients(inputs, delta):
             gradient += parts.sum(1)
             if penalty is not None:

@@ -34,17 +34,15 @@ class Network(ABC):
 
     @property
     @abstractmethod
-    def units(self) -> int:
-        """The activations of one row."""
-
-    @property
-    @abstractmethod
     def output_tensors(self) -> tuple[str, ...]:
         """The weights that scale with the outcome's unit."""
 
     @abstractmethod
+    def shapes(self, features: int) -> dict[str, tuple[int, int]]:
+        """Each tensor's shape before anything has died."""
+
     def size(self, features: int) -> int:
-        """The weights of one model, near enough to plan memory."""
+        return sum(rows * columns for rows, columns in self.shapes(features).values())
 
     @abstractmethod
     def initial(self, features: int, generator: torch.Generator) -> Params:
@@ -65,6 +63,14 @@ class Network(ABC):
     def live(self, params: Params) -> Tensor:
         """For a batch, the features that stay in the matrices."""
         return (params[self.input_tensors[0]] != 0).any(-1)
+
+    def wired_units(self, params: Params) -> Tensor | None:
+        """For a batch, [models, layers, units]: the hidden units that have any weight, if the others can go."""
+        return None
+
+    def narrowed(self, tensors: Params, keep: Tensor) -> Params:
+        """One model's tensors, or any that go with them, with only the units in `keep`, [layers, units]."""
+        raise NotImplementedError
 
     def entry_delta(self, params: Params, saved: list[Tensor], delta: Tensor) -> Tensor:
         """δ such that xᵀδ is the gradient of the first input tensor."""

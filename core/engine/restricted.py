@@ -39,5 +39,7 @@ class Solution:
     solved: list[bool]
 
 
+#: A gradient below this share of the featureless model's slope is float32 rounding.
+NOISE = 3e-7
 #: The level of a weight that must stay zero.
 BARRED = 1e30

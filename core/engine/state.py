@@ -63,6 +63,11 @@ class State:
         source = live.nonzero()[:, 0]
         return self if len(source) == len(live) else self._gathered(network, self.columns[source], source)
 
+    def narrowed(self, network: Network, wired: Tensor, width: int) -> "State":
+        """With `width` units in each layer, among them all that are `wired`."""
+        keep = wired.int().argsort(dim=1, descending=True, stable=True)[:, :width]
+        return replace(self, books={title: network.narrowed(book, keep) for title, book in self.books.items()})
+
     def revived(self, network: Network, phase: Phase, room: int | None = None) -> "State":
         """Bring back the dead features whose zero rows break, or nearly break, the optimality conditions."""
         design = self.job.design

@@ -6,12 +6,15 @@ then have the same shape are stacked into batches. A model's shape depends on th
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 
-from .adam import Stage, Turn
+import torch
+
 from .batches import Layout, bucket
 from .device import batch_bytes, wave_bytes
 from .network import Network
 from .plan import Advance, Job, Member, Phase
+from .stage import Stage, Turn
 from .state import State
 
 SHORTEST_STAGE = 10
@@ -19,59 +22,53 @@ SHORTEST_STAGE = 10
 LEAST_EPOCHS = 3
 
 
+@dataclass(eq=False)
+class _Node:
+    """A phase that some jobs share, with the jobs that end there and the phases that others go on to."""
+
+    ending: list[Job] = field(default_factory=list)
+    onward: dict[Phase, "_Node"] = field(default_factory=dict)
+
+    def steps(self) -> int:
+        return sum(phase.steps + node.steps() for phase, node in self.onward.items())
+
+
 def train(network: Network, jobs: Sequence[Job], advance: Advance = lambda share: None) -> list[Member]:
     """The fitted model of each job."""
-    families: dict[Hashable, list[Job]] = defaultdict(list)
+    roots: dict[Hashable, tuple[Job, _Node]] = {}
     for job in jobs:
-        families[_root(job)].append(job)
-    total = sum(phases[-1].steps for _, phases in _prefixes(jobs))
+        _, node = roots.setdefault((job.design, job.seed, id(job.allowed), job.start), (job, _Node()))
+        for phase in job.phases:
+            node = node.onward.setdefault(phase, _Node())
+        node.ending.append(job)
+    total = sum(node.steps() for _, node in roots.values())
     members: dict[Job, Member] = {}
-    for wave in _waves(network, list(families.values())):
-        members |= _train_wave(network, wave, lambda steps: advance(steps / total))
+    for wave in _waves(network, list(roots.values())):
+        nodes, states = [node for _, node in wave], [State.initial(network, job) for job, _ in wave]
+        while nodes:
+            for node, state in zip(nodes, states, strict=True):
+                members |= dict.fromkeys(node.ending, state.member(network)) if node.ending else {}
+            states = [state for node, state in zip(nodes, states, strict=True) for _ in node.onward]
+            phases = [phase for node in nodes for phase in node.onward]
+            nodes = [child for node in nodes for child in node.onward.values()]
+            _run_phases(network, states, phases, lambda steps: advance(steps / total))
     return [members[job] for job in jobs]
 
 
-def _root(job: Job) -> Hashable:
-    return id(job.design), job.seed, id(job.allowed), id(job.start)
-
-
-def _prefixes(jobs: Sequence[Job]) -> dict[tuple[Hashable, tuple[Phase, ...]], None]:
-    return {(_root(job), job.phases[: depth + 1]): None for job in jobs for depth in range(len(job.phases))}
-
-
-def _waves(network: Network, families: list[list[Job]]) -> Iterator[list[Job]]:
+def _waves(network: Network, roots: list[tuple[Job, _Node]]) -> Iterator[list[tuple[Job, _Node]]]:
     """As many models at a time as fit in memory while all their features are still live."""
-    wave: list[Job] = []
+    wave: list[tuple[Job, _Node]] = []
     held = 0
-    for family in families:
-        job = family[0]
+    for job, node in roots:
         features = len(job.design.usable if job.allowed is None else job.allowed)
-        need = 4 * 3 * network.size(features) * len({each.phases[0] for each in family})
+        need = 4 * 3 * network.size(features) * len(node.onward)
         if wave and held + need > wave_bytes(job.design.device):
             yield wave
             wave, held = [], 0
-        wave += family
+        wave.append((job, node))
         held += need
     if wave:
         yield wave
-
-
-def _train_wave(network: Network, jobs: list[Job], advance: Callable[[int], None]) -> dict[Job, Member]:
-    origins = {_root(job): job for job in jobs}
-    states: dict[tuple[Hashable, tuple[Phase, ...]], State] = {
-        (root, ()): State.initial(network, job) for root, job in origins.items()
-    }
-    members = {}
-    for depth in range(1, max(len(job.phases) for job in jobs) + 1):
-        nodes = [node for node in _prefixes(jobs) if len(node[1]) == depth]
-        running = [states[root, phases[:-1]] for root, phases in nodes]
-        states.clear()
-        _run_phases(network, running, [phases[-1] for _, phases in nodes], advance)
-        states = dict(zip(nodes, running, strict=True))
-        members |= {
-            job: states[_root(job), job.phases].member(network) for job in jobs if len(job.phases) == depth
-        }
-    return members
 
 
 def _run_phases(
@@ -100,9 +97,10 @@ def _run_phases(
         if not alike:
             return
         for (width, layout, _), turns in alike.items():
-            design = turns[0][1].state.job.design
-            rows = layout.blocks * layout.slots
-            need = 4 * (4 * network.size(width) + (rows + len(design)) * width + 3 * rows * network.units)
+            state = turns[0][1].state
+            design, rows = state.job.design, layout.blocks * layout.slots
+            weights, units = (sum(map(size, state.params.values())) for size in (torch.numel, lambda each: each.shape[1]))
+            need = 4 * (4 * weights + (rows + len(design)) * width + 2 * rows * units)
             count = -(-len(turns) // max(1, batch_bytes(design.device) // need))
             while count:
                 batch = [turns.pop() for _ in range(-(-len(turns) // count))]
@@ -118,6 +116,7 @@ def _shape(turn: Turn) -> tuple[int, Layout, Hashable]:
     design, mask = turn.state.job.design, turn.phase.mask
     width = min(bucket(len(turn.state.columns), 32), design.table.shape[1])
     layout = Layout.of(design, turn.phase.batches, by_environment=mask is not None and not mask.per_sample)
-    sparse = tuple(name for name, penalty in turn.phase.penalties if penalty.l1 or penalty.group)
+    sparse = mask and tuple((penalty.l1 > 0, penalty.group > 0) for _, penalty in turn.phase.penalties)
     rule = mask and (mask.per_sample, mask.rescale, mask.penalty_first, sparse)
-    return width, layout, (len(turn.steps), rule)
+    units = tuple(tensor.shape[1] for tensor in turn.state.params.values())
+    return width, layout, (len(turn.steps), rule, units)

@@ -22,6 +22,8 @@ from .metrics import row_losses
 from .splits import Fold
 
 SETS_AT_ONCE = 8  # training sets whose trial fits are held together
+# One member alone is more confident and less accurate than its ensemble, and would mislead the choice.
+TRIAL_MEMBERS = 2
 DIVERGED = "The fit diverged. Lower model.learning_rate, or leave it on auto."
 
 
@@ -84,13 +86,13 @@ def _tune_together(
         split(task.rows, method.inner_folds(len(task.rows)), task.seed(0)) if len(grid) > 1 else []
         for task, grid in zip(tasks, grids, strict=True)
     ]
-    requests = []
+    requests, pair = [], min(method.members, TRIAL_MEMBERS)
     for task, grid, folds in zip(tasks, grids, splits, strict=True):
         for index, fold in enumerate(folds):
-            design, seeds = designer(fold.train), (task.seed(1, index),)
+            design, seeds = designer(fold.train), tuple(task.seed(1, index, each) for each in range(pair))
             requests += [Request(design, setting, seeds, trial=True) for setting in grid]
     # The settings of a path share most of their work.
-    trial_work = 2 * sum(map(len, splits))
+    trial_work = 2 * pair * sum(map(len, splits))
     share = trial_work / (trial_work + len(tasks) * method.members)
     fits = iter(method.fit(requests, part(advance, share)) if requests else [])
 

@@ -30,7 +30,7 @@ BLENDS = (0.0, 1.0, 5.0)  # l2/l1, in units of the data
 class ElasticNetwork(NetworkMethod[ElasticNet]):
     """With hidden layers."""
 
-    pace = schedule.Pace(batch_size=1024, least_beat=25, ending=3, relaxed_ending=6, given_ending=20)
+    pace = schedule.Pace(batch_size=1024, least_beat=25, ending=3, relaxed_ending=6, given_ending=20, long_ending=30)
     sparse = ("l1",)
 
     def network(self, design: Design) -> Dense:
@@ -64,7 +64,7 @@ class LinearElasticNet(ElasticNetwork):
     calibrated = clips = False
     slack = 0.0
     pace = schedule.Pace(
-        batch_size=4096, least_beat=25, ending=12, relaxed_ending=0, given_ending=12, rate=0.05
+        batch_size=4096, least_beat=25, ending=12, relaxed_ending=12, given_ending=12, long_ending=12, rate=0.05
     )
 
     def inner_folds(self, rows: int) -> int:

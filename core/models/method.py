@@ -19,7 +19,7 @@ Floats = NDArray[np.float64]
 class Setting:
     """A point of a method's grid. It is relative to the data, so it carries over between training sets."""
 
-    level: int = 0  # on the path of penalties; 0 is the sparsest
+    level: float = 0  # on the path of penalties; 0 is the sparsest
     blend: float = 0.0  # how much ℓ₂ goes with the ℓ₁
     relaxed: bool = False  # trained on, with lighter penalties, on the features that are left
     threshold: float = 0.0  # the mask's τ

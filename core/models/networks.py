@@ -1,6 +1,5 @@
 """What the methods that train by proximal Adam share. Each adds a network and its penalties."""
 
-import math
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,7 +24,8 @@ M = TypeVar("M", bound=Trained)
 #: A penalty's name in the spec, a tensor that it applies to, and what it is on that tensor at strength 1.
 Term = tuple[str, str, Penalty]
 
-MOST_DOUBLINGS = 12
+# With more rows than this, inner folds can tell apart the last few features, and get half steps to do it.
+FINE_ROWS = 200
 # Given epochs were too few if the objective fell by more than this share over their last quarter.
 STILL_FALLING = 0.05
 
@@ -62,14 +62,16 @@ class NetworkMethod(Method[Fit], Generic[M]):
         return sum(values[name] for name in self.sparse)
 
     def inner_folds(self, rows: int) -> int:
-        return 5 if rows <= 300 else 3
+        return 5 if rows <= 2000 else 3
 
     def _is_auto(self, name: str) -> bool:
         return bool(getattr(self.model, name) == "auto")
 
     def grid(self, design: Design) -> list[Setting]:
         free = [self._is_auto(name) for name in self.sparse]
-        levels = range(self.levels(design) - self.passed_levels + 1 if any(free) else 1)
+        levels: list[float] = list(range(self.levels(design) - self.passed_levels + 1 if any(free) else 1))
+        if any(free) and len(design) > FINE_ROWS:
+            levels = sorted([*levels, 0.5, 1.5, 2.5])
         return [
             Setting(level, relaxed=relaxed, threshold=threshold)
             for threshold in schedule.thresholds(self.model.ilc, design)
@@ -136,12 +138,16 @@ class NetworkMethod(Method[Fit], Generic[M]):
             for name, tensor, term in reversed(list(self.terms(design)))
         }
         climb = self.weight(felt) / self.weight(self.automatic(design, 2.0 ** -self.levels(design)))
-        doublings = min(max(0, round(math.log2(climb))), MOST_DOUBLINGS) if climb else 0
-        tuned = any(self._is_auto(name) for name in self.sparse)
         pace = self.pace
-        ending = pace.relaxed_ending if setting.relaxed else pace.ending if tuned else pace.given_ending
+        if not any(self._is_auto(name) for name in self.sparse):
+            # Where features outnumber rows, stopping early is what keeps a fit from learning the noise.
+            ending = pace.given_ending if len(design) <= 2 * len(design.usable) else pace.long_ending
+        elif setting.relaxed and design.loss is Loss.SQUARED:
+            ending = pace.relaxed_ending
+        else:
+            ending = pace.ending
         return schedule.phases(
-            self.model, pace, design, penalties, doublings, ending, setting.relaxed, setting.threshold
+            self.model, pace, design, penalties, climb, ending, setting.relaxed, setting.threshold
         )
 
     def record(self, design: Design, setting: Setting, values: dict[str, float], units: Units) -> dict[str, float]:

@@ -6,6 +6,7 @@ would empty the model before it had learned anything. The fits of one path share
 pays for the dense start once.
 """
 
+from array import array
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -17,6 +18,8 @@ from ..engine.plan import Phase
 from ..spec.model import Ilc, Trained
 
 RATE = 0.01
+MOST_DOUBLINGS = 16
+LONGEST_ENDING = 2000  # steps, unless that is under 20 epochs
 FLOOR = 0.05  # of the learning rate, at the end
 # A weight that stays masked is zero after this share of the masked steps.
 PATIENCE = 0.25
@@ -29,8 +32,9 @@ class Pace:
     batch_size: int
     least_beat: int
     ending: int  # with the penalties that tuning chose
-    relaxed_ending: int
-    given_ending: int  # with penalties given in the spec, whose optimum is what was asked for
+    relaxed_ending: int  # of a regression, which then has its curves to learn
+    given_ending: int  # with penalties given in the spec
+    long_ending: int  # the same where there are rows to spare
     rate: float = RATE
 
 
@@ -44,21 +48,22 @@ def phases(
     pace: Pace,
     design: Design,
     penalties: Mapping[str, Penalty],
-    doublings: int,
+    climb: float,
     ending: int,
     relaxed: bool,
     threshold: float,
 ) -> tuple[Phase, ...]:
+    """`climb` is how many times stronger the penalties are than those that training starts with."""
     batches = -(-len(design) // (pace.batch_size if model.batch_size == "auto" else model.batch_size))
     # More rows carry more to learn, such as an interaction, before its features are gone.
     beat = max(pace.least_beat, min(len(design) // 20, 50), batches)
-    beats = [2 if stage == 0 else 1 for stage in range(doublings)] + [ending]
-    strengths = [2.0 ** (stage - doublings) for stage in range(doublings)] + [1.0]
-    if relaxed:
-        beats, strengths = [*beats[:-1], 1 if doublings else 2, ending], [*strengths, relaxation(design)]
-    elif doublings:
-        beats, strengths = [*beats[:-1], 1, ending], [*strengths, 1.0]
+    # The climb is the same whatever it leads to, which is what lets a path's fits share it.
+    strengths = [2**stage / climb for stage in range(MOST_DOUBLINGS) if 2**stage < 0.99 * climb]
+    strengths += [1.0] * bool(strengths or relaxed)
+    beats = [1 if stage else 2 for stage in range(len(strengths))] + [ending]
+    strengths.append(relaxation(design) if relaxed else 1.0)
     steps = [beat * count for count in beats]
+    steps[-1] = min(steps[-1], max(LONGEST_ENDING, 20 * batches))
     if model.epochs != "auto":
         total = model.epochs * batches
         # The climb takes at most half of a given length; the ending takes the rest.
@@ -73,13 +78,18 @@ def phases(
     for stage, (length, strength) in enumerate(zip(steps, strengths, strict=True), 1):
         last = stage == len(steps)
         smooth = strength if last and relaxed else 1.0
-        scaled = tuple((name, penalty.times(strength, smooth)) for name, penalty in penalties.items())
+        scaled = tuple((name, _rounded(penalty.times(strength, smooth))) for name, penalty in penalties.items())
         floor = FLOOR if last and adapt else 1.0
         if length:
             plan.append(
                 replace(template, penalties=scaled, steps=length, floor=floor, revive=not (last and relaxed))
             )
     return tuple(plan) if model.ilc is None else masked(plan, model.ilc, threshold, model.ilc.start)
+
+
+def _rounded(penalty: Penalty) -> Penalty:
+    """To the float32 that the engine applies, so that phases which are alike compare equal."""
+    return Penalty(*array("f", (penalty.l1, penalty.group, penalty.l2)))
 
 
 def masked(plan: list[Phase], ilc: Ilc, threshold: float, start: float) -> tuple[Phase, ...]:

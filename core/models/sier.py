@@ -16,11 +16,13 @@ from .networks import NetworkMethod, Term
 from .schedule import Pace
 
 L1 = Penalty(l1=1)
-TOP = 0.1  # the input penalty at which hardly a feature is left, for a loss of about 1
+# The input penalty at which hardly a feature is left, and the weight penalty's ratio to it. A smooth
+# function of a few inputs needs more weights than a boundary between classes does.
+REGRESSION, CLASSES = (0.27, 0.06), (0.1, 0.6)
 
 
 class SierMethod(NetworkMethod[Hierarchy]):
-    pace = Pace(batch_size=256, least_beat=12, ending=2, relaxed_ending=3, given_ending=6)
+    pace = Pace(batch_size=256, least_beat=12, ending=2, relaxed_ending=8, given_ending=6, long_ending=60)
     sparse = ("input_penalty", "weight_penalty")
 
     def __init__(self, model: Hierarchy) -> None:
@@ -40,9 +42,9 @@ class SierMethod(NetworkMethod[Hierarchy]):
                 yield "weight_penalty", f"bias{layer}", L1
 
     def automatic(self, design: Design, share: float) -> dict[str, float]:
-        size = TOP * share * design.y_sd**2 * design.x_sd**0.5
-        # A smooth function of a few inputs needs more weights than a boundary between classes does.
-        return {"input_penalty": size, "weight_penalty": size * (0.3 if design.loss is Loss.SQUARED else 0.6)}
+        top, ratio = REGRESSION if design.loss is Loss.SQUARED else CLASSES
+        size = top * share * design.y_sd**2 * design.x_sd**0.5
+        return {"input_penalty": size, "weight_penalty": ratio * size}
 
     def weight(self, values: dict[str, float]) -> float:
         # A feature acts through β·W, so only the product of the two penalties bears on it.

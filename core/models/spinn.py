@@ -9,9 +9,12 @@ from ..spec.model import Spinn
 from .networks import NetworkMethod, Term
 from .schedule import Pace
 
+TOP = 0.3  # the group penalty at which hardly a feature is left
+RIDGE = 0.02
+
 
 class SpinnMethod(NetworkMethod[Spinn]):
-    pace = Pace(batch_size=1024, least_beat=25, ending=3, relaxed_ending=6, given_ending=20)
+    pace = Pace(batch_size=1024, least_beat=25, ending=3, relaxed_ending=6, given_ending=20, long_ending=30)
     sparse = ("l1", "group")
 
     def network(self, design: Design) -> Dense:
@@ -30,7 +33,3 @@ class SpinnMethod(NetworkMethod[Spinn]):
     def levels(self, design: Design) -> int:
         # With rows to spare, light penalties no longer overfit.
         return 6 if len(design) <= len(design.usable) else 9
-
-
-TOP = 0.3
-RIDGE = 0.02

@@ -102,7 +102,7 @@ class Boosting(Trees):
         if design.loss is not Loss.SQUARED and len(np.unique(y)) == 1:
             return Forest().grown(requests, x, y, options)  # nothing to boost: any tree names the one class
         kind = GradientBoostingRegressor if design.loss is Loss.SQUARED else GradientBoostingClassifier
-        rounds = [self.ROUNDS[request.setting.level] for request in requests]
+        rounds = [self.ROUNDS[int(request.setting.level)] for request in requests]
         full = kind(n_estimators=max(rounds), subsample=0.8, max_features=_tried(x.shape[1], True), **options)
         full.fit(x, y, design.weights.cpu().numpy())
         fits = []
