@@ -45,12 +45,12 @@ def gradients(forward, params, x, y):
 
 
 def and_mask_by_loop(forward, params, x, y, voters, threshold, rescale=False, penalty_gradient=None):
-    """One backward pass for each voter, which is a list of rows."""
+    """One backward pass for each voter, which is a list or a slice of rows."""
     total = {name: torch.zeros_like(tensor) for name, tensor in params.items()}
     votes = {name: torch.zeros_like(tensor) for name, tensor in params.items()}
     for rows in voters:
         for name, gradient in gradients(forward, params, x[rows], y[rows]).items():
-            total[name] += gradient * (len(rows) / len(x))
+            total[name] += gradient * (len(y[rows]) / len(x))
             votes[name] += (
                 gradient if penalty_gradient is None else gradient + penalty_gradient[name]
             ).sign()

@@ -184,3 +184,18 @@ def test_any_damage_is_read_or_is_the_projects_own_error(at, inserted, removed):
         assert str(error)
     else:
         assert data.x.shape == (len(data.y), len(data.features))
+
+
+@pytest.mark.parametrize("missing", ["", "NA", "?"])
+@pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", "."), (";", ","), ("\t", ",")])
+def test_a_long_table_is_read_as_its_first_rows_are(separator, mark, missing):
+    x, y = planted(2, 900, 12)
+    x[500::7, 3:5] = x[600, -1] = np.nan
+    rows = frame(x, y, id=[f"s.{row}, x" for row in range(900)]).assign(note="fine")
+    text = rows.to_csv(index=False, sep=separator, decimal=mark, na_rep=missing)
+    data = read(text, id="id")
+    np.testing.assert_array_equal(data.x, x)
+    assert data.samples == list(rows.id)
+    for wrong in ("1_0", "oops", "1,5" if mark == "." else "1.5"):
+        with pytest.raises(InputError, match="line 802, column 'g1'"):
+            read(text.replace(str(x[800, 1]).replace(".", mark), f'"{wrong}"'))

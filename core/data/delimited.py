@@ -3,9 +3,10 @@
 import csv
 import gzip
 import io
+import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
@@ -16,8 +17,19 @@ MOST_CHARACTERS = 4 * 2**30  # unpacked
 LONGEST_LINE = 64 * 2**20
 LOOK_AT_LINES, LOOK_AT_CHARACTERS = 60, 2**21
 
-#: A row's line in the file, and its cells.
-Row = tuple[int, list[str]]
+
+class Row:
+    """One record of the file. Splitting a wide one into cells is slow, so that waits until it is needed."""
+
+    __slots__ = ("_cells", "line", "separator", "text", "width")
+
+    def __init__(self, line: int, text: str, separator: str, cells: list[str] | None = None) -> None:
+        self.line, self.text, self.separator, self._cells = line, text.rstrip("\r\n"), separator, cells
+        self.width = text.count(separator) + 1 if cells is None else len(cells)
+
+    def cells(self, most: int = -1) -> list[str]:
+        """At least the first `most`; by default, all."""
+        return self.text.split(self.separator, most) if self._cells is None else self._cells
 
 
 def lines(path: Path) -> Iterator[str]:
@@ -62,24 +74,26 @@ def read_rows(path: Path) -> tuple[Iterator[Row], str]:
 def _regularity(opening: list[str], separator: str) -> tuple[bool, int]:
     """How many lines have the commonest number of fields, or one fewer, as R's header does."""
     try:
-        rows = csv.reader(opening, delimiter=separator, skipinitialspace=True)
-        widths = Counter(len(cells) for cells in rows if any(map(str.strip, cells)))
-    except csv.Error:  # one huge field
+        widths = Counter(row.width for row in _rows(iter(opening), separator, Path()))
+    except InputError:  # one huge field
         return False, 0
     width, count = max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
     return width > 1, count + (width > 2 and widths[width - 1] > 0)
 
 
-def _rows(source: Iterable[str], separator: str, path: Path) -> Iterator[Row]:
-    reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
-    line = 1
-    try:
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}. Is a quotation mark left open?") from None
+def _rows(source: Iterator[str], separator: str, path: Path) -> Iterator[Row]:
+    blank, line = re.compile(rf'[\s"{separator}]*'), 1
+    for text in source:
+        cells, length = None, 1
+        if '"' in text:
+            reader = csv.reader(chain([text], source), delimiter=separator, skipinitialspace=True)
+            try:
+                cells, length = next(reader), reader.line_num
+            except csv.Error as error:
+                raise InputError(f"{path}, line {line}: {error}. Is a quotation mark left open?") from None
+        if length > 1 or not blank.fullmatch(text):
+            yield Row(line, text, separator, cells)
+        line += length
 
 
 def split_header(rows: Iterator[Row], source: str) -> tuple[list[str], Iterator[Row]]:
@@ -87,18 +101,18 @@ def split_header(rows: Iterator[Row], source: str) -> tuple[list[str], Iterator[
     opening = list(islice(rows, 20))
     if len(opening) < 2:
         raise InputError(f"{source} has no rows below a header.")
-    counts = [sum(map(bool, map(str.strip, cells))) for _, cells in opening]
+    split = [row.cells() for row in opening]
+    counts = [sum(map(bool, map(str.strip, cells))) for cells in split]
     full = sorted(counts)[len(counts) // 2]
-    width = Counter(len(cells) for _, cells in opening[::-1]).most_common(1)[0][0]
+    width = Counter(map(len, split[::-1])).most_common(1)[0][0]
 
     def is_title(index: int) -> bool:
-        cells = opening[index][1]
+        cells = split[index]
         remark = cells[0].startswith("#") and len(cells) not in (width, width - 1)
         return remark or counts[index] <= full / 2 and (full > 2 or cells[0].strip() != "")
 
     at = next((index for index in range(len(opening) - 1) if not is_title(index)), 0)
-    names = [name.strip() for name in opening[at][1]]
-    below = opening[at + 1 :]
-    if len(names) == width - 1 and any(cells[-1].strip() for _, cells in below if len(cells) == width):
+    names = [name.strip() for name in split[at]]
+    if len(names) == width - 1 and any(cells[-1].strip() for cells in split[at + 1 :] if len(cells) == width):
         names.insert(0, "")  # R gives the row names no header
-    return names, chain(below, rows)
+    return names, chain(opening[at + 1 :], rows)

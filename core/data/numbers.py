@@ -15,7 +15,6 @@ class Marks:
 
     def __init__(self, given: str, semicolons: bool) -> None:
         self.given, self.semicolons = given, semicolons
-        self.seen: dict[str, str] = {}  # where each form was first found
 
     def form(self, cell: str) -> str | None:
         decimal, grouped = DECIMAL.fullmatch(cell), GROUPED.fullmatch(cell)
@@ -23,11 +22,11 @@ class Marks:
             return "either"
         return "comma" if decimal else "point" if grouped else None
 
-    def decimal(self) -> str:
-        """The decimal mark."""
+    def decimal(self, seen: dict[str, str]) -> str:
+        """The decimal mark, given where each form was first found."""
         if self.given != "auto":
             return self.given
-        comma, point, either = (self.seen.get(form) for form in ("comma", "point", "either"))
+        comma, point, either = (seen.get(form) for form in ("comma", "point", "either"))
         if comma and point:
             raise InputError(
                 f"{comma} has a decimal comma, but {point} has a decimal point. Use one mark throughout."

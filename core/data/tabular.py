@@ -11,7 +11,8 @@ from ..spec.data import TableData
 from .dataset import Dataset, Rows, file_hashes
 from .identifiers import identifiers
 from .outcome import read_outcome, refuse_case_twins
-from .table import NO_LABEL, NO_NUMBER, Table, read_table
+from .table import NO_LABEL, NO_NUMBER, Table
+from .text_table import read_table
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,7 @@ def _feature_columns(part: _Part, spec: TableData, taken: set[int], notes: list[
         columns = [
             column for column in range(len(table.names)) if column not in taken and column not in dropped
         ]
-        numbers = table.numbers[np.ix_(rows, columns)]
+        numbers = table.block(rows, columns)
         filled = (~np.isnan(numbers)).sum(0)
         reasons = {
             columns[at]: why for at, why in identifiers([table.names[at] for at in columns], numbers).items()

@@ -34,7 +34,10 @@ class _Batch:
         self.level, self.l2, self.tolerance = field("level"), field("l2"), field("tolerance")[..., None, None]
         self.noise = self.x.new_tensor([part.noise for part in parts])[:, None, None, None]
         self.has_l2 = bool(self.l2.any())
-        self.weights, self.intercept = field("weights").contiguous(), field("intercept")[..., None].contiguous()
+        self.weights, self.intercept = (
+            field("weights").contiguous(),
+            field("intercept")[..., None].contiguous(),
+        )
         self.out = self.product(self.weights) + self.intercept
         # The last move, in the weights, the intercept and the outputs.
         self.move, self.shift, self.drift = map(torch.zeros_like, (self.weights, self.intercept, self.out))
@@ -42,7 +45,9 @@ class _Batch:
         self.step = torch.full_like(self.age, 0.25)
 
     def keep(self, sets: Tensor) -> None:
-        vars(self).update({name: value[sets] for name, value in vars(self).items() if isinstance(value, Tensor)})
+        vars(self).update(
+            {name: value[sets] for name, value in vars(self).items() if isinstance(value, Tensor)}
+        )
 
     def product(self, weights: Tensor) -> Tensor:
         flat = weights.view(len(self.x), -1, self.x.shape[-1])
@@ -62,7 +67,9 @@ class _Batch:
         ahead = torch.addcmul(self.weights, momentum, self.move)
         out = torch.addcmul(self.out, momentum, self.drift)
         slope = self.slope(out)
-        new = self.shrink_(torch.addcmul(ahead, self.step, self.gradient(slope), value=-1), self.step * self.level)
+        new = self.shrink_(
+            torch.addcmul(ahead, self.step, self.gradient(slope), value=-1), self.step * self.level
+        )
         if self.has_l2:
             new /= (self.step * self.l2).add_(1)
         change, nudge = new - ahead, slope.sum(-1, keepdim=True).mul_(-self.step)
@@ -107,7 +114,9 @@ class _Batch:
 
     def objective(self) -> Tensor:
         loss = (self.loss.value(self.out, self.y, dim=2) * self.row_weights[:, 0]).sum(-1)
-        return loss + (self.sizes() * self.level).sum((2, 3)) + (self.l2 / 2 * self.weights.square()).sum((2, 3))
+        return (
+            loss + (self.sizes() * self.level).sum((2, 3)) + (self.l2 / 2 * self.weights.square()).sum((2, 3))
+        )
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
@@ -130,7 +139,9 @@ def descend(parts: Sequence[Restricted]) -> list[Solution]:
             objectives, flags = batch.objective().tolist(), solved.tolist()
             for at in (at for at, leaves in enumerate(leaving) if leaves):
                 weights, intercept = batch.weights[at], batch.intercept[at, ..., 0]
-                solutions[places[at]] = Solution(weights, intercept, slope[at], objectives[at], steps, flags[at])
+                solutions[places[at]] = Solution(
+                    weights, intercept, slope[at], objectives[at], steps, flags[at]
+                )
             places = [place for place, leaves in zip(places, leaving, strict=True) if not leaves]
             batch.keep(~solved.all(1))
     return [solutions[place] for place in range(len(parts))]

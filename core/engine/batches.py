@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .design import Design
+from .design import Design, Matrices
 
 PADDING = -1
 
@@ -67,7 +67,9 @@ class Feed:
     batches: int
 
 
-def stream(feeds: Sequence[Feed], width: int, layout: Layout) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+def stream(
+    feeds: Sequence[Feed], width: int, layout: Layout, matrices: Matrices
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """Yield x, y and the row weights of each step. A row's weight is its part in the batch's mean."""
     tables: list[Tensor] = []
     targets: list[Tensor] = []
@@ -77,8 +79,7 @@ def stream(feeds: Sequence[Feed], width: int, layout: Layout) -> Iterator[tuple[
         design = feed.design
         if (key := (id(design), id(feed.columns))) not in starts:
             starts[key] = sum(map(len, tables))
-            x = design.matrix(feed.columns)
-            tables.append(x if x.shape[1] == width else pad(x, (0, width - x.shape[1])))
+            tables.append(matrices(design, feed.columns))
             targets.append(design.y)
         steps = feed.steps[:1] if layout.whole else feed.steps
         rows = deal(design.environments, feed.seed, steps, feed.batches, layout).to(design.device)
@@ -86,10 +87,13 @@ def stream(feeds: Sequence[Feed], width: int, layout: Layout) -> Iterator[tuple[
         rows = rows.clamp_min(0)
         weights.append(design.weights[rows] * real / real.sum(1, keepdim=True))
         indices.append(rows + starts[key])
-    table, target = tables[0] if len(tables) == 1 else torch.cat(tables), torch.cat(targets)
+    table, target = tables[0], torch.cat(targets)
+    if len(tables) > 1:
+        table = torch.cat([pad(each, (0, width - each.shape[1])) for each in tables])
     del tables
-    x = table.new_empty(len(feeds), layout.blocks * layout.slots, width)
+    x = table.new_zeros(len(feeds), layout.blocks * layout.slots, width)
+    filled = x.flatten(0, 1)[:, : table.shape[1]]
     for index, weight in zip(torch.stack(indices, 1), torch.stack(weights, 1), strict=True):
-        torch.index_select(table, 0, index.flatten(), out=x.flatten(0, 1))
+        torch.index_select(table, 0, index.flatten(), out=filled)
         batch = x, target[index], weight[..., None]
         yield from [batch] * (len(feeds[0].steps) if layout.whole else 1)

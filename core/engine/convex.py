@@ -18,7 +18,7 @@ from torch.nn.functional import pad
 from . import accelerated
 from .batches import bucket
 from .design import Design
-from .device import batch_bytes, wave_bytes
+from .device import batch_bytes, keep_freed_memory, wave_bytes
 from .network import INTERCEPT
 from .penalty import Penalty
 from .plan import Advance, Member, Record, Stop
@@ -54,6 +54,7 @@ def solve(problems: Sequence[Problem], advance: Advance = lambda share: None, bl
     for problem in problems:
         paths[problem.design].append(problem)
     members: dict[Problem, Member] = {}
+    keep_freed_memory()
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:
         for wave in _waves(list(paths)):
             walkers = [_Path(design, block).walk(paths[design], members) for design in wave]
@@ -93,7 +94,9 @@ def _descend(parts: list[Restricted], threads: Executor) -> list[Solution]:
     for group in alike.values():
         size = max(1, batch_bytes(group[0].x.device) // group[0].x.nbytes)
         for start in range(0, len(group), size):
-            solutions |= zip(group[start : start + size], accelerated.descend(group[start : start + size]), strict=True)
+            solutions |= zip(
+                group[start : start + size], accelerated.descend(group[start : start + size]), strict=True
+            )
     return [solutions[part] for part in parts]
 
 
@@ -116,7 +119,9 @@ class _Path:
         self.null_slope = slope.T[None] / len(design)
         self.noise = NOISE * float(slope.square().sum(1).mean().sqrt()) + 1e-20
 
-    def walk(self, problems: list[Problem], members: dict[Problem, Member]) -> Generator[Restricted, Solution, None]:
+    def walk(
+        self, problems: list[Problem], members: dict[Problem, Member]
+    ) -> Generator[Restricted, Solution, None]:
         """Ask for restricted problems to be solved until every problem has its member."""
         kinds: dict[Hashable, list[Problem]] = defaultdict(list)
         for problem in problems:
@@ -139,18 +144,27 @@ class _Path:
         weights, intercept = self.x.new_zeros(1, len(self.y) * self.block, 0), self.design.intercept[None]
         for start in range(0, len(path), AT_ONCE):
             stretch = path[start : start + AT_ONCE]
-            level, l2, tolerance = self.x.new_tensor([(each.level, each.penalty.l2, each.tolerance) for each in stretch]).T
+            level, l2, tolerance = self.x.new_tensor(
+                [(each.level, each.penalty.l2, each.tolerance) for each in stretch]
+            ).T
             bar = (level * (1 + tolerance))[:, None]
-            weights, intercept = weights[-1:].expand(len(stretch), -1, -1), intercept[-1:].expand(len(stretch), -1)
+            weights, intercept = (
+                weights[-1:].expand(len(stretch), -1, -1),
+                intercept[-1:].expand(len(stretch), -1),
+            )
             excess = pull[-1:] - bar[-1]
             histories: list[list[Record]] = [[] for _ in stretch]
             steps = setbacks = 0
             for attempt in range(ROUNDS):
-                columns, weights, lacking = self._regrouped(columns, weights, excess.amax(0), everything=not first.level)
+                columns, weights, lacking = self._regrouped(
+                    columns, weights, excess.amax(0), everything=not first.level
+                )
                 # There is no point in polishing a working set that is known to lack features.
                 rough = lacking and 0 < attempt < ROUNDS // 3
                 needed = tolerance.clamp_min(5 * ROUGH) if rough else tolerance
-                solution = yield self._restricted(first, columns, weights, intercept, attempt == 0, level, l2, needed)
+                solution = yield self._restricted(
+                    first, columns, weights, intercept, attempt == 0, level, l2, needed
+                )
                 weights, intercept, steps = solution.weights, solution.intercept, steps + solution.steps
                 sizes = weights.any(1).sum(1).tolist()
                 for history, objective, size in zip(histories, solution.objectives, sizes, strict=True):
@@ -173,9 +187,15 @@ class _Path:
             gradient *= problem.allowed.T
         if problem.penalty.group:
             return vector_norm(gradient, dim=1).sub_(self.noise).mul_(self.sd)
-        return (gradient.abs_().amax(1) if len(self.y) > 1 else gradient.abs_()[:, 0]).sub_(self.noise).mul_(self.sd)
+        return (
+            (gradient.abs_().amax(1) if len(self.y) > 1 else gradient.abs_()[:, 0])
+            .sub_(self.noise)
+            .mul_(self.sd)
+        )
 
-    def _regrouped(self, old: Tensor, weights: Tensor, excess: Tensor, everything: bool) -> tuple[Tensor, Tensor, bool]:
+    def _regrouped(
+        self, old: Tensor, weights: Tensor, excess: Tensor, everything: bool
+    ) -> tuple[Tensor, Tensor, bool]:
         """The features in use and the worst violators, their weights, and whether any violator was left out."""
         used = weights.flatten(0, 1).any(0).nonzero()[:, 0]
         old = old[used]
@@ -186,10 +206,20 @@ class _Path:
         else:
             columns = excess.topk(size, sorted=False).indices.sort().values
         moved = weights.new_zeros(*weights.shape[:2], len(columns))
-        return columns, moved.index_copy_(2, torch.searchsorted(columns, old), weights[..., used]), wanted > len(columns)
+        return (
+            columns,
+            moved.index_copy_(2, torch.searchsorted(columns, old), weights[..., used]),
+            wanted > len(columns),
+        )
 
     def _restricted(
-        self, first: Problem, columns: Tensor, weights: Tensor, intercept: Tensor, fresh: bool, *by_problem: Tensor
+        self,
+        first: Problem,
+        columns: Tensor,
+        weights: Tensor,
+        intercept: Tensor,
+        fresh: bool,
+        *by_problem: Tensor,
     ) -> Restricted:
         level, l2, tolerance = by_problem
         x = self.x if len(columns) == len(self.sd) else self.x[..., columns]
@@ -213,14 +243,21 @@ class _Path:
         )
 
     def _members(
-        self, features: Tensor, weights: Tensor, intercept: Tensor, solved: list[bool], histories: list[list[Record]]
+        self,
+        features: Tensor,
+        weights: Tensor,
+        intercept: Tensor,
+        solved: list[bool],
+        histories: list[list[Record]],
     ) -> Iterator[Member]:
         """Back in the design's units."""
         count, outputs = intercept.shape
         used = weights.any(1).repeat_interleave(self.block, 1)
         matrices = (weights * self.inverse_sd[features]).view(count, outputs, self.block, len(features))
         matrices = matrices.permute(0, 3, 2, 1).reshape(count, -1, outputs)
-        columns = (features[:, None] * self.block + torch.arange(self.block, device=features.device)).flatten()
+        columns = (
+            features[:, None] * self.block + torch.arange(self.block, device=features.device)
+        ).flatten()
         intercepts = (intercept - self.design.mean[columns] @ matrices)[:, None]
         finite = intercepts.isfinite().flatten(1).all(1).tolist()
         for at, history in enumerate(histories):

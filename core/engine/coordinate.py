@@ -35,16 +35,27 @@ def descend(part: Restricted) -> Solution:
     for at, tolerance in enumerate(part.tolerance.tolist()):
         if at and part.fresh:
             weights[at] = weights[at - 1]
-        objective, done, sweeps = _solve(kind, x, y, row_weights, weights[at], l1[at], l2[at], tolerance, part.noise, slope[at])
+        objective, done, sweeps = _solve(
+            kind, x, y, row_weights, weights[at], l1[at], l2[at], tolerance, part.noise, slope[at]
+        )
         objectives.append(objective)
         solved.append(done)
         steps += sweeps
     result = torch.from_numpy(weights.astype(np.float32))
-    return Solution(result[..., :-1], result[..., -1], torch.from_numpy(slope.astype(np.float32)), objectives, steps, solved)
+    return Solution(
+        result[..., :-1],
+        result[..., -1],
+        torch.from_numpy(slope.astype(np.float32)),
+        objectives,
+        steps,
+        solved,
+    )
 
 
 @compiled  # type: ignore[untyped-decorator]
-def _evaluate(kind: int, x: Any, y: Any, row_weights: Any, weights: Any, l1: Any, l2: Any, mean: Any) -> float:
+def _evaluate(
+    kind: int, x: Any, y: Any, row_weights: Any, weights: Any, l1: Any, l2: Any, mean: Any
+) -> float:
     """The objective. Leaves the predicted means or probabilities in `mean`."""
     outputs, rows = y.shape
     total = 0.0
@@ -78,12 +89,25 @@ def _evaluate(kind: int, x: Any, y: Any, row_weights: Any, weights: Any, l1: Any
 
 @compiled  # type: ignore[untyped-decorator]
 def _solve(
-    kind: int, x: Any, y: Any, row_weights: Any, weights: Any, l1: Any, l2: Any, tolerance: float, noise: float, slope: Any
+    kind: int,
+    x: Any,
+    y: Any,
+    row_weights: Any,
+    weights: Any,
+    l1: Any,
+    l2: Any,
+    tolerance: float,
+    noise: float,
+    slope: Any,
 ) -> tuple[float, bool, int]:
     """Minimise in place. Returns the objective, whether it is solved, and the sweeps; `slope` is ∂L/∂outputs."""
     (outputs, rows), features = y.shape, len(x)
     mean, bend, moved = np.empty((outputs, rows)), np.empty((outputs, rows)), np.empty((outputs, rows))
-    before, limit, curvature = np.empty((outputs, features)), np.empty((outputs, features)), np.empty((outputs, features))
+    before, limit, curvature = (
+        np.empty((outputs, features)),
+        np.empty((outputs, features)),
+        np.empty((outputs, features)),
+    )
     objective = _evaluate(kind, x, y, row_weights, weights, l1, l2, mean)
     sweeps, stuck = 0, False
     for newton_step in range(MOST_NEWTON_STEPS + 1):
@@ -93,7 +117,9 @@ def _solve(
                 before[k, j] = weights[k, j]
                 ridge = max(ridge, l2[j] * abs(weights[k, j]))
             for i in range(rows):
-                slope[k, i] = moved[k, i] = (2 if kind == SQUARED else 1) * row_weights[i] * (mean[k, i] - y[k, i])
+                slope[k, i] = moved[k, i] = (
+                    (2 if kind == SQUARED else 1) * row_weights[i] * (mean[k, i] - y[k, i])
+                )
                 bend[k, i] = row_weights[i] * (2 if kind == SQUARED else mean[k, i])
                 if kind == LOGISTIC:
                     bend[k, i] *= 1 - mean[k, i]

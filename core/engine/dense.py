@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu_
 
-from .network import INTERCEPT, MeanGradient, Network, Params, feeds, uniform
+from .network import INTERCEPT, MeanGradient, Network, Params, feeds, product, uniform
 
 LEAK = 0.01
 
@@ -66,14 +66,14 @@ class Dense(Network):
         saved = []
         for layer in self.layers:
             saved.append(ACTIVATIONS[self.activation][0](x) if layer else x)
-            x = torch.bmm(saved[-1], params[f"weight{layer}"]).add_(params[self._bias(layer)])
+            x = product(saved[-1], params[f"weight{layer}"]).add_(params[self._bias(layer)])
         return x, saved
 
     def _deltas(self, params: Params, saved: list[Tensor], delta: Tensor) -> Iterator[tuple[int, Tensor]]:
         for layer in reversed(self.layers):
             yield layer, delta
             if layer:
-                above = torch.bmm(delta, params[f"weight{layer}"].mT)
+                above = product(delta, params[f"weight{layer}"].mT)
                 delta = ACTIVATIONS[self.activation][1](above, saved[layer])
 
     def backward(self, params: Params, saved: list[Tensor], delta: Tensor, rule: MeanGradient) -> Params:

@@ -1,5 +1,6 @@
 """One training set: some rows of a shared table, with the preprocessing learned from them alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -95,4 +96,15 @@ class Design:
         """A fresh float32 copy of the preprocessed rows."""
         if columns is None or len(columns) == self.table.shape[1]:
             return self.scaler.apply_(self.table.index_select(0, self.rows), self.gaps)
-        return self.scaler.select(columns).apply_(self.table[self.rows[:, None], columns], self.gaps)
+        return self.scaler.select(columns).apply_(cut(self.table, self.rows, columns), self.gaps)
+
+
+def cut(table: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """A copy of some rows and columns. Indexing both axes at once is slow, unless few columns are taken."""
+    if 8 * len(columns) < table.shape[1]:
+        return table[rows[:, None], columns]
+    return torch.gather(table.index_select(0, rows), 1, columns.expand(len(rows), -1))
+
+
+#: `Design.matrix`, or a version of it that remembers; the result must not be changed.
+Matrices = Callable[[Design, Tensor | None], Tensor]

@@ -1,11 +1,14 @@
 """The device that fits run on, and how much of its memory they take at a time."""
 
+from pathlib import Path
+
 import psutil
 import torch
 
 from ..errors import InputError
 
 MIB = 2**20
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def choose_device(name: str) -> torch.device:
@@ -21,11 +24,32 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each step's temporaries to the system, only to fault them in again.
+
+    It keeps freed blocks up to the size of the largest that it has seen freed, to a limit of 32 MiB.
+    """
+    torch.empty(31 * MIB, dtype=torch.uint8)
+
+
 def free_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    return int(psutil.virtual_memory().available)
+    free = int(psutil.virtual_memory().available)
+    # A container's limit is not the machine's.
+    if CONTAINER_LIMIT.is_file() and (limit := CONTAINER_LIMIT.read_text().strip()).isdigit():
+        return min(free, max(0, int(limit) - psutil.Process().memory_info().rss))
+    return free
+
+
+def require(needed: int, device: torch.device, work: str) -> None:
+    """Refuse work that cannot fit, before it starts."""
+    if needed > (free := free_bytes(device)):
+        raise InputError(
+            f"{work} needs about {needed / 2**30:,.1f} GiB of memory on {device}, and {free / 2**30:,.1f} GiB are "
+            "free. Use fewer features or rows, a narrower network, a smaller model.batch_size, or a larger machine."
+        )
 
 
 def wave_bytes(device: torch.device) -> int:

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.linalg import vecdot
 
 from .dense import ACTIVATIONS
-from .network import INTERCEPT, MeanGradient, Network, Params, alone, feeds, uniform
+from .network import INTERCEPT, MeanGradient, Network, Params, alone, feeds, product, uniform
 from .penalty import TINY
 
 _, relu_backward = ACTIVATIONS["relu"]
@@ -70,8 +70,8 @@ class Hierarchical(Network):
         inputs = x * params["gate"].mT
         activations, heads = [], []
         for layer in range(self.layers + 1):
-            hidden = torch.bmm(inputs, params[f"weight{layer}"]).add_(params[f"bias{layer}"])
-            heads.append(torch.bmm(hidden if layer else inputs, params[f"head{layer}"]))
+            hidden = product(inputs, params[f"weight{layer}"]).add_(params[f"bias{layer}"])
+            heads.append(product(hidden if layer else inputs, params[f"head{layer}"]))
             activations += [inputs, hidden]
             if layer < self.layers:
                 inputs = hidden.relu()
@@ -95,20 +95,20 @@ class Hierarchical(Network):
         def through(name: str, layer_inputs: Tensor, layer_delta: Tensor) -> None:
             gradients[name] = rule(name, layer_inputs, layer_delta)
 
-        below = torch.zeros_like(hidden[0])  # ∂L/∂h, one layer at a time
+        below = torch.zeros_like(hidden[-1])  # ∂L/∂h, one layer at a time
         for layer in range(self.layers, 0, -1):
             below.baddbmm_(head_deltas[layer], params[f"head{layer}"].mT)
             through(f"head{layer}", hidden[layer], head_deltas[layer])
             through(f"weight{layer}", inputs[layer], below)
             through(f"bias{layer}", ones, below)
-            below = relu_backward(torch.bmm(below, params[f"weight{layer}"].mT), inputs[layer])
+            below = relu_backward(product(below, params[f"weight{layer}"].mT), inputs[layer])
         through("bias0", ones, below)
 
         entries = {"weight0": below, "head0": head_deltas[0]}
         if rule.masks:
             for name, entry in entries.items():
                 through(name, inputs[0], entry)
-            at_gate = torch.bmm(below, params["weight0"].mT).baddbmm_(head_deltas[0], params["head0"].mT)
+            at_gate = product(below, params["weight0"].mT).baddbmm_(head_deltas[0], params["head0"].mT)
             through("gate", at_gate.mul_(x), ones)
             return gradients
         # Without a vote no sample's own ∂L/∂β is needed, and G = xᵀδ serves twice, which saves a third
@@ -120,7 +120,7 @@ class Hierarchical(Network):
             gradients[name] *= params["gate"]
         return gradients
 
-    def wired_units(self, params: Params) -> Tensor:
+    def wired_units(self, params: Params) -> list[Tensor]:
         # A unit with no weight in or out gives neither a gradient, so it cannot come back.
         wired = []
         for layer in range(self.layers + 1):
@@ -130,9 +130,9 @@ class Hierarchical(Network):
             if layer < self.layers:
                 size += params[f"weight{layer + 1}"].abs().sum(2)
             wired.append(size > 0)
-        return torch.stack(wired, 1)
+        return wired
 
-    def narrowed(self, tensors: Params, keep: Tensor) -> Params:
+    def narrowed(self, tensors: Params, keep: list[Tensor]) -> Params:
         result = dict(tensors)
         for layer, units in enumerate(keep):
             for name in {f"weight{layer + 1}", f"head{layer}"} & result.keys() - {"head0"}:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .network import INTERCEPT, MeanGradient, Params
+from .network import INTERCEPT, MeanGradient, Params, product
 from .penalty import Penalties
 
-CHUNK = 2**20  # elements of per-voter gradients held at once, for each model
+CHUNK = 2**20  # signs, or elements of voters' gradients, held at once for each model
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,11 @@ class AndMask(MeanGradient):
     ) -> None:
         """`sizes` counts each tensor's weights with those of dead features, which are masked, and no padding."""
         self.params, self.penalties, self.sizes = params, penalties, sizes
-        self.per_sample, self.rescale, self.penalty_first = masks[0].per_sample, masks[0].rescale, masks[0].penalty_first
+        self.per_sample, self.rescale, self.penalty_first = (
+            masks[0].per_sample,
+            masks[0].rescale,
+            masks[0].penalty_first,
+        )
         thresholds = [mask.threshold for mask in masks]
         self.thresholds = torch.tensor(thresholds, dtype=torch.float64, device=params[INTERCEPT].device)
         #: 1 where the last step's gradient was kept and 0 where it was masked.
@@ -56,7 +60,8 @@ class AndMask(MeanGradient):
         if self.per_sample and not self.penalty_first:
             # sign(aᵢδᵢᵀ) = sign(aᵢ)·sign(δᵢ)ᵀ, so the vote is one more product.
             gradient = super().__call__(name, inputs, delta)
-            votes = torch.bmm(inputs.sign().mT, delta.sign())
+            signs, pieces = delta.sign(), inputs.split(max(1, CHUNK // inputs.shape[1]), dim=-1)
+            votes = torch.cat([product(piece.sign().mT, signs) for piece in pieces], 1)
         else:
             gradient, votes = self._poll(name, inputs, delta)
         kept = self.kept[name] = votes.abs_().ge_(self.quorum)

@@ -16,13 +16,18 @@ Params = dict[str, Tensor]
 INTERCEPT = "intercept"  # never penalised or masked
 
 
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b for each model. BLAS is several times faster with the short side of a thin result first."""
+    return torch.bmm(b.mT, a.mT).mT.contiguous() if b.shape[-1] < 16 else torch.bmm(a, b)
+
+
 class MeanGradient:
     """The plain gradient rule. δ already holds each row's weight."""
 
     masks = False
 
     def __call__(self, name: str, inputs: Tensor, delta: Tensor) -> Tensor:
-        return torch.bmm(inputs.mT, delta)
+        return product(inputs.mT, delta)
 
 
 class Network(ABC):
@@ -64,12 +69,12 @@ class Network(ABC):
         """For a batch, the features that stay in the matrices."""
         return (params[self.input_tensors[0]] != 0).any(-1)
 
-    def wired_units(self, params: Params) -> Tensor | None:
-        """For a batch, [models, layers, units]: the hidden units that have any weight, if the others can go."""
-        return None
+    def wired_units(self, params: Params) -> list[Tensor]:
+        """For a batch, each layer's units that have any weight; nothing if the others might come back."""
+        return []
 
-    def narrowed(self, tensors: Params, keep: Tensor) -> Params:
-        """One model's tensors, or any that go with them, with only the units in `keep`, [layers, units]."""
+    def narrowed(self, tensors: Params, keep: list[Tensor]) -> Params:
+        """One model's tensors, or any that go with them, with only these units of each layer."""
         raise NotImplementedError
 
     def entry_delta(self, params: Params, saved: list[Tensor], delta: Tensor) -> Tensor:

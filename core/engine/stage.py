@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .adam import BETA1, BETA2, ProximalAdam, Tick
 from .batches import Feed, Layout, bucket, stream
+from .design import Matrices
 from .mask import AndMask
 from .network import INTERCEPT, MeanGradient, Network, Params
 from .penalty import Penalties
@@ -43,6 +44,10 @@ class Turn:
         fan_in = len(self.state.params[name]) if self.phase.by_fan_in else 0
         return math.sqrt(FULL_RATE_FAN_IN / max(fan_in, FULL_RATE_FAN_IN))
 
+    def selects(self) -> bool:
+        """Without a sparse penalty, a zero weight is only passing."""
+        return any(penalty.l1 or penalty.group for _, penalty in self.phase.penalties)
+
     def feed(self) -> Feed:
         state = self.state
         steps = range(state.step, state.step + len(self.steps))
@@ -76,7 +81,12 @@ class Stage:
         }
         self.books = {
             title: {name: self._stack(title, name, shape) for name, shape in book.items()}
-            for title, book in (("weights", shapes), ("momentum", shapes), ("power", moments), ("streak", fading))
+            for title, book in (
+                ("weights", shapes),
+                ("momentum", shapes),
+                ("power", moments),
+                ("streak", fading),
+            )
         }
         self.params = self.books["weights"]
         self.optimisers = {
@@ -108,7 +118,8 @@ class Stage:
     def _and_mask(self) -> AndMask:
         features = [len(turn.state.job.design.usable) for turn in self.turns]
         sizes = {
-            name: columns * self._column(features if name in self.network.input_tensors else [rows] * len(features))
+            name: columns
+            * self._column(features if name in self.network.input_tensors else [rows] * len(features))
             for name, (rows, columns) in self.full_shapes.items()
         }
         return AndMask(self.masks, self.params, self.penalties, sizes)
@@ -118,22 +129,26 @@ class Stage:
         rates = torch.tensor([turn.rates() for turn in self.turns], device=self.device).T[..., None, None]
         return map(Tick, rates, 1 / (1 - BETA1**counts), 1 / (1 - BETA2**counts))
 
-    def run(self) -> list[State]:
+    def run(self, matrices: Matrices) -> list[State]:
         """No step reads a value back from the device."""
         feeds, steps = [turn.feed() for turn in self.turns], len(self.turns[0].steps)
         mask = self._and_mask() if self.masks else None
         patience = self._column([each.patience for each in self.masks])
         scored = 1 if self.layout.whole else min(steps, SCORED_BATCHES)
         loss = torch.zeros(len(feeds), device=self.device)
-        batches = zip(stream(feeds, self.width, self.layout), self._ticks(feeds), strict=True)
+        batches = zip(stream(feeds, self.width, self.layout, matrices), self._ticks(feeds), strict=True)
         for index, ((x, y, weights), tick) in enumerate(batches):
             out, saved = self.network.forward(self.params, x)
             if index >= steps - scored:
                 loss += (self.loss.value(out, y) * weights[..., 0]).sum(1) / scored
             if mask is not None:
-                mask.begin(weights.view(len(feeds), weights.shape[1] if mask.per_sample else self.layout.blocks, -1))
+                mask.begin(
+                    weights.view(len(feeds), weights.shape[1] if mask.per_sample else self.layout.blocks, -1)
+                )
             delta = self.loss.slope(out, y).mul_(weights)
-            for name, gradient in self.network.backward(self.params, saved, delta, mask or MeanGradient()).items():
+            for name, gradient in self.network.backward(
+                self.params, saved, delta, mask or MeanGradient()
+            ).items():
                 optimiser = self.optimisers[name]
                 if mask is not None and mask.penalty_first and name != INTERCEPT:
                     optimiser.step_where(mask.kept[name], gradient, tick)
@@ -152,22 +167,36 @@ class Stage:
             torch.ops.aten.hardshrink.out(tensor, 1e-25, out=tensor)
         live, wired = network.live(self.params), network.wired_units(self.params)
         sizes, losses, totals = live.sum(1).tolist(), loss.tolist(), objectives.tolist()
-        widths = [] if wired is None else [bucket(count, 16) for count in wired.sum(2).amax(1).tolist()]
-        apart = {title: {name: each.unbind() for name, each in book.items()} for title, book in self.books.items()}
+        unit_counts = [units.sum(1).tolist() for units in wired]
+        apart = {
+            title: {name: each.unbind() for name, each in book.items()} for title, book in self.books.items()
+        }
         for index, turn in enumerate(self.turns):
             old, count = turn.state, len(turn.state.columns)
             books: dict[str, Params] = {
-                title: {name: each[index][:count] if name in network.input_tensors else each[index] for name, each in book.items()}
+                title: {
+                    name: each[index][:count] if name in network.input_tensors else each[index]
+                    for name, each in book.items()
+                }
                 for title, book in apart.items()
             }
             # The slack lets through a training set with one class, whose null loss is 0.
-            too_high = turn.steps.stop == turn.phase.steps and losses[index] > DIVERGENCE * old.job.design.null_loss + 1
+            too_high = (
+                turn.steps.stop == turn.phase.steps
+                and losses[index] > DIVERGENCE * old.job.design.null_loss + 1
+            )
             step = (old.history[-1].step if old.history else 0) + len(turn.steps)
             history = (*old.history, Record(step, totals[index], sizes[index], kept[index]))
             diverged = too_high or not math.isfinite(totals[index])
             state = State(old.job, old.columns, books, old.step + len(turn.steps), history, diverged)
-            if sizes[index] < count:
+            if sizes[index] < count and turn.selects():
                 state = state.only(network, live[index, :count])
-            if wired is not None and widths[index] < wired.shape[2]:
-                state = state.narrowed(network, wired[index], widths[index])
+            widths = _widths([counts[index] for counts in unit_counts])
+            if any(width < units.shape[1] for width, units in zip(widths, wired, strict=True)):
+                state = state.narrowed(network, [units[index] for units in wired], widths)
             yield state
+
+
+def _widths(counts: list[int]) -> list[int]:
+    """The first layer has its own width and the others share one, so that few shapes arise."""
+    return [bucket(max(counts[1:]) if layer else count, 16) for layer, count in enumerate(counts)]

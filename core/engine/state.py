@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
+from .design import Matrices
 from .network import INTERCEPT, Network, Params, alone
 from .penalty import soft_threshold_
 from .plan import Job, Member, Phase, Record, Stop
@@ -27,11 +28,11 @@ class State:
     diverged: bool = False
 
     @classmethod
-    def initial(cls, network: Network, job: Job) -> "State":
+    def initial(cls, network: Network, job: Job, matrices: Matrices) -> "State":
         if job.start is not None:
             start = job.start
             state = cls(job, start.columns, {"weights": start.params}, history=start.history)
-            return state.revived(network, job.phases[0], room=len(job.design.usable))
+            return state.revived(network, job.phases[0], matrices, room=len(job.design.usable))
         columns = job.design.usable if job.allowed is None else job.allowed
         # Drawn on the CPU, so that a seed means the same start on every device.
         params = network.initial(len(columns), torch.Generator().manual_seed(job.seed))
@@ -63,19 +64,22 @@ class State:
         source = live.nonzero()[:, 0]
         return self if len(source) == len(live) else self._gathered(network, self.columns[source], source)
 
-    def narrowed(self, network: Network, wired: Tensor, width: int) -> "State":
-        """With `width` units in each layer, among them all that are `wired`."""
-        keep = wired.int().argsort(dim=1, descending=True, stable=True)[:, :width]
-        return replace(self, books={title: network.narrowed(book, keep) for title, book in self.books.items()})
+    def narrowed(self, network: Network, wired: list[Tensor], widths: list[int]) -> "State":
+        """With at most `widths` units in the layers, among them all that are `wired`."""
+        orders = (units.int().argsort(descending=True, stable=True) for units in wired)
+        keep = [order[:width] for order, width in zip(orders, widths, strict=True)]
+        return replace(
+            self, books={title: network.narrowed(book, keep) for title, book in self.books.items()}
+        )
 
-    def revived(self, network: Network, phase: Phase, room: int | None = None) -> "State":
+    def revived(self, network: Network, phase: Phase, matrices: Matrices, room: int | None = None) -> "State":
         """Bring back the dead features whose zero rows break, or nearly break, the optimality conditions."""
         design = self.job.design
         allowed = design.usable if self.job.allowed is None else self.job.allowed
         if not (network.revives and phase.revive) or len(self.columns) == len(allowed):
             return self
-        x, params = design.matrix(), alone(self.params)
-        out, saved = network.forward(params, x[None, :, self.columns])
+        x, params = matrices(design, None), alone(self.params)
+        out, saved = network.forward(params, matrices(design, self.columns)[None])
         delta = design.loss.slope(out, design.y) * (design.weights[:, None] / len(design))
         gradient = x.T @ network.entry_delta(params, saved, delta)[0]
         penalty = phase.penalty(network.input_tensors[0])

@@ -7,11 +7,13 @@ then have the same shape are stacked into batches. A model's shape depends on th
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import torch
 
 from .batches import Layout, bucket
-from .device import batch_bytes, wave_bytes
+from .design import Design, Matrices
+from .device import batch_bytes, keep_freed_memory, require, wave_bytes
 from .network import Network
 from .plan import Advance, Job, Member, Phase
 from .stage import Stage, Turn
@@ -41,28 +43,45 @@ def train(network: Network, jobs: Sequence[Job], advance: Advance = lambda share
         for phase in job.phases:
             node = node.onward.setdefault(phase, _Node())
         node.ending.append(job)
+    require(
+        max(_least_bytes(network, job) for job, _ in roots.values()),
+        jobs[0].design.device,
+        "Training one model",
+    )
+    keep_freed_memory()
     total = sum(node.steps() for _, node in roots.values())
     members: dict[Job, Member] = {}
+    # Members of an ensemble, and a large model from one stage to the next, ask for the same matrix in a row.
+    matrices = lru_cache(2)(Design.matrix)
     for wave in _waves(network, list(roots.values())):
-        nodes, states = [node for _, node in wave], [State.initial(network, job) for job, _ in wave]
+        nodes, states = [node for _, node in wave], [State.initial(network, job, matrices) for job, _ in wave]
         while nodes:
             for node, state in zip(nodes, states, strict=True):
                 members |= dict.fromkeys(node.ending, state.member(network)) if node.ending else {}
             states = [state for node, state in zip(nodes, states, strict=True) for _ in node.onward]
             phases = [phase for node in nodes for phase in node.onward]
             nodes = [child for node in nodes for child in node.onward.values()]
-            _run_phases(network, states, phases, lambda steps: advance(steps / total))
+            _run_phases(network, states, phases, matrices, lambda steps: advance(steps / total))
     return [members[job] for job in jobs]
+
+
+def _least_bytes(network: Network, job: Job) -> int:
+    """A model with its two moments, before and during a stage, its gradient, its rows and its activations."""
+    design = job.design
+    rows, features = len(design), len(design.usable)
+    units = sum(columns for _, columns in network.shapes(features).values())
+    batch = rows // job.phases[0].batches
+    return 4 * (8 * network.size(features) + (2 * rows + 3 * batch) * features + 2 * batch * units)
 
 
 def _waves(network: Network, roots: list[tuple[Job, _Node]]) -> Iterator[list[tuple[Job, _Node]]]:
     """As many models at a time as fit in memory while all their features are still live."""
     wave: list[tuple[Job, _Node]] = []
-    held = 0
+    held, room = 0, wave_bytes(roots[0][0].design.device)
     for job, node in roots:
         features = len(job.design.usable if job.allowed is None else job.allowed)
         need = 4 * 3 * network.size(features) * len(node.onward)
-        if wave and held + need > wave_bytes(job.design.device):
+        if wave and held + need > room:
             yield wave
             wave, held = [], 0
         wave.append((job, node))
@@ -72,11 +91,16 @@ def _waves(network: Network, roots: list[tuple[Job, _Node]]) -> Iterator[list[tu
 
 
 def _run_phases(
-    network: Network, states: list[State], phases: list[Phase], advance: Callable[[int], None]
+    network: Network,
+    states: list[State],
+    phases: list[Phase],
+    matrices: Matrices,
+    advance: Callable[[int], None],
 ) -> None:
     """Take each state through its phase, in place."""
     done = [0] * len(states)
-    while True:
+    while states:
+        room = batch_bytes(states[0].job.design.device)
         alike: dict[tuple[int, Layout, Hashable], list[tuple[int, Turn]]] = defaultdict(list)
         for index, phase in enumerate(phases):
             if done[index] == phase.steps:
@@ -85,7 +109,7 @@ def _run_phases(
                 advance(phase.steps - done[index])
                 done[index] = phase.steps
                 continue
-            state = states[index] = states[index].revived(network, phase)
+            state = states[index] = states[index].revived(network, phase, matrices)
             # Features die fastest at first, so the stages start short and grow.
             length = max(
                 SHORTEST_STAGE, LEAST_EPOCHS * phase.batches, min(done[index] // 3, phase.steps // 8)
@@ -99,13 +123,15 @@ def _run_phases(
         for (width, layout, _), turns in alike.items():
             state = turns[0][1].state
             design, rows = state.job.design, layout.blocks * layout.slots
-            weights, units = (sum(map(size, state.params.values())) for size in (torch.numel, lambda each: each.shape[1]))
+            weights, units = (
+                sum(map(size, state.params.values())) for size in (torch.numel, lambda each: each.shape[1])
+            )
             need = 4 * (4 * weights + (rows + len(design)) * width + 2 * rows * units)
-            count = -(-len(turns) // max(1, batch_bytes(design.device) // need))
+            count = -(-len(turns) // max(1, room // need))
             while count:
                 batch = [turns.pop() for _ in range(-(-len(turns) // count))]
                 count -= 1
-                results = Stage(network, [turn for _, turn in batch], width, layout).run()
+                results = Stage(network, [turn for _, turn in batch], width, layout).run(matrices)
                 for (index, turn), result in zip(batch, results, strict=True):
                     states[index] = result
                     advance(len(turn.steps))

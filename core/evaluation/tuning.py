@@ -154,11 +154,15 @@ def _search(
     ranked = sorted(range(len(grid)), key=lambda index: trials[index].loss)
     if np.isinf(trials[ranked[0]].loss):
         raise FitError(DIVERGED)
-    chosen = _simplest(trials, losses - losses[ranked[0]], method.slack)
+    chosen = _middle(trials, losses - losses[ranked[0]], method.slack(len(y)))
     return [trials[chosen], *(trials[index] for index in ranked if index != chosen)]
 
 
-def _simplest(trials: list[Trial], excess: Floats, slack: float) -> int:
-    """Of the settings within `slack` standard errors of the best, row by row, the one with the fewest features."""
+def _middle(trials: list[Trial], excess: Floats, slack: float) -> int:
+    """Of the settings within `slack` standard errors of the best, row by row, the one of median size.
+
+    With few rows the lowest point of a flat curve is mostly noise, and the middle of the flat is safer.
+    """
     near = np.flatnonzero(excess.mean(1) <= slack * excess.std(1) / excess.shape[1] ** 0.5)
-    return int(min(near, key=lambda index: (trials[index].size, trials[index].loss)))
+    ordered = sorted(near.tolist(), key=lambda index: (trials[index].size, trials[index].loss))
+    return int(ordered[(len(ordered) - 1) // 2 if slack else 0])

@@ -14,10 +14,13 @@ class Capped(Method[Fit]):
 
     def __init__(self, method: Method[Fit], most: int) -> None:
         self.method, self.most = method, most
-        self.members, self.calibrated, self.slack = method.members, method.calibrated, method.slack
+        self.members, self.calibrated = method.members, method.calibrated
 
     def grid(self, design: Design) -> list[Setting]:
         return self.method.grid(design)
+
+    def slack(self, rows: int) -> float:
+        return self.method.slack(rows)
 
     def inner_folds(self, rows: int) -> int:
         return self.method.inner_folds(rows)

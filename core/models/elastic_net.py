@@ -30,7 +30,9 @@ BLENDS = (0.0, 1.0, 5.0)  # l2/l1, in units of the data
 class ElasticNetwork(NetworkMethod[ElasticNet]):
     """With hidden layers."""
 
-    pace = schedule.Pace(batch_size=1024, least_beat=25, ending=3, relaxed_ending=6, given_ending=20, long_ending=30)
+    pace = schedule.Pace(
+        batch_size=1024, least_beat=25, ending=3, relaxed_ending=6, given_ending=20, long_ending=30
+    )
     sparse = ("l1",)
 
     def network(self, design: Design) -> Dense:
@@ -62,10 +64,18 @@ class LinearElasticNet(ElasticNetwork):
     """Without them the problem is convex, and is solved to its optimum unless the spec sets the training."""
 
     calibrated = clips = False
-    slack = 0.0
     pace = schedule.Pace(
-        batch_size=4096, least_beat=25, ending=12, relaxed_ending=12, given_ending=12, long_ending=12, rate=0.05
+        batch_size=4096,
+        least_beat=25,
+        ending=12,
+        relaxed_ending=12,
+        given_ending=12,
+        long_ending=12,
+        rate=0.05,
     )
+
+    def slack(self, rows: int) -> float:
+        return 0.0
 
     def inner_folds(self, rows: int) -> int:
         return 5 if rows <= 5000 else 3

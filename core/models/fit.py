@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..engine.dense import Dense
-from ..engine.design import Design, Scaler
+from ..engine.design import Design, Scaler, cut
 from ..engine.losses import Loss
 from ..engine.network import INTERCEPT, Network, alone
 from ..engine.plan import Member, Stop
@@ -63,7 +63,7 @@ class Fit(Predictor):
     def probe(self, design: Design) -> Tensor:
         """Training rows of the support's columns, scaled."""
         rows = design.rows[:: -(-len(design) // PROBE_ROWS)]
-        return self.scaler.apply_(design.table[rows[:, None], self.support])
+        return self.scaler.apply_(cut(design.table, rows, self.support))
 
     def member_inputs(self, design: Design) -> list[Tensor]:
         x = self.probe(design)

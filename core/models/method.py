@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..engine.design import Design
+from ..engine.design import Design, cut
 from ..engine.plan import Advance, Stop
 
 Floats = NDArray[np.float64]
@@ -48,7 +48,7 @@ class Predictor(ABC):
         """From the support's raw values, which it may overwrite: a row of probabilities, or of one number."""
 
     def on(self, table: Tensor, rows: Tensor) -> Floats:
-        return self.predict(table[rows[:, None], self.support])
+        return self.predict(cut(table, rows, self.support))
 
 
 P = TypeVar("P", bound=Predictor, covariant=True)
@@ -58,8 +58,6 @@ class Method(ABC, Generic[P]):
     members: int = 1
     #: Whether its probabilities get a temperature from the inner folds. Only a `Fit` takes one.
     calibrated: bool = False
-    #: Tuning takes the sparsest setting within this many standard errors of the best.
-    slack: float = 0.0
 
     @abstractmethod
     def grid(self, design: Design) -> list[Setting]:
@@ -67,6 +65,10 @@ class Method(ABC, Generic[P]):
 
     @abstractmethod
     def fit(self, requests: Sequence[Request], advance: Advance) -> Sequence[P]: ...
+
+    def slack(self, rows: int) -> float:
+        """Within how many standard errors of the best a setting counts as equally good."""
+        return 0.0
 
     def inner_folds(self, rows: int) -> int:
         return 5 if rows <= 5000 else 3

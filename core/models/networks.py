@@ -32,7 +32,6 @@ STILL_FALLING = 0.05
 
 class NetworkMethod(Method[Fit], Generic[M]):
     calibrated = True
-    slack = 0.5
     clips: ClassVar[bool] = True
     pace: ClassVar[schedule.Pace]
     #: The penalties that select features.
@@ -60,6 +59,9 @@ class NetworkMethod(Method[Fit], Generic[M]):
     def weight(self, values: dict[str, float]) -> float:
         """One number for how hard these penalties select; it is proportional to them."""
         return sum(values[name] for name in self.sparse)
+
+    def slack(self, rows: int) -> float:
+        return 2.0 if rows <= FINE_ROWS else 0.0
 
     def inner_folds(self, rows: int) -> int:
         return 5 if rows <= 2000 else 3
@@ -150,7 +152,9 @@ class NetworkMethod(Method[Fit], Generic[M]):
             self.model, pace, design, penalties, climb, ending, setting.relaxed, setting.threshold
         )
 
-    def record(self, design: Design, setting: Setting, values: dict[str, float], units: Units) -> dict[str, float]:
+    def record(
+        self, design: Design, setting: Setting, values: dict[str, float], units: Units
+    ) -> dict[str, float]:
         chosen = dict(values)
         if self.model.ilc is not None:
             chosen["threshold"] = setting.threshold

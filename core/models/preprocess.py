@@ -13,6 +13,7 @@ from torch.nn.functional import one_hot
 
 from ..data.dataset import Dataset
 from ..engine.design import Design, Scaler
+from ..engine.device import require
 from ..engine.losses import Loss
 
 # Numbers within this factor of 1 need no change of units.
@@ -26,6 +27,8 @@ class Designer:
 
     def __init__(self, data: Dataset, device: torch.device, scale: str) -> None:
         self.data, self.standardise, self.balanced = data, scale == "standard", False
+        # The table, a training set's copy of it as it is scaled, and that copy in float32.
+        require(data.x.nbytes * (1 + (device.type == "cuda")) + 4 * data.x.size, device, "Scaling these data")
         self.table = torch.as_tensor(data.x, device=device)
         self.gaps = bool(self.table.isnan().any())
         self.loss = Loss.for_classes(len(data.classes))

@@ -78,7 +78,9 @@ def phases(
     for stage, (length, strength) in enumerate(zip(steps, strengths, strict=True), 1):
         last = stage == len(steps)
         smooth = strength if last and relaxed else 1.0
-        scaled = tuple((name, _rounded(penalty.times(strength, smooth))) for name, penalty in penalties.items())
+        scaled = tuple(
+            (name, _rounded(penalty.times(strength, smooth))) for name, penalty in penalties.items()
+        )
         floor = FLOOR if last and adapt else 1.0
         if length:
             plan.append(

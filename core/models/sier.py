@@ -29,6 +29,10 @@ class SierMethod(NetworkMethod[Hierarchy]):
         super().__init__(model)
         self.members = model.members if isinstance(model, EasierNet) else 1
 
+    def slack(self, rows: int) -> float:
+        # Averaging takes the noise out of an ensemble's denser settings, which are then its best.
+        return super().slack(rows) / 2 if self.members == 1 else 0.0
+
     def network(self, design: Design) -> Hierarchical:
         return Hierarchical(design.y.shape[1], self.model.layers, self.model.width)
 

@@ -9,8 +9,8 @@ from ..spec.model import Spinn
 from .networks import NetworkMethod, Term
 from .schedule import Pace
 
-TOP = 0.3  # the group penalty at which hardly a feature is left
-RIDGE = 0.02
+TOP = 0.2  # the group penalty at which hardly a feature is left
+RIDGE = 0.06
 
 
 class SpinnMethod(NetworkMethod[Spinn]):

@@ -97,7 +97,14 @@ def load_model(path: Path) -> Stored:
             Loss.for_classes(len(header.classes)),
             members,
             torch.arange(len(header.features)),
-            Scaler(tensors["fill"], tensors["centre"], tensors["scale"], header.y_centre, header.y_scale, header.clip),
+            Scaler(
+                tensors["fill"],
+                tensors["centre"],
+                tensors["scale"],
+                header.y_centre,
+                header.y_scale,
+                header.clip,
+            ),
             header.chosen,
             header.calibration,
         )

@@ -35,7 +35,9 @@ def write_csv(path: Path, columns: Sequence[str], records: Iterable[Record]) -> 
     columns = list(dict.fromkeys([*columns, *(key for record in records for key in record)]))
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write(",".join(map(_written, columns)) + "\n")
-        file.writelines(",".join([_written(record.get(column)) for column in columns]) + "\n" for record in records)
+        file.writelines(
+            ",".join([_written(record.get(column)) for column in columns]) + "\n" for record in records
+        )
 
 
 def read_csv(path: Path) -> list[dict[str, str]]:

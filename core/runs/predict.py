@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..data.table import read_table
 from ..data.tabular import named_values, sample_names
+from ..data.text_table import read_table
 from ..errors import InputError
 from ..models.storage import load_model
 from .csv_files import write_csv

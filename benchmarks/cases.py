@@ -1,0 +1,346 @@
+"""The timed pieces of work. Both sides get the same arrays, folds and threads; imports and compiling are not timed."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import recipes
+import torch
+from harness import data_folder, study_path, timed
+from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
+
+from sparsinv.data.dataset import Dataset
+from sparsinv.data.mnist import read_mnist
+from sparsinv.data.synthetic import generate
+from sparsinv.data.tabular import read_tabular
+from sparsinv.engine.convex import ROUGH, Problem, solve
+from sparsinv.engine.dense import Dense
+from sparsinv.engine.penalty import Penalty
+from sparsinv.evaluation.metrics import row_losses
+from sparsinv.evaluation.splits import inner_folds
+from sparsinv.evaluation.tuning import Task, tune
+from sparsinv.models.fit import Fit
+from sparsinv.models.method import Request
+from sparsinv.models.preprocess import Designer
+from sparsinv.models.registry import method_for
+from sparsinv.spec import data as sources
+from sparsinv.spec import model as models
+
+CPU = torch.device("cpu")
+GIVEN = {"input_penalty": 5**-4, "weight_penalty": 5**-5}  # the middle of the published grid
+
+
+def quiet(share):
+    pass
+
+
+def as_dataset(x, y):
+    return Dataset(x, y, [], [], [str(label) for label in range(y.max() + 1)] if y.dtype.kind == "i" else [])
+
+
+def table(name):
+    """A study by name, or generated (rows, columns, classes) with correlated features, ten of which matter."""
+    if isinstance(name, str):
+        return read_tabular(
+            sources.TableData(path=study_path(name), target="y" if name == "riboflavin" else "type"), None
+        )
+    rows, columns, classes = name
+    random = np.random.default_rng(0)
+    x = random.normal(size=(rows, columns)) + 0.5 * random.normal(size=(rows, 1))
+    scores = x[:, :10] @ random.normal(size=(10, max(classes, 1))) + 1.5 * random.normal(
+        size=(rows, max(classes, 1))
+    )
+    return as_dataset(x, scores.argmax(1) if classes else scores[:, 0])
+
+
+def split(name):
+    """70% to train on, and features scaled by those rows."""
+    data = table(name)
+    train, test = train_test_split(
+        data.train, test_size=0.3, random_state=0, stratify=data.y if data.classes else None
+    )
+    x = (data.x - data.x[train].mean(0)) / np.maximum(data.x[train].std(0), 1e-12)
+    y = data.y if data.classes else (data.y - data.y[train].mean()) / data.y[train].std()
+    return x, y, train, test
+
+
+def fit(model, designer, rows, seeds=(0,)):
+    method, design = method_for(model), designer(rows)
+    return method.fit([Request(design, setting, seeds) for setting in method.grid(design)], quiet)
+
+
+def probabilities(out):
+    return (torch.cat([-out, out], 1).sigmoid() if out.shape[1] == 1 else out.softmax(1)).double().numpy()
+
+
+# EASIER-net with given penalties. Both sides' loss is that of their first `scored` members.
+
+
+def easier(name, scored):
+    x, y, train, test = split(name)
+    with timed() as measure:
+        designer = Designer(as_dataset(x, y), CPU, "none")
+        (ensemble,) = fit(models.EasierNet(**GIVEN), designer, train, tuple(range(10)))
+    first = Fit.of(ensemble.network, designer(train), ensemble.members[:scored], {})
+    measure.quality = row_losses(first.on(designer.table, torch.as_tensor(test)), y[test]).mean()
+    return measure
+
+
+def easier_recipe(name, scored):
+    """Its members are trained one after another, so ten take 10/`scored` times as long."""
+    x, y, train, test = split(name)
+    x, outputs = torch.as_tensor(x).float(), 1 if y.max() == 1 else y.max() + 1
+    with timed() as measure:
+        members = [
+            recipes.sier_recipe(x[train], torch.as_tensor(y[train]), outputs, **GIVEN, seed=seed)
+            for seed in range(scored)
+        ]
+    measure.seconds *= 10 / scored
+    measure.quality = row_losses(
+        np.mean([probabilities(recipes.sier(each, x[test])) for each in members], 0), y[test]
+    ).mean()
+    return measure
+
+
+# One epoch, with and without the mask.
+
+
+def masked_problem(name):
+    """The data, the hidden layers, the activation and the batch size."""
+    if name == "mnist":
+        return read_mnist(sources.MnistData(path=data_folder() / "mnist"), 0), [], "relu", 1000
+    if name == "spirals":
+        return generate(sources.Spirals(), 0), [256] * 3, "leaky_relu", 4096
+    random = np.random.default_rng(0)
+    return (
+        as_dataset(random.standard_normal((1024, 173_628), np.float32), np.arange(1024) % 5),
+        [16],
+        "relu",
+        128,
+    )
+
+
+def epoch(name, masked, epochs):
+    """Without ℓ₁, so that no feature leaves the matrices."""
+    data, hidden, activation, batch = masked_problem(name)
+    ilc = (
+        {"threshold": 1, "over": "environment", "rescale": True}
+        if name == "spirals"
+        else {"threshold": 0.1, "over": "sample"}
+    )
+    model = models.ElasticNet(
+        l1=0, l2=1e-3, hidden=hidden, activation=activation, epochs=epochs, batch_size=batch, learning_rate=1e-3,
+        ilc=ilc | {"start": 0} if masked else None,
+    )  # fmt: skip
+    method, design = method_for(model), Designer(data, CPU, "none")(data.train)
+    with timed() as measure:
+        method.fit([Request(design, method.grid(design)[0], (0,))], quiet)
+    measure.seconds /= epochs
+    return measure
+
+
+def epoch_recipe(name, how, steps):
+    """`steps` batches, scaled to an epoch."""
+    data, hidden, activation, batch = masked_problem(name)
+    x, y = torch.as_tensor(data.x[data.train]).float(), torch.as_tensor(data.y[data.train])
+    params = recipes.dense_start([x.shape[1], *hidden, len(data.classes) if len(data.classes) > 2 else 1])
+    forward, adam = (
+        partial(recipes.dense, activation=activation),
+        torch.optim.Adam(params.values(), weight_decay=1e-3),
+    )
+    rule = {
+        "loop": partial(
+            recipes.and_mask_by_loop, voters=[slice(row, row + 1) for row in range(batch)], threshold=0.1
+        ),
+        "vmap": partial(recipes.and_mask_by_vmap, threshold=0.1),
+        "passes": partial(recipes.and_mask_by_stacked_passes, environments=16, threshold=1, rescale=True),
+    }[how]
+
+    def step():
+        rows = torch.randperm(len(x))[:batch].sort().values
+        for key, gradient in rule(forward, params, x[rows], y[rows]).items():
+            params[key].grad = gradient
+        adam.step()
+
+    step()
+    with timed() as measure:
+        for _ in range(steps):
+            step()
+    measure.seconds *= len(x) / batch / steps
+    return measure
+
+
+# A tuned lasso or elastic net: 32 penalties, 5 folds, and a last fit at the best.
+
+
+def linear_problem(name, blend):
+    x, y, train, test = split(name)
+    classes = y.dtype.kind == "i"
+    targets = np.eye(y.max() + 1)[y[train]] if classes else 2 * y[train, None]
+    top = np.abs(x[train].T @ (targets - targets.mean(0))).max() / len(train)
+    path = top * np.geomspace(1, 3e-3 if x.shape[1] > len(train) else 3e-4, 32)
+    folds = (StratifiedKFold if classes else KFold)(5, shuffle=True, random_state=0).split(train, y[train])
+    return x, y, train, test, [(l1, blend * l1) for l1 in path], [(train[a], train[b]) for a, b in folds]
+
+
+def linear(name, blend):
+    x, y, train, test, path, folds = linear_problem(name, blend)
+
+    def loss(designer, design, member, rows):
+        predicted = Fit.of(Dense(design.y.shape[1]), design, [member], {}).on(
+            designer.table, torch.as_tensor(rows)
+        )
+        return row_losses(predicted, y[rows]).mean()
+
+    fit(models.ElasticNet(l1=0.1, l2=0), Designer(as_dataset(x[:, :5], y), CPU, "none"), train[:50])
+    with timed() as measure:
+        designer = Designer(as_dataset(x, y), CPU, "none")
+        designs = [designer(rows) for rows, _ in folds]
+        members = iter(
+            solve([Problem(design, Penalty(l1, 0, l2), ROUGH) for design in designs for l1, l2 in path])
+        )
+        losses = [
+            [loss(designer, design, next(members), rows) for _ in path]
+            for design, (_, rows) in zip(designs, folds, strict=True)
+        ]
+        l1, l2 = path[np.mean(losses, 0).argmin()]
+        design = designer(train)
+        (member,) = solve([Problem(design, Penalty(l1, 0, l2), ROUGH)])
+    measure.quality = loss(designer, design, member, test)
+    return measure
+
+
+def linear_peer(name, blend, peer):
+    """skglm stops on the same condition as sparsinv. scikit-learn has only its own, which are left at their
+    default for regression (a duality gap) and set to the same 1% for classes (a relative change)."""
+    import skglm
+    from sklearn import linear_model
+
+    warnings.simplefilter("ignore")
+    x, y, train, test, path, folds = linear_problem(name, blend)
+    classes, ratio = y.dtype.kind == "i", 1 / (1 + blend)
+
+    def walk(rows, penalties):
+        features = np.asfortranarray(x[rows]) if peer == "skglm" else x[rows]
+        if peer == "skglm":
+            model = (skglm.SparseLogisticRegression if classes else skglm.ElasticNet)(
+                l1_ratio=ratio, warm_start=True
+            )
+        else:
+            model = linear_model.LogisticRegression(
+                l1_ratio=ratio, solver="saga", tol=ROUGH, warm_start=True, max_iter=1000
+            )
+        for l1, l2 in penalties:
+            half = 1 if classes else 0.5
+            if peer == "skglm":
+                model.alpha, model.tol = half * (l1 + l2), half * l1 * ROUGH
+            else:
+                model.C = 1 / (len(rows) * (l1 + l2))
+            yield model.fit(features, y[rows])
+
+    def loss(model, held, labels):
+        return row_losses(
+            model.predict_proba(held) if classes else model.predict(held)[:, None], labels
+        ).mean()
+
+    if peer == "skglm":
+        list(walk(train, path[1:4]))
+    with timed() as measure:
+        if peer == "scikit-learn" and not classes:
+            alphas = [(l1 + l2) / 2 for l1, l2 in path]
+            place = {row: at for at, row in enumerate(train)}
+            splits = [[[place[row] for row in part] for part in fold] for fold in folds]
+            model = linear_model.ElasticNetCV(
+                l1_ratio=ratio, alphas=alphas, cv=splits, n_jobs=torch.get_num_threads()
+            )
+            model.fit(x[train], y[train])
+        else:
+            held = [(x[rows], y[rows]) for _, rows in folds]
+            losses = [
+                [loss(each, *part) for each in walk(rows, path)]
+                for (rows, _), part in zip(folds, held, strict=True)
+            ]
+            (model,) = walk(train, [path[np.mean(losses, 0).argmin()]])
+    measure.quality = loss(model, x[test], y[test])
+    return measure
+
+
+# A path on the SPINN simulation. Both sides train on 800 rows and pick their point on the other 200.
+
+
+def simulation():
+    data = generate(sources.SpinnSimulation(test_rows=2000), 0)
+    return data, data.train[:800], data.train[800:], data.test
+
+
+def spinn_path():
+    data, train, valid, test = simulation()
+    with timed() as measure:
+        designer = Designer(data, CPU, "standard")
+        fits = fit(models.Spinn(), designer, train)
+        best = min(
+            fits,
+            key=lambda each: row_losses(
+                each.on(designer.table, torch.as_tensor(valid)), data.y[valid]
+            ).mean(),
+        )
+    measure.quality = row_losses(
+        best.on(designer.table, torch.as_tensor(test)), data.truth.signal[test]
+    ).mean()
+    return measure
+
+
+def lassonet_path():
+    from lassonet import LassoNetRegressor
+
+    data, train, valid, test = simulation()
+    x = ((data.x - data.x[train].mean(0)) / data.x[train].std(0)).astype(np.float32)
+    centre, scale = data.y[train].mean(), data.y[train].std()
+    y = ((data.y - centre) / scale).astype(np.float32)
+    model = LassoNetRegressor(hidden_dims=(10,), random_state=0, torch_seed=0, verbose=0)
+    with timed() as measure:
+        path = model.path(x[train], y[train], X_val=x[valid], y_val=y[valid], return_state_dicts=True)
+        model.load(min(path, key=lambda each: each.val_loss).state_dict)
+    measure.quality = np.mean(
+        (np.ravel(model.predict(x[test])) * scale + centre - data.truth.signal[test]) ** 2
+    )
+    return measure
+
+
+def scaled(kind, rows, columns, members):
+    """A tuned fit on generated data."""
+    data = table((rows, columns, 2))
+    model = (
+        models.EasierNet(members=members, **GIVEN)
+        if kind == "easier_net"
+        else models.ElasticNet()
+        if kind == "elastic_net"
+        else models.Spinn()
+    )
+    fit(
+        models.ElasticNet(l1=0.1, l2=0),
+        Designer(as_dataset(data.x[:, :5], data.y), CPU, "none"),
+        data.train[:50],
+    )
+    with timed() as measure:
+        tune(
+            method_for(model),
+            Designer(data, CPU, "standard"),
+            [Task(data.train, (0, 0))],
+            partial(inner_folds, data),
+            quiet,
+        )
+    return measure
+
+
+def read(path):
+    with timed() as measure:
+        read_tabular(sources.TableData(path=path, target="type"), None)
+    return measure
+
+
+def read_pandas(path):
+    with timed() as measure:
+        pd.read_csv(path, low_memory=False)
+    return measure

@@ -1,0 +1,149 @@
+"""`make bench`: sparsinv and its peers in turn, as a Markdown table. Name cases to run only those."""
+
+import csv
+import statistics
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import harness
+from harness import STUDIES, Measure, command, data_folder, show, study_path
+
+SCORED_MEMBERS = 3  # of the recipe's ten, which would take half an hour
+
+
+def _case(name, *arguments):
+    import cases
+
+    return getattr(cases, name)(*arguments)
+
+
+def apart(name, *arguments):
+    return harness.apart(_case, name, *arguments)
+
+
+def easier(scratch):
+    losses = []
+    for study in STUDIES:
+        ours, recipe = apart("easier", study, SCORED_MEMBERS), apart("easier_recipe", study, SCORED_MEMBERS)
+        show(f"EASIER-net, {study}", ours, "the recipe", recipe)
+        losses.append((ours.quality, recipe.quality))
+    ours, recipe = map(statistics.fmean, zip(*losses, strict=True))
+    print(f"| mean log loss | | | {ours:.3f} | the recipe | | | {recipe:.3f} | |")
+
+
+def mask(scratch):
+    for name, epochs in (("mnist", 20), ("wide", 4)):
+        masked = apart("epoch", name, True, epochs)
+        show(f"masked epoch, {name}", masked, "no mask", apart("epoch", name, False, epochs))
+        for how, steps in (("loop", 5), ("vmap", 30)) if name == "mnist" else (("loop", 1),):
+            show(f"masked epoch, {name}", masked, how, apart("epoch_recipe", name, how, steps))
+    passes = apart("epoch_recipe", "spirals", "passes", 8)
+    show("masked epoch, spirals", apart("epoch", "spirals", True, 15), "a pass for each environment", passes)
+
+
+def linear(scratch):
+    tables = ["riboflavin", (300, 20_000, 0), (1400, 1000, 0), (20_000, 300, 0)]
+    tables += [
+        "colon_alon",
+        "prostate_singh",
+        (1400, 1000, 2),
+        (20_000, 300, 2),
+        "srbct_khan",
+        (1400, 300, 10),
+    ]
+    for name in tables:
+        many = name == "srbct_khan" or (isinstance(name, tuple) and name[2] > 2)  # skglm has no softmax
+        for label, blend in (("lasso", 0), ("elastic net", 1)):
+            peers = {
+                peer: apart("linear_peer", name, blend, peer)
+                for peer in ("scikit-learn", "skglm")[: 2 - many]
+            }
+            fastest = min(peers, key=lambda peer: peers[peer].seconds)
+            title = (
+                name
+                if isinstance(name, str)
+                else "{:,} × {:,}, {} classes".format(*name).replace(" 0 classes", " regression")
+            )
+            show(f"{label}, {title}", apart("linear", name, blend), fastest, peers[fastest])
+
+
+def spinn(scratch):
+    show("SPINN path", apart("spinn_path"), "LassoNet", apart("lassonet_path"))
+
+
+def default(scratch):
+    for kind in ("elastic_net", "spinn", "sier_net", "easier_net"):
+        settings = [f"data.path={study_path('leukemia_golub')}", f"model.kind={kind}", "baselines=[lasso]"]
+        arguments = [
+            "train",
+            "gene_expression",
+            "--out",
+            scratch / kind,
+            *(f"--set={each}" for each in settings),
+        ]
+        show(f"`train`, default {kind}, leukemia_golub", harness.apart(command, *arguments))
+    show("`report`", harness.apart(command, "report", scratch / kind))
+    show(
+        "`predict`",
+        harness.apart(
+            command, "predict", scratch / kind, study_path("leukemia_golub"), "--out", scratch / "p.csv"
+        ),
+    )
+
+
+def sweep(scratch):
+    path = f"--set=data.path={data_folder() / 'mnist'}"
+    together = harness.apart(command, "sweep", "mnist", path, "--out", scratch / "sweep")
+    alone = Measure()
+    with (scratch / "sweep/sweep.csv").open() as file:
+        for row in csv.DictReader(file):
+            settings = [f"--set={key}={value}" for key, value in row.items() if key.startswith("model.")]
+            one = harness.apart(command, "train", "mnist", path, *settings, "--out", scratch / row["run"])
+            alone = Measure(alone.seconds + one.seconds, None, max(alone.mebibytes, one.mebibytes))
+    show("MNIST sweep", together, "one by one", alone)
+
+
+def scaling(scratch):
+    for kind in ("elastic_net", "spinn", "easier_net"):
+        base = apart("scaled", kind, 200, 2000, 5)
+        grown = {"rows": (2000, 2000, 5), "features": (200, 20_000, 5), "members": (200, 2000, 50)}
+        for what in list(grown)[: 2 + (kind == "easier_net")]:
+            show(f"{kind}, 200 × 2,000", base, f"10× the {what}", apart("scaled", kind, *grown[what]))
+
+
+def startup(scratch):
+    (scratch / "bad.yaml").write_text("data: {path: x.csv, traget: y}\nmodel: {kind: spin}\n")
+    for label, arguments in (("`--help`", ["--help"]), ("a bad spec", ["train", scratch / "bad.yaml"])):
+        runs = [harness.apart(command, *arguments) for _ in range(5)]
+        show(label, sorted(runs, key=lambda each: each.seconds)[2])
+
+
+def reading(scratch):
+    import numpy as np
+
+    for rows, columns in ((150, 55_000), (100_000, 50)):
+        path, random = scratch / "table.csv", np.random.default_rng(0)
+        with path.open("w") as file:
+            file.write("samples,type," + ",".join(f"g{column}" for column in range(columns)) + "\n")
+            for row in range(rows):
+                file.write(
+                    f"s{row},{'ab'[row % 2]},"
+                    + ",".join(map(str, random.normal(8, 2, columns).round(6)))
+                    + "\n"
+                )
+        show(f"reading {rows:,} × {columns:,}", apart("read", path), "pandas", apart("read_pandas", path))
+
+
+CASES = {
+    case.__name__: case for case in (startup, reading, linear, mask, spinn, scaling, default, easier, sweep)
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(CASES):
+        sys.exit(f"No such case: {', '.join(unknown)}. Choose from {', '.join(CASES)}.")
+    data_folder()
+    print(harness.HEADER)
+    for name in sys.argv[1:] or CASES:
+        with TemporaryDirectory() as scratch:
+            CASES[name](Path(scratch))

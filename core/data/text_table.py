@@ -1,0 +1,169 @@
+"""From delimited text to a Table."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from .delimited import Row, read_rows, split_header
+from .numbers import DOT_GROUPED, Marks, parse
+from .table import NO_NUMBER, Table
+
+CELLS_AT_ONCE = 2**18
+FIRST_CELLS = 2**12  # read one by one, to learn which columns hold text and how numbers are written
+
+
+def read_table(path: Path, as_text: Iterable[str], decimal: str = "auto") -> Table:
+    """`as_text` names the columns of labels, whose cells are kept as written too."""
+    if not path.is_file():
+        what = "is a folder, not a table" if path.is_dir() else "does not exist"
+        raise InputError(
+            f"{path} {what}. Paths in a spec start from its folder; --set data.path=FILE gives another."
+        )
+    rows, separator = read_rows(path)
+    names, rows = split_header(rows, path.name)
+    if len(names) == 1 and re.search(r"\S\s+\S", names[0]):
+        raise InputError(f"{path.name} has one column. Separate the columns with commas, tabs or semicolons.")
+    wanted = {name.casefold() for name in as_text}
+    written: dict[int, list[str]] = {
+        at: [] for at, name in enumerate(names) if not at or name.casefold() in wanted
+    }
+    return _Reader(
+        Table(path.name, names, [], np.empty(0), {}, written), Marks(decimal, separator == ";")
+    ).read(rows)
+
+
+class _Reader:
+    def __init__(self, table: Table, marks: Marks) -> None:
+        self.table, self.marks = table, marks
+        #: Cells with a comma that may be numbers, and numbers with a dot, by (row, column). What they are
+        #: worth is settled once the whole table has shown its decimal mark.
+        self.commas: dict[tuple[int, int], str] = {}
+        self.dots: dict[tuple[int, int], str] = {}
+        #: The decimal mark, as soon as it is beyond doubt.
+        self.mark = marks.given if marks.given != "auto" else None
+
+    def read(self, rows: Iterator[Row]) -> Table:
+        table, blocks = self.table, []
+        while chunk := list(islice(rows, 1 + (CELLS_AT_ONCE if blocks else FIRST_CELLS) // len(table.names))):
+            block = self._quickly(chunk) if blocks else None
+            if block is None:
+                block = self._one_by_one([self._fitted(row) for row in chunk], range(len(table.names)))
+            blocks.append(block)
+            table.lines += [row.line for row in chunk]
+            self.mark = self.mark or self._evident_mark()
+        table.numbers = np.concatenate(blocks)
+        self._settle_marks()
+        return table
+
+    def _fitted(self, row: Row) -> list[str]:
+        """One cell for each name. Only empty cells, or cells under no name, may be extra or absent."""
+        cells, names = row.cells(), self.table.names
+        if len(cells) == len(names):
+            return cells
+        if any(map(str.strip, cells[len(names) :])) or any(names[len(cells) :]):
+            raise InputError(
+                f"{self.table.source}, line {row.line}: found {len(cells):,} cells where the header has "
+                f"{len(names):,}. Complete or remove the row, and put quotation marks around any cell that "
+                "holds the separator."
+            )
+        return (cells + [""] * len(names))[: len(names)]
+
+    def _one_by_one(self, rows: list[list[str]], columns: Iterable[int]) -> NDArray[np.float64]:
+        table, first, numbers = self.table, len(self.table), []
+        for column in columns:
+            cells = [row[column].strip() for row in rows]
+            if column in table.written:
+                table.written[column] += cells
+            numbers.append([self._number(cell, row, column) for row, cell in enumerate(cells, first)])
+        return np.array(numbers).T
+
+    def _number(self, cell: str, row: int, column: int) -> float:
+        # Python would read the mouse 309_1 as 3091.
+        if "_" not in cell:
+            try:
+                value = float(cell)
+            except ValueError:
+                pass
+            else:
+                if (self.mark != "." or not self.dots) and "." in cell:
+                    self.dots[row, column] = cell
+                return value
+        if cell.casefold() not in NO_NUMBER:
+            if "," in cell and self.marks.form(cell):
+                self.commas[row, column] = cell
+            else:
+                self.table.words.setdefault(column, {})[row] = cell
+        return np.nan
+
+    def _quickly(self, chunk: list[Row]) -> NDArray[np.float64] | None:
+        """Through numpy's parser, if all but the known columns of text are plain numbers or plainly missing."""
+        table, separator = self.table, chunk[0].separator
+        slow = sorted({*table.written, *table.words})
+        if 2 * len(slow) > len(table.names) or any(row.width != len(table.names) for row in chunk):
+            return None
+        starts = [row.cells(slow[-1] + 1) for row in chunk]
+        texts = [row.text for row in chunk]
+        if self.mark != ".":
+            # Until the mark is known to be a point, a number with a dot needs a closer look.
+            dots = sum(cells[column].count(".") for cells in starts for column in slow)
+            if dots != sum(text.count(".") for text in texts):
+                return None
+            texts = [text.replace(",", ".") for text in texts] if self.mark and separator != "," else texts
+        fast = np.delete(np.arange(len(table.names)), slow)
+        block = np.empty((len(chunk), len(table.names)))
+        for attempt in (texts, (_spelled_nan(text, separator) for text in texts)):
+            try:
+                options = {"delimiter": separator, "quotechar": '"', "comments": None, "ndmin": 2}
+                block[:, fast] = np.loadtxt(attempt, usecols=fast.tolist(), **options)  # type: ignore[call-overload]
+            except ValueError:
+                continue
+            block[:, slow] = self._one_by_one(starts, slow)
+            return block
+        return None
+
+    def _telling(self) -> dict[str, tuple[tuple[int, int], str]]:
+        """The first cell of each form that bears on the decimal mark."""
+        table, found = self.table, {}
+        # A column of text may hold a cell such as "1,2" by chance, and a label such as 1.5 says nothing
+        # of how the measurements were written.
+        for place, cell in self.commas.items():
+            if 2 * len(table.words.get(place[1], ())) <= len(table):
+                found.setdefault(self.marks.form(cell) or "", (place, cell))
+        points = (item for item in self.dots.items() if item[0][1] not in table.written)
+        if point := next((item for item in points if not DOT_GROUPED.fullmatch(item[1])), None):
+            found.setdefault("point", point)
+        return found
+
+    def _evident_mark(self) -> str | None:
+        forms = self._telling().keys() - {"either"}
+        return None if len(forms) != 1 else "," if "comma" in forms else "."
+
+    def _settle_marks(self) -> None:
+        table = self.table
+        if not self.commas and self.marks.given != ",":
+            return
+        decimal = self.marks.decimal(
+            {form: f"{table.cell(*at)} ({cell})" for form, (at, cell) in self._telling().items()}
+        )
+        doubtful = self.commas | (self.dots if decimal == "," else {})
+        words = defaultdict(dict, table.words)
+        for (row, column), cell in doubtful.items():
+            value = parse(cell, decimal)
+            table.numbers[row, column] = np.nan if value is None else value
+            if value is None:
+                words[column][row] = cell
+        table.words = dict(words)
+
+
+def _spelled_nan(text: str, separator: str) -> str:
+    """The commonest spellings of a missing value, as numpy reads them."""
+    text += separator
+    for spelling in ("", "NA") * 2:  # twice, since neighbours share a separator
+        text = text.replace(separator + spelling + separator, f"{separator}nan{separator}")
+    return text[:-1]
