@@ -14,8 +14,8 @@ from sparsinv.data.dataset import Dataset
 from sparsinv.data.mnist import read_mnist
 from sparsinv.data.synthetic import generate
 from sparsinv.data.tabular import read_tabular
-from sparsinv.engine.convex import ROUGH, Problem, solve
-from sparsinv.engine.dense import Dense
+from sparsinv.engine.convex import solve
+from sparsinv.engine.path import ROUGH, Problem
 from sparsinv.engine.penalty import Penalty
 from sparsinv.evaluation.metrics import row_losses
 from sparsinv.evaluation.splits import inner_folds
@@ -187,11 +187,11 @@ def linear_problem(name, blend):
 def linear(name, blend):
     x, y, train, test, path, folds = linear_problem(name, blend)
 
-    def loss(designer, design, member, rows):
-        predicted = Fit.of(Dense(design.y.shape[1]), design, [member], {}).on(
-            designer.table, torch.as_tensor(rows)
-        )
-        return row_losses(predicted, y[rows]).mean()
+    method = method_for(models.ElasticNet())
+
+    def loss(design, members, rows):
+        fits = [Fit.of(method.network(design), design, [member], {}) for member in members]
+        return row_losses(method.predictions(fits, design, torch.as_tensor(rows)), y[rows]).mean(1)
 
     fit(models.ElasticNet(l1=0.1, l2=0), Designer(as_dataset(x[:, :5], y), CPU, "none"), train[:50])
     with timed() as measure:
@@ -201,17 +201,17 @@ def linear(name, blend):
             solve([Problem(design, Penalty(l1, 0, l2), ROUGH) for design in designs for l1, l2 in path])
         )
         losses = [
-            [loss(designer, design, next(members), rows) for _ in path]
+            loss(design, [next(members) for _ in path], rows)
             for design, (_, rows) in zip(designs, folds, strict=True)
         ]
         l1, l2 = path[np.mean(losses, 0).argmin()]
         design = designer(train)
-        (member,) = solve([Problem(design, Penalty(l1, 0, l2), ROUGH)])
-    measure.quality = loss(designer, design, member, test)
+        best = solve([Problem(design, Penalty(l1, 0, l2), ROUGH)])
+    (measure.quality,) = loss(design, best, test)
     return measure
 
 
-def linear_peer(name, blend, peer):
+def linear_peer(name, blend, peer, patience):
     """skglm stops on the same condition as sparsinv. scikit-learn has only its own, which are left at their
     default for regression (a duality gap) and set to the same 1% for classes (a relative change)."""
     import skglm
@@ -246,7 +246,7 @@ def linear_peer(name, blend, peer):
 
     if peer == "skglm":
         list(walk(train, path[1:4]))
-    with timed() as measure:
+    with timed(patience) as measure:
         if peer == "scikit-learn" and not classes:
             alphas = [(l1 + l2) / 2 for l1, l2 in path]
             place = {row: at for at, row in enumerate(train)}

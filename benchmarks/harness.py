@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import resource
+import signal
 import subprocess
 import sys
 import time
@@ -42,9 +43,12 @@ class Measure:
 
 
 @contextmanager
-def timed():
+def timed(patience=0):
+    """With `patience`, the process is ended after that many seconds."""
     measure, start = Measure(), time.perf_counter()
+    signal.setitimer(signal.ITIMER_REAL, patience)
     yield measure
+    signal.setitimer(signal.ITIMER_REAL, 0)
     measure.seconds = time.perf_counter() - start
 
 

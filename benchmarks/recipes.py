@@ -3,6 +3,8 @@
 They are the speed baselines of the benchmarks and the oracles of the tests, and share no code with sparsinv.
 """
 
+from itertools import pairwise
+
 import torch
 from torch.nn import functional as F
 
@@ -99,7 +101,7 @@ def linear_layer(inputs, outputs):
 
 def dense_start(sizes):
     params = {}
-    for layer, shape in enumerate(zip(sizes, sizes[1:], strict=False)):
+    for layer, shape in enumerate(pairwise(sizes)):
         bias = "intercept" if layer == len(sizes) - 2 else f"bias{layer}"
         params[f"weight{layer}"], params[bias] = linear_layer(*shape)
     return {name: tensor.requires_grad_() for name, tensor in params.items()}

@@ -3,12 +3,15 @@
 import csv
 import statistics
 import sys
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import harness
 from harness import STUDIES, Measure, command, data_folder, show, study_path
 
+PATIENCE = 15  # seconds for a peer's linear path
 SCORED_MEMBERS = 3  # of the recipe's ten, which would take half an hour
 
 
@@ -55,17 +58,16 @@ def linear(scratch):
     for name in tables:
         many = name == "srbct_khan" or (isinstance(name, tuple) and name[2] > 2)  # skglm has no softmax
         for label, blend in (("lasso", 0), ("elastic net", 1)):
-            peers = {
-                peer: apart("linear_peer", name, blend, peer)
-                for peer in ("scikit-learn", "skglm")[: 2 - many]
-            }
-            fastest = min(peers, key=lambda peer: peers[peer].seconds)
+            fastest, best = f"both stopped at {PATIENCE} s", Measure(PATIENCE)
+            for peer in ("skglm", "scikit-learn")[many:]:
+                with suppress(BrokenProcessPool):  # it was stopped, being slower than the best so far
+                    fastest, best = peer, apart("linear_peer", name, blend, peer, best.seconds)
             title = (
                 name
                 if isinstance(name, str)
                 else "{:,} × {:,}, {} classes".format(*name).replace(" 0 classes", " regression")
             )
-            show(f"{label}, {title}", apart("linear", name, blend), fastest, peers[fastest])
+            show(f"{label}, {title}", apart("linear", name, blend), fastest, best)
 
 
 def spinn(scratch):

@@ -10,8 +10,10 @@ from . import predict, report, sweep, train
 from .console import guarded
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (train.train, sweep.sweep, report.report, predict.predict):
-    app.command()(guarded(command))
+app.command()(guarded(train.train))
+app.command()(guarded(sweep.sweep))
+app.command()(guarded(report.report))
+app.command()(guarded(predict.predict))
 
 
 def _show_version(wanted: bool) -> None:
@@ -27,7 +29,7 @@ def main(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
     ] = False,
 ) -> None:
-    """Which few features predict the outcome, would they be picked again, and will they hold at the next site?
+    """Find the few features that predict an outcome, and whether they hold on other folds and sites.
 
     Try: sparsinv train demo
     """

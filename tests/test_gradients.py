@@ -69,7 +69,9 @@ def test_plain_gradient_is_autograds(name, classes):
     got = engine_gradients(network, params, x, target, classes)
     torch.testing.assert_close(got, recipes.gradients(forward, params, x, y))
     out = network.forward(alone(params), x[None])[0][0]
-    torch.testing.assert_close(Loss.for_classes(classes).value(out, target).mean(), recipes.mean_loss(out, y))
+    torch.testing.assert_close(
+        Loss.for_classes(classes).by_row(out, target).mean(), recipes.mean_loss(out, y)
+    )
 
 
 @pytest.mark.parametrize("per_sample", [True, False])

@@ -6,8 +6,9 @@ from helpers import about, design, ignore, planted, selected, table, write
 from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 
-from sparsinv.engine import convex
-from sparsinv.engine.convex import Problem, solve
+from sparsinv.engine import convex, path
+from sparsinv.engine.convex import solve
+from sparsinv.engine.path import Problem
 from sparsinv.engine.penalty import Penalty
 from sparsinv.engine.plan import Stop
 from sparsinv.models.method import Request, Setting
@@ -17,9 +18,9 @@ from sparsinv.spec import model as spec
 
 @pytest.fixture(params=["coordinates", "products"])
 def _each_solver(request, monkeypatch):
-    """The second is what CUDA, and tall data on the CPU, use."""
+    """The second is what CUDA, and large problems on the CPU, use."""
     if request.param == "products":
-        monkeypatch.setattr(convex, "COORDINATE_ROWS", 0)
+        monkeypatch.setattr(convex, "COORDINATE_FEATURES", 0)
 
 
 pytestmark = pytest.mark.usefixtures("_each_solver")
@@ -81,6 +82,17 @@ def test_classes_reach_the_optimum(classes, l1, l2):
     assert np.abs(predicted - oracle.predict_proba(x)).max() < 0.005
 
 
+def test_many_rows_and_classes_reach_the_optimum():
+    x, y = correlated(3, 4000, 30)
+    oracle = LogisticRegression(
+        C=1 / (4000 * 0.003), l1_ratio=1, solver="saga", tol=1e-7, max_iter=10**4
+    ).fit(x, y)
+    weights, predicted = fitted(x, y, 0.003, 0)
+    want = log_loss(y, oracle.predict_proba(x)) + 0.003 * np.abs(oracle.coef_).sum()
+    assert log_loss(y, predicted) + 0.003 * np.abs(weights).sum() == pytest.approx(want, rel=1e-4)
+    assert np.abs(predicted - oracle.predict_proba(x)).max() < 0.005
+
+
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_the_first_feature_enters_at_the_critical_penalty(classes):
     rows = design(*planted(classes))
@@ -133,7 +145,7 @@ def test_coefficients_are_in_the_datas_units(train, cli):
 
 def test_a_fit_that_stops_at_its_limit_says_so(train, monkeypatch):
     write(*correlated(0, 300, 200))
-    monkeypatch.setattr(convex, "ROUNDS", 1)
+    monkeypatch.setattr(path, "ROUNDS", 1)
     run = train(model={"kind": "elastic_net", "l1": 1e-4, "l2": 0})
     assert "stopped at the limit" in train.result.stderr
     assert about(run)["stopped"] == "limit"

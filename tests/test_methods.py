@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from helpers import GIVEN, SMALL, TASKS, about, mean, planted, selected, table, write
 
-
 CSVS = ("metrics", "predictions", "support", "overlap", "history")
 TWO_FOLDS = {"kind": "kfold", "folds": 2, "inner_folds": 3}
 

@@ -26,7 +26,7 @@ def test_each_step_imports_only_earlier_ones_and_core_has_no_terminal():
                 assert FLOW.index(node.module.split(".")[0]) < FLOW.index(path.parent.name), path
             elif isinstance(node, ast.ImportFrom | ast.Import):
                 modules = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
-                assert not {name.split(".")[0] for name in modules} & {"rich", "typer"}, path
+                assert not {name.split(".")[0] for name in modules} & {"rich", "typer", "core", "cli"}, path
 
 
 def test_a_wheel_runs_a_shipped_spec_by_name():

@@ -109,7 +109,7 @@ def split_header(rows: Iterator[Row], source: str) -> tuple[list[str], Iterator[
     def is_title(index: int) -> bool:
         cells = split[index]
         remark = cells[0].startswith("#") and len(cells) not in (width, width - 1)
-        return remark or counts[index] <= full / 2 and (full > 2 or cells[0].strip() != "")
+        return remark or (counts[index] <= full / 2 and (full > 2 or cells[0].strip() != ""))
 
     at = next((index for index in range(len(opening) - 1) if not is_title(index)), 0)
     names = [name.strip() for name in split[at]]

@@ -112,10 +112,8 @@ def _used_rows(table: Table, spec: TableData, notes: list[str], training: bool) 
     rows = np.flatnonzero(used & ~missing)
     if len(rows) < (3 if training else 1):
         raise InputError(f"{table.source} has {len(rows)} usable row(s), which is too few. {' '.join(notes)}")
-    words = table.words.setdefault(target, {})
-    words |= {
-        row: table.written[target][row] for row in rows.tolist() if np.isnan(table.numbers[row, target])
-    }
+    unread = rows[np.isnan(table.numbers[rows, target])].tolist()
+    table.words.setdefault(target, {}).update({row: table.written[target][row] for row in unread})
     return _Part(table, rows, target)
 
 

@@ -1,5 +1,7 @@
 """From delimited text to a Table."""
 
+import csv
+import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -7,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import InputError
@@ -16,6 +19,7 @@ from .table import NO_NUMBER, Table
 
 CELLS_AT_ONCE = 2**18
 FIRST_CELLS = 2**12  # read one by one, to learn which columns hold text and how numbers are written
+_NUMBER_START = re.compile(r"[-+]?(\d|\.\d|[iI]nf|INF)")
 
 
 def read_table(path: Path, as_text: Iterable[str], decimal: str = "auto") -> Table:
@@ -49,7 +53,8 @@ class _Reader:
         self.mark = marks.given if marks.given != "auto" else None
 
     def read(self, rows: Iterator[Row]) -> Table:
-        table, blocks = self.table, []
+        table = self.table
+        blocks: list[NDArray[np.float64]] = []
         while chunk := list(islice(rows, 1 + (CELLS_AT_ONCE if blocks else FIRST_CELLS) // len(table.names))):
             block = self._quickly(chunk) if blocks else None
             if block is None:
@@ -85,7 +90,7 @@ class _Reader:
 
     def _number(self, cell: str, row: int, column: int) -> float:
         # Python would read the mouse 309_1 as 3091.
-        if "_" not in cell:
+        if "_" not in cell and _NUMBER_START.match(cell):
             try:
                 value = float(cell)
             except ValueError:
@@ -102,34 +107,44 @@ class _Reader:
         return np.nan
 
     def _quickly(self, chunk: list[Row]) -> NDArray[np.float64] | None:
-        """Through numpy's parser, if all but the known columns of text are plain numbers or plainly missing."""
+        """Through pandas' parser, if all but the known columns of text are plain numbers or missing."""
         table, separator = self.table, chunk[0].separator
         slow = sorted({*table.written, *table.words})
         if 2 * len(slow) > len(table.names) or any(row.width != len(table.names) for row in chunk):
             return None
         starts = [row.cells(slow[-1] + 1) for row in chunk]
-        texts = [row.text for row in chunk]
-        if self.mark != ".":
-            # Until the mark is known to be a point, a number with a dot needs a closer look.
-            dots = sum(cells[column].count(".") for cells in starts for column in slow)
-            if dots != sum(text.count(".") for text in texts):
-                return None
-            texts = [text.replace(",", ".") for text in texts] if self.mark and separator != "," else texts
-        fast = np.delete(np.arange(len(table.names)), slow)
-        block = np.empty((len(chunk), len(table.names)))
-        for attempt in (texts, (_spelled_nan(text, separator) for text in texts)):
-            try:
-                options = {"delimiter": separator, "quotechar": '"', "comments": None, "ndmin": 2}
-                block[:, fast] = np.loadtxt(attempt, usecols=fast.tolist(), **options)  # type: ignore[call-overload]
-            except ValueError:
-                continue
-            block[:, slow] = self._one_by_one(starts, slow)
-            return block
-        return None
+        blanked = [list(cells) for cells in starts]
+        for cells in blanked:
+            for column in slow:
+                cells[column] = ""
+        text = separator.join(map(separator.join, blanked)) + separator
+        if self.mark != "." and "." in text:
+            return None  # it may group thousands
+        # As one long column, since pandas spends more on each column than on a thousand cells.
+        try:
+            column_of_cells = pd.read_csv(
+                io.BytesIO(text.encode()),
+                sep="\0",
+                lineterminator=separator,
+                header=None,
+                names=["cell"],
+                dtype=np.float64,
+                decimal=self.mark or ".",
+                na_values=["?"],
+                skip_blank_lines=False,
+                quoting=csv.QUOTE_NONE,
+                low_memory=False,
+            )
+            block = column_of_cells.to_numpy(copy=True).reshape(len(chunk), len(table.names))
+        except ValueError:
+            return None
+        block[:, slow] = self._one_by_one(starts, slow)
+        return block
 
     def _telling(self) -> dict[str, tuple[tuple[int, int], str]]:
         """The first cell of each form that bears on the decimal mark."""
-        table, found = self.table, {}
+        table = self.table
+        found: dict[str, tuple[tuple[int, int], str]] = {}
         # A column of text may hold a cell such as "1,2" by chance, and a label such as 1.5 says nothing
         # of how the measurements were written.
         for place, cell in self.commas.items():
@@ -159,11 +174,3 @@ class _Reader:
             if value is None:
                 words[column][row] = cell
         table.words = dict(words)
-
-
-def _spelled_nan(text: str, separator: str) -> str:
-    """The commonest spellings of a missing value, as numpy reads them."""
-    text += separator
-    for spelling in ("", "NA") * 2:  # twice, since neighbours share a separator
-        text = text.replace(separator + spelling + separator, f"{separator}nan{separator}")
-    return text[:-1]

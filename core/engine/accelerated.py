@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
+from .losses import Loss
 from .penalty import TINY, shrink_groups_, soft_threshold_
 from .restricted import NOISE, Restricted, Solution
 
@@ -43,6 +44,13 @@ class _Batch:
         self.move, self.shift, self.drift = map(torch.zeros_like, (self.weights, self.intercept, self.out))
         self.age = torch.zeros_like(self.intercept[:, :, :1])  # steps since the momentum was reset
         self.step = torch.full_like(self.age, 0.25)
+        # Each weight's step is scaled by its own curvature at the start. A group's must be equal.
+        curvature = self.loss.curvature(self.out, dim=2).clamp_min_(1e-3).mul_(self.row_weights)
+        self.intercept_reach = 1 / curvature.sum(-1, keepdim=True)
+        self.reach = self.intercept_reach.mean(2, keepdim=True)
+        if not self.grouped and self.loss is not Loss.SQUARED:
+            own = torch.bmm(curvature.flatten(1, 2), self.x.square()).view_as(self.weights)
+            self.reach = own.add_(0.05 / self.intercept_reach).reciprocal_()
 
     def keep(self, sets: Tensor) -> None:
         vars(self).update(
@@ -67,25 +75,27 @@ class _Batch:
         ahead = torch.addcmul(self.weights, momentum, self.move)
         out = torch.addcmul(self.out, momentum, self.drift)
         slope = self.slope(out)
-        new = self.shrink_(
-            torch.addcmul(ahead, self.step, self.gradient(slope), value=-1), self.step * self.level
-        )
+        step = self.step * self.reach
+        new = self.shrink_(torch.addcmul(ahead, step, self.gradient(slope), value=-1), step * self.level)
         if self.has_l2:
-            new /= (self.step * self.l2).add_(1)
-        change, nudge = new - ahead, slope.sum(-1, keepdim=True).mul_(-self.step)
+            new /= (step * self.l2).add_(1)
+        change, nudge = new - ahead, slope.sum(-1, keepdim=True).mul_(-self.step * self.intercept_reach)
+        scaled_change, scaled_nudge = change / self.reach, nudge / self.intercept_reach
         effect = self.product(change).add_(nudge)
 
         # The step is sound if step · curvature ≤ 1 along it, and is tried again if not. A tiny one is
         # stretched first, so that its change of slope is more than rounding.
         stretch = (1e-2 / effect.amax((2, 3), keepdim=True).abs_()).clamp_(1, 1e12)
         bend = _dot(self.slope(out.addcmul_(effect, stretch)).sub_(slope), effect).div_(stretch)
-        longest = _dot(change, change).add_(_dot(nudge, nudge)).add_(TINY).div_(bend.clamp_min_(TINY))
+        longest = (
+            _dot(scaled_change, change).add_(_dot(scaled_nudge, nudge)).add_(TINY).div_(bend.clamp_min_(TINY))
+        )
         sound = longest.ge(self.step).to(new.dtype)
         self.step = torch.minimum(self.step * 1.05, longest.mul_(0.8)).clamp_(1e-8, 1e6)
 
         move, shift = new - self.weights, nudge.addcmul(self.shift, momentum)
         # Momentum that points uphill is reset (O'Donoghue and Candès 2015).
-        downhill = _dot(change, move).add_(_dot(nudge, shift)).gt_(0)
+        downhill = _dot(scaled_change, move).add_(_dot(scaled_nudge, shift)).gt_(0)
         self.age.lerp_((self.age + 1).mul_(downhill), sound)
         self.move.lerp_(move, sound)
         self.shift.lerp_(shift, sound)
@@ -105,7 +115,7 @@ class _Batch:
         pressure = torch.addcmul(self.level, size.sign(), ridge.abs_().amax((2, 3), keepdim=True))
         limit = pressure.mul_(self.tolerance).clamp_min_(self.noise)
         # A step smaller than a weight's last digit would not move it.
-        off -= self.weights.abs() * (ROUNDING / self.step)
+        off -= self.weights.abs() * ROUNDING / (self.step * self.reach)
         offset = slope.sum(-1, keepdim=True).abs_() - 0.02 * self.tolerance * (self.noise / NOISE)
         return ~(torch.maximum((off - limit).amax((2, 3)), offset.amax((2, 3))) > 0), slope
 
@@ -113,7 +123,7 @@ class _Batch:
         return vector_norm(self.weights, dim=2, keepdim=True) if self.grouped else self.weights.abs()
 
     def objective(self) -> Tensor:
-        loss = (self.loss.value(self.out, self.y, dim=2) * self.row_weights[:, 0]).sum(-1)
+        loss = (self.loss.by_row(self.out, self.y, dim=2) * self.row_weights[:, 0]).sum(-1)
         return (
             loss + (self.sizes() * self.level).sum((2, 3)) + (self.l2 / 2 * self.weights.square()).sum((2, 3))
         )

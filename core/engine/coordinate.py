@@ -24,7 +24,10 @@ compiled: Any = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, e
 def descend(part: Restricted) -> Solution:
     count, outputs, features = part.weights.shape
     # The intercept is one more feature, without a penalty.
-    x, weights = np.ones((features + 1, part.x.shape[1])), np.empty((count, outputs, features + 1))
+    x, weights = (
+        np.ones((features + 1, part.x.shape[1]), np.float32),
+        np.empty((count, outputs, features + 1)),
+    )
     x[:-1], weights[..., :-1], weights[..., -1] = part.x.numpy(), part.weights.numpy(), part.intercept.numpy()
     l1, l2 = np.zeros_like(weights), np.zeros((count, len(x)))
     l1[..., :-1], l2[:, :-1] = part.level.numpy(), part.l2.numpy()[:, 0]
@@ -140,7 +143,7 @@ def _solve(
                 if w != 0 or off > -0.1 * l1[k, j]:
                     total = 1e-12
                     for i in range(rows):
-                        total += x[j, i] ** 2 * bend[k, i] * (1 - mean[k, i] if kind == SOFTMAX else 1)
+                        total += x[j, i] * x[j, i] * bend[k, i] * (1 - mean[k, i] if kind == SOFTMAX else 1)
                     curvature[k, j] = total
         if worst <= 1 or stuck or newton_step == MOST_NEWTON_STEPS:
             break

@@ -39,7 +39,7 @@ class Dense(Network):
         return (f"weight{len(self.hidden)}",)
 
     def shapes(self, features: int) -> dict[str, tuple[int, int]]:
-        shapes = {}
+        shapes: dict[str, tuple[int, int]] = {}
         for layer, (fan_in, units) in enumerate(pairwise((features, *self.hidden, self.outputs))):
             shapes |= {f"weight{layer}": (fan_in, units), self._bias(layer): (1, units)}
         return shapes

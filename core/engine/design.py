@@ -79,24 +79,40 @@ class Design:
 
     @cached_property
     def null_loss(self) -> float:
-        return float(self.weights @ self.loss.value(self.intercept.expand_as(self.y), self.y)) / len(self)
+        return float(self.weights @ self.loss.by_row(self.intercept.expand_as(self.y), self.y)) / len(self)
 
     @cached_property
     def null_gradient(self) -> Tensor:
         """∇L of a linear model without features, [columns, outputs]. It sets the scale of a penalty path."""
         slope = self.loss.slope(self.intercept.expand_as(self.y), self.y) * self.weights[:, None]
-        return (self.matrix() - self.mean).T @ slope / len(self)
+        return (slope.T @ self.matrix().sub_(self.mean)).T / len(self)
 
     @cached_property
     def steepest(self) -> float:
         """The least l1 at which a linear model has no features."""
         return float((self.null_gradient * (self.sd > 0)[:, None]).abs().max())
 
+    @cached_property
+    def class_votes(self) -> Tensor:
+        """|Σᵢ sign gᵢ| for each weight of a linear classifier, whatever the weights are: δ is negative for
+        a row's own class and positive for the others."""
+        return (self.matrix().sign_().T @ (1 - 2 * self.y)).abs_()
+
     def matrix(self, columns: Tensor | None = None) -> Tensor:
         """A fresh float32 copy of the preprocessed rows."""
-        if columns is None or len(columns) == self.table.shape[1]:
-            return self.scaler.apply_(self.table.index_select(0, self.rows), self.gaps)
-        return self.scaler.select(columns).apply_(cut(self.table, self.rows, columns), self.gaps)
+        some = columns if columns is not None and len(columns) < self.table.shape[1] else None
+        scaler = self.scaler if some is None else self.scaler.select(some)
+        result = torch.empty(len(self), len(scaler.scale), device=self.device)
+        size = block_rows(self.table, len(scaler.scale))
+        for rows, place in zip(self.rows.split(size), result.split(size), strict=True):
+            raw = self.table.index_select(0, rows) if some is None else cut(self.table, rows, some)
+            place.copy_(scaler.apply_(raw, self.gaps))
+        return result
+
+
+def block_rows(table: Tensor, columns: int) -> int:
+    """How many rows to take through several passes together, so that on a CPU they stay in its cache."""
+    return max(8, 2 ** (19 if table.is_cpu else 26) // max(columns, 1))
 
 
 def cut(table: Tensor, rows: Tensor, columns: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ class Loss(Enum):
         """No classes means regression."""
         return {0: cls.SQUARED, 2: cls.LOGISTIC}.get(count, cls.SOFTMAX)
 
-    def value(self, out: Tensor, y: Tensor, dim: int = -1) -> Tensor:
+    def by_row(self, out: Tensor, y: Tensor, dim: int = -1) -> Tensor:
         """Each row's loss. `dim` is the axis of the outputs, and is summed away."""
         if self is Loss.SQUARED:
             return (out - y).square().sum(dim)
@@ -32,6 +32,19 @@ class Loss(Enum):
         if self is Loss.SQUARED:
             return (out - y).mul_(2)
         return (out.sigmoid() if self is Loss.LOGISTIC else out.softmax(dim)).sub_(y)
+
+    def curvature(self, out: Tensor, dim: int = -1) -> Tensor:
+        """The second derivative of each row's loss by each of its outputs."""
+        if self is Loss.SQUARED:
+            return torch.full_like(out, 2)
+        p = out.sigmoid() if self is Loss.LOGISTIC else out.softmax(dim)
+        return p.mul_(1 - p)
+
+    def mean(self, out: Tensor) -> Tensor:
+        """The predicted number, or a probability for every class."""
+        if self is Loss.SQUARED:
+            return out
+        return torch.cat([-out, out], -1).sigmoid() if self is Loss.LOGISTIC else out.softmax(-1)
 
     def constant(self, mean: Tensor) -> Tensor:
         """The best output that ignores the features, given the targets' mean."""

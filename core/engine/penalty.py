@@ -54,13 +54,16 @@ class Penalties:
 
     def value(self, weights: Tensor) -> Tensor:
         lengths = vector_norm(weights, dim=-1, keepdim=True)
-        total = self.l1 * weights.abs().sum(-1, keepdim=True) + lengths * (self.group + self.l2 / 2 * lengths)
+        total: Tensor = self.l1 * weights.abs().sum(-1, keepdim=True) + lengths * (
+            self.group + self.l2 / 2 * lengths
+        )
         return total.sum((1, 2))
 
     def gradient(self, weights: Tensor) -> Tensor:
         """The subgradient that is 0 at 0."""
         lengths = vector_norm(weights, dim=-1, keepdim=True).clamp_min(TINY)
-        return self.l1 * weights.sign() + self.group * (weights / lengths) + self.l2 * weights
+        direction: Tensor = weights / lengths
+        return self.l1 * weights.sign() + self.group * direction + self.l2 * weights
 
     def prox_(self, weights: Tensor, step: Tensor) -> None:
         """The proximal step of the l1 and group terms, for a step size that is the same along a row."""

@@ -140,7 +140,7 @@ class Stage:
         for index, ((x, y, weights), tick) in enumerate(batches):
             out, saved = self.network.forward(self.params, x)
             if index >= steps - scored:
-                loss += (self.loss.value(out, y) * weights[..., 0]).sum(1) / scored
+                loss += (self.loss.by_row(out, y) * weights[..., 0]).sum(1) / scored
             if mask is not None:
                 mask.begin(
                     weights.view(len(feeds), weights.shape[1] if mask.per_sample else self.layout.blocks, -1)

@@ -13,7 +13,7 @@ import torch
 
 from .batches import Layout, bucket
 from .design import Design, Matrices
-from .device import batch_bytes, keep_freed_memory, require, wave_bytes
+from .device import batch_bytes, require, wave_bytes
 from .network import Network
 from .plan import Advance, Job, Member, Phase
 from .stage import Stage, Turn
@@ -48,7 +48,6 @@ def train(network: Network, jobs: Sequence[Job], advance: Advance = lambda share
         jobs[0].design.device,
         "Training one model",
     )
-    keep_freed_memory()
     total = sum(node.steps() for _, node in roots.values())
     members: dict[Job, Member] = {}
     # Members of an ensemble, and a large model from one stage to the next, ask for the same matrix in a row.

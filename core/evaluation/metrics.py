@@ -45,11 +45,16 @@ def scores(data: Dataset, rows: Rows, predicted: Floats) -> dict[str, float]:
         "log_loss": loss,
     }
     if len(present) > 1:
-        from sklearn.metrics import roc_auc_score
-
         ranked = present[1:] if len(data.classes) == 2 else present
-        result["auc"] = float(np.mean([roc_auc_score(y == label, predicted[:, label]) for label in ranked]))
+        result["auc"] = float(np.mean([_auc(y == label, predicted[:, label]) for label in ranked]))
     return result
+
+
+def _auc(positive: NDArray[np.bool_], score: Floats) -> float:
+    """The chance that a positive row outscores a negative one, a tie counting half."""
+    negatives, positives = np.sort(score[~positive]), np.sort(score[positive])
+    beaten = sum(np.searchsorted(negatives, positives, side).mean() for side in ("left", "right"))
+    return float(beaten / 2 / len(negatives))
 
 
 def entropy(probabilities: Floats) -> float:

@@ -82,7 +82,9 @@ class Study:
         for name in spec.baselines if self.folds else []:
             if (name, balanced) not in self._baselines:
                 self._baselines[name, balanced] = self._evaluate(baseline(name), balanced, progress(name))[0]
-        baselines = {name: self._baselines[name, balanced] for name in spec.baselines if self.folds}
+        baselines: dict[str, list[Scored[Predictor]]] = {
+            name: self._baselines[name, balanced] for name in spec.baselines if self.folds
+        }
         seconds["fit"] = time.perf_counter() - started
 
         evaluation = spec.evaluation.model_copy(update={"kind": self.kind})
@@ -148,7 +150,7 @@ def _warnings(result: Result) -> list[str]:
     own = [each.tuned.fit for each in result.folds if each.tuned is not result.final] + [result.final.fit]
     fits = {model.kind: own} | {
         name: [each.tuned.fit for each in folds] for name, folds in result.baselines.items()
-    }  # type: ignore[operator]
+    }
     for name, group in fits.items():
         if stopped := sum(fit.stop is Stop.LIMIT for fit in group):
             given = name == model.kind and model.epochs != "auto"

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ..engine.convex import ROUGH, Problem, solve
+from ..engine.convex import solve
 from ..engine.dense import Dense
 from ..engine.design import Design, Scaler
+from ..engine.path import ROUGH, Problem
 from ..engine.penalty import Penalty
 from ..engine.plan import Advance
 from .fit import Fit
@@ -72,6 +73,8 @@ class AdditiveFit(Predictor):
 
 
 class Additive(Method[AdditiveFit]):
+    depths = (8, 12, 16, LEVELS)
+
     def grid(self, design: Design) -> list[Setting]:
         return [Setting(level) for level in range(LEVELS)]
 

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from torch import Tensor
+
 from ..engine.design import Design
 from ..engine.plan import Advance, Stop
 from .fit import Fit
-from .method import Method, Request, Setting, part
+from .method import Floats, Method, Predictor, Request, Setting, part
 
 
 class Capped(Method[Fit]):
@@ -14,10 +16,13 @@ class Capped(Method[Fit]):
 
     def __init__(self, method: Method[Fit], most: int) -> None:
         self.method, self.most = method, most
-        self.members, self.calibrated = method.members, method.calibrated
+        self.members, self.calibrated, self.depths = method.members, method.calibrated, method.depths
 
     def grid(self, design: Design) -> list[Setting]:
         return self.method.grid(design)
+
+    def predictions(self, fits: Sequence[Predictor], design: Design, rows: Tensor) -> Floats:
+        return self.method.predictions(fits, design, rows)
 
     def slack(self, rows: int) -> float:
         return self.method.slack(rows)

@@ -7,19 +7,20 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from ..engine.convex import EXACT, ROUGH, Problem, solve
+from ..engine.convex import solve
 from ..engine.dense import Dense
-from ..engine.design import Design
+from ..engine.design import Design, cut
 from ..engine.losses import Loss
 from ..engine.mask import quorum
-from ..engine.network import Network
+from ..engine.network import INTERCEPT, Network
+from ..engine.path import EXACT, ROUGH, Problem
 from ..engine.penalty import Penalty
 from ..engine.plan import Advance, Job, Member, Phase
 from ..engine.train import train
 from ..spec.model import ElasticNet
 from . import schedule
 from .fit import Fit
-from .method import Request, Setting, part
+from .method import Floats, Predictor, Request, Setting, part
 from .networks import NetworkMethod, Term
 from .preprocess import Units
 
@@ -64,6 +65,7 @@ class LinearElasticNet(ElasticNetwork):
     """Without them the problem is convex, and is solved to its optimum unless the spec sets the training."""
 
     calibrated = clips = False
+    depths = (16, 24, LEVELS)
     pace = schedule.Pace(
         batch_size=4096,
         least_beat=25,
@@ -73,6 +75,21 @@ class LinearElasticNet(ElasticNetwork):
         long_ending=12,
         rate=0.05,
     )
+
+    def predictions(self, fits: Sequence[Predictor], design: Design, rows: Tensor) -> Floats:
+        """A whole path in one product."""
+        if not self._to_optimum or self.model.ilc is not None:  # Adam may have worked in other units
+            return super().predictions(fits, design, rows)
+        path = [fit for fit in fits if isinstance(fit, Fit)]
+        columns = torch.cat([fit.support for fit in path]).unique()
+        scaler = design.scaler.select(columns)
+        x = scaler.apply_(cut(design.table, rows, columns), design.gaps)
+        weights = x.new_zeros(len(path), len(columns), design.y.shape[1])
+        for place, fit in zip(weights, path, strict=True):
+            place[torch.searchsorted(columns, fit.support)] = fit.members[0].params["weight0"]
+        intercepts = torch.stack([fit.members[0].params[INTERCEPT] for fit in path])
+        out = torch.einsum("rc,fco->fro", x, weights) + intercepts
+        return (design.loss.mean(out.double()) * scaler.y_scale + scaler.y_centre).cpu().numpy()
 
     def slack(self, rows: int) -> float:
         return 0.0
@@ -133,8 +150,7 @@ class LinearElasticNet(ElasticNetwork):
         return [fits[request] for request in requests]
 
     def _solved(self, requests: Sequence[Request], advance: Advance) -> list[Fit]:
-        votes = cache(_votes)
-        screen = cache(lambda design, threshold: _screen(votes(design), threshold, len(design)))
+        screen = cache(_screen)
         problems, records = [], []
         for request in requests:
             design, setting = request.design, request.setting
@@ -176,13 +192,10 @@ class LinearElasticNet(ElasticNetwork):
         return train(network, jobs, advance)
 
 
-def _votes(design: Design) -> Tensor:
-    """|Σᵢ sign gᵢ| for each weight: δ is negative for a row's own class and positive for the others."""
-    return (design.matrix().sign_().T @ (1 - 2 * design.y)).abs_()
-
-
-def _screen(votes: Tensor, threshold: float, voters: int) -> Tensor:
-    return votes >= quorum(torch.tensor(threshold, dtype=torch.float64), torch.tensor(voters))
+def _screen(design: Design, threshold: float) -> Tensor:
+    return design.class_votes >= quorum(
+        torch.tensor(threshold, dtype=torch.float64), torch.tensor(len(design))
+    )
 
 
 def _only(design: Design, columns: Tensor | None, screen: Tensor | None = None) -> Tensor | None:

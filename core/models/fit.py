@@ -49,16 +49,14 @@ class Fit(Predictor):
 
     def predict(self, raw: Tensor) -> Floats:
         parts = [self._mean(x) for x in self.scaler.apply_(raw).split(PREDICT_ROWS)]
-        mean = torch.cat(parts).cpu().numpy()
+        mean: Floats = torch.cat(parts).cpu().numpy()
         if self.loss is Loss.SQUARED:
             return mean * self.scaler.y_scale + self.scaler.y_centre
         return mean if self.calibration is None else self.calibration.apply(mean)
 
     def _mean(self, x: Tensor) -> Tensor:
         out = torch.stack([self._outputs(member, x) for member in self.members]).double()
-        if self.loss is Loss.LOGISTIC:
-            return torch.cat([-out, out], -1).sigmoid().mean(0)
-        return (out if self.loss is Loss.SQUARED else out.softmax(-1)).mean(0)
+        return self.loss.mean(out).mean(0)
 
     def probe(self, design: Design) -> Tensor:
         """Training rows of the support's columns, scaled."""

@@ -1,5 +1,6 @@
 """What evaluation asks of a method: a grid of settings to try, and many fits at once."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -58,6 +59,8 @@ class Method(ABC, Generic[P]):
     members: int = 1
     #: Whether its probabilities get a temperature from the inner folds. Only a `Fit` takes one.
     calibrated: bool = False
+    #: The path is tried down to each of these levels in turn, for as long as the held-out loss may still fall.
+    depths: tuple[float, ...] = (math.inf,)
 
     @abstractmethod
     def grid(self, design: Design) -> list[Setting]:
@@ -65,6 +68,10 @@ class Method(ABC, Generic[P]):
 
     @abstractmethod
     def fit(self, requests: Sequence[Request], advance: Advance) -> Sequence[P]: ...
+
+    def predictions(self, fits: Sequence[Predictor], design: Design, rows: Tensor) -> Floats:
+        """What each of these fits, all on `design`, predicts for other rows of its table."""
+        return np.stack([fit.on(design.table, rows) for fit in fits])
 
     def slack(self, rows: int) -> float:
         """Within how many standard errors of the best a setting counts as equally good."""

@@ -12,14 +12,15 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from ..data.dataset import Dataset
-from ..engine.design import Design, Scaler
-from ..engine.device import require
+from ..engine.design import Design, Scaler, block_rows
+from ..engine.device import keep_freed_memory, require
 from ..engine.losses import Loss
 
 # Numbers within this factor of 1 need no change of units.
 TAME = 8.0
 # A column whose mean is more sds than this from zero is as good as a second intercept.
 FAR_OFF = 3.0
+REMEMBERED = 48  # designs, each a few numbers for each row and feature
 
 
 class Designer:
@@ -27,11 +28,13 @@ class Designer:
 
     def __init__(self, data: Dataset, device: torch.device, scale: str) -> None:
         self.data, self.standardise, self.balanced = data, scale == "standard", False
-        # The table, a training set's copy of it as it is scaled, and that copy in float32.
-        require(data.x.nbytes * (1 + (device.type == "cuda")) + 4 * data.x.size, device, "Scaling these data")
+        keep_freed_memory()
+        # The table, if it must be moved, and a training set's two copies of it in float32.
+        require(data.x.nbytes * (device.type == "cuda") + 8 * data.x.size, device, "Scaling these data")
         self.table = torch.as_tensor(data.x, device=device)
-        self.gaps = bool(self.table.isnan().any())
+        self.gaps = bool(self.table.sum().isnan())
         self.loss = Loss.for_classes(len(data.classes))
+        self._recent: dict[tuple[bool, bytes], Design] = {}
 
     def balancing(self) -> "Designer":
         """One that gives each class the same weight, on the same table."""
@@ -45,9 +48,17 @@ class Designer:
         return np.asarray(weights / weights.mean())
 
     def __call__(self, rows: NDArray[np.int64]) -> Design:
+        """The model, its baselines and a sweep's other runs ask for the same rows, and share the answer."""
+        key = self.balanced, rows.tobytes()
+        self._recent[key] = self._recent.pop(key, None) or self._design(rows)
+        if len(self._recent) > REMEMBERED:
+            del self._recent[next(iter(self._recent))]
+        return self._recent[key]
+
+    def _design(self, rows: NDArray[np.int64]) -> Design:
         device = self.table.device
         index = torch.as_tensor(rows, device=device)
-        mean, sd = self._moments(self.table.index_select(0, index))
+        mean, sd = self._moments(index)
         if self.standardise:
             scaler = Scaler(mean, mean, torch.where(sd > 0, sd, 1))
         else:
@@ -79,17 +90,22 @@ class Designer:
             else np.unique(sites[rows], return_inverse=True)[1],
         )
 
-    def _moments(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Each column's mean, and its sd once gaps hold the mean. Overwrites `x`."""
-        mean = x.nanmean(0).nan_to_num_(0) if self.gaps else x.mean(0)
-        x -= mean
-        if self.gaps:
-            x.nan_to_num_(0)
-        # Subtracting the mean of the deviations takes out the first mean's rounding.
-        shift = x.mean(0)
-        sd = x.sub_(shift).square_().mean(0).sqrt_()
-        mean += shift
-        return mean, torch.where(sd > 4 * torch.finfo(x.dtype).eps * mean.abs(), sd, 0)
+    def _moments(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Each column's mean, and its sd once gaps hold the mean."""
+        blocks = rows.split(block_rows(self.table, self.table.shape[1]))
+        # Deviations from one of a column's own values lose no digits, and are exactly 0 if it is constant.
+        pivot = self.table[rows[0]]
+        for block in blocks if self.gaps else ():
+            pivot = torch.where(pivot.isnan(), self.table[block].nanmedian(0).values, pivot)
+        count, total, squares = torch.zeros(3, len(pivot), dtype=torch.float64, device=rows.device)
+        for block in blocks:
+            x = self.table.index_select(0, block).sub_(pivot)
+            count += (x == x).sum(0) if self.gaps else len(block)
+            total += (x.nan_to_num_(0) if self.gaps else x).sum(0)
+            squares += x.square_().sum(0)
+        shift = total / count.clamp_min(1)
+        sd = ((squares - total * shift).clamp_min(0) / len(rows)).sqrt()
+        return (pivot.nan_to_num(0) + shift).to(pivot.dtype), sd.to(pivot.dtype)
 
 
 @dataclass(frozen=True)

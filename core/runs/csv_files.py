@@ -17,6 +17,8 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def _written(cell: Cell) -> str:
+    if type(cell) is float and cell % 1 > 0:  # by far the commonest
+        return repr(cell)
     if isinstance(cell, str):
         text = "'" + cell if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
         return '"' + text.replace('"', '""') + '"' if _QUOTED.search(text) else text

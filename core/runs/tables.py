@@ -41,9 +41,8 @@ def metric_rows(result: Result) -> Iterator[Record]:
                 values |= _diagnostics(result, fit, each)
                 if data.classes:
                     values["train_entropy"] = metrics.entropy(fit.on(design.table, design.rows))
-            yield from (
-                {"model": model, "fold": each.fold.name, "metric": k, "value": v} for k, v in values.items()
-            )
+            for name, value in values.items():
+                yield {"model": model, "fold": each.fold.name, "metric": name, "value": value}
 
 
 def _diagnostics(result: Result, fit: Fit, scored: Scored[Predictor]) -> dict[str, float]:
@@ -66,7 +65,8 @@ def chance_rows(result: Result) -> Iterator[Record]:
         values = metrics.scores(
             result.data, fold.test, metrics.chance(result.data, fold.train, len(fold.test))
         )
-        yield from ({"fold": fold.name, "metric": name, "value": value} for name, value in values.items())
+        for name, value in values.items():
+            yield {"fold": fold.name, "metric": name, "value": value}
 
 
 def prediction_cells(predicted: Floats, classes: list[str]) -> Iterator[dict[str, Cell]]:

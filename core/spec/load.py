@@ -121,7 +121,7 @@ class Draft:
         self.places |= {_split(name): self._place(("sweep", name)) for name in axes}
         points = []
         for values in itertools.product(*axes.values()):
-            value = self.value | {"sweep": {}}
+            value: dict[str, Any] = self.value | {"sweep": {}}
             for name, each in zip(axes, values, strict=True):
                 value = _with(value, _split(name), each)
             if (spec := self._validated(value)) is not None:

@@ -1,0 +1,125 @@
+"""The search of one training set's grid on its inner folds."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from ..engine.plan import Stop
+from ..models.calibration import Calibration
+from ..models.method import Floats, Method, Predictor, Request, Setting
+from ..models.preprocess import Designer
+from .metrics import row_losses
+from .splits import Fold
+
+# One member alone is more confident and less accurate than its ensemble, and would mislead the choice.
+TRIAL_MEMBERS = 2
+# A path is given up once its loss is this share above its lowest, and still rising.
+RISE = 0.03
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How one setting did on the inner folds."""
+
+    setting: Setting
+    values: dict[str, float]  # the mean over the folds
+    size: float
+    loss: float  # infinite if it diverged
+    calibration: Calibration | None
+
+
+class Search:
+    def __init__(
+        self,
+        method: Method[Predictor],
+        designer: Designer,
+        grid: list[Setting],
+        folds: list[Fold],
+        seed: Callable[[int, int], int],
+    ) -> None:
+        """`seed` gives the seed of a fold's member. Without folds, the grid's first setting is taken."""
+        self.method, self.designer, self.grid, self.folds = method, designer, grid, folds
+        self.designs = [designer(fold.train) for fold in folds]
+        members = range(min(method.members, TRIAL_MEMBERS))
+        self.seeds = [tuple(seed(index, member) for member in members) for index in range(len(folds))]
+        self.networks = len(folds) * len(members)
+        self.trials: list[Trial] = []
+        self.row_losses: dict[Setting, Floats] = {}
+        self.asked: list[Setting] = []
+
+    def requests(self, depth: float) -> list[Request]:
+        """The fits that take each path that still holds promise down to `depth`."""
+        paths = defaultdict(list)
+        for trial in self.trials:
+            paths[replace(trial.setting, level=0)].append(trial.loss)
+        tried = {trial.setting for trial in self.trials}
+        self.asked = [
+            setting
+            for setting in self.grid
+            if setting.level < depth
+            and setting not in tried
+            and not _past_its_best(paths[replace(setting, level=0)])
+        ]
+        return [
+            Request(design, setting, seeds, trial=True)
+            for design, seeds in zip(self.designs, self.seeds, strict=True)
+            for setting in self.asked
+        ]
+
+    def score(self, fits: Sequence[Predictor]) -> None:
+        """Take the fits of the last requests."""
+        if not fits:
+            return
+        count, data = len(self.asked), self.designer.data
+        by_fold = [
+            self.method.predictions(
+                fits[index * count :][:count], design, torch.as_tensor(fold.test, device=design.device)
+            )
+            for index, (fold, design) in enumerate(zip(self.folds, self.designs, strict=True))
+        ]
+        y = data.y[np.concatenate([fold.test for fold in self.folds])]
+        weights = self.designer.row_weights(y)
+        for index, (setting, predicted) in enumerate(
+            zip(self.asked, np.concatenate(by_fold, 1), strict=True)
+        ):
+            own, calibration, loss = fits[index::count], None, np.inf
+            if np.isfinite(predicted).all() and not any(fit.stop is Stop.DIVERGED for fit in own):
+                if self.method.calibrated and data.classes:
+                    calibration = Calibration.fitted(predicted, y, weights)
+                    predicted = calibration.apply(predicted)
+                self.row_losses[setting] = weights * row_losses(predicted, y)
+                loss = float(self.row_losses[setting].mean())
+            values = {name: sum(fit.chosen.get(name, 1) for fit in own) / len(own) for name in own[0].chosen}
+            self.trials.append(
+                Trial(setting, values, sum(len(fit.support) for fit in own) / len(own), loss, calibration)
+            )
+
+    def ranking(self) -> list[Trial]:
+        """The chosen trial, then the others that did not diverge, from the best down.
+
+        Of the settings within the method's slack of the best, row by row, the one of median size is
+        chosen. With few rows the lowest point of a flat curve is mostly noise, and its middle is safer.
+        """
+        if not self.folds:
+            return [Trial(self.grid[0], {}, 0, 0, None)]
+        ranked = sorted(
+            (trial for trial in self.trials if np.isfinite(trial.loss)), key=lambda trial: trial.loss
+        )
+        if not ranked:
+            return []
+        best = self.row_losses[ranked[0].setting]
+        slack = self.method.slack(len(best))
+        near = []
+        for trial in ranked:
+            excess = self.row_losses[trial.setting] - best
+            if excess.mean() <= slack * excess.std() / len(excess) ** 0.5:
+                near.append(trial)
+        chosen = sorted(near, key=lambda trial: trial.size)[(len(near) - 1) // 2 if slack else 0]
+        return [chosen, *(trial for trial in ranked if trial is not chosen)]
+
+
+def _past_its_best(losses: list[float]) -> bool:
+    return len(losses) > 3 and min(losses[-2:]) > (1 + RISE) * min(losses) and losses[-1] >= losses[-2]
