@@ -1,4 +1,7 @@
-"""The timed pieces of work. Both sides get the same arrays, folds and threads; imports and compiling are not timed."""
+"""The timed pieces of work.
+
+Both sides get the same arrays, folds and threads; imports and compiling are not timed.
+"""
 
 import warnings
 from functools import partial
@@ -40,7 +43,8 @@ def as_dataset(x, y):
 
 
 def table(name):
-    """A study by name, or generated (rows, columns, classes) with correlated features, ten of which matter."""
+    """A study by name, or generated (rows, columns, classes) with correlated features, ten of which
+    matter."""
     if isinstance(name, str):
         return read_tabular(
             sources.TableData(path=study_path(name), target="y" if name == "riboflavin" else "type"), None
@@ -130,9 +134,15 @@ def epoch(name, masked, epochs):
         else {"threshold": 0.1, "over": "sample"}
     )
     model = models.ElasticNet(
-        l1=0, l2=1e-3, hidden=hidden, activation=activation, epochs=epochs, batch_size=batch, learning_rate=1e-3,
+        l1=0,
+        l2=1e-3,
+        hidden=hidden,
+        activation=activation,
+        epochs=epochs,
+        batch_size=batch,
+        learning_rate=1e-3,
         ilc=ilc | {"start": 0} if masked else None,
-    )  # fmt: skip
+    )
     method, design = method_for(model), Designer(data, CPU, "none")(data.train)
     with timed() as measure:
         method.fit([Request(design, method.grid(design)[0], (0,))], quiet)

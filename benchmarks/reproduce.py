@@ -1,4 +1,5 @@
-"""`make reproduce`: run the papers' experiments from the shipped specs, and print the tables of docs/results.md.
+"""`make reproduce`: run the papers' experiments from the shipped specs, and print the tables of
+docs/results.md.
 
 Each is a sweep into outputs/reproduce/, so a second call goes on where the first stopped. Name experiments
 to run only those.
@@ -22,7 +23,10 @@ RIDGE_NETWORK = "model={kind: elastic_net, hidden: [10], activation: tanh, l1: 0
 
 
 def experiments():
-    """By name: the spec, its `--set` options and the metrics to show. Those on real data need SPARSINV_DATA."""
+    """By name: the spec, its `--set` options and the metrics to show.
+
+    Those on real data need SPARSINV_DATA.
+    """
     found = {name: (name, [], MASK) for name in ("shortcut_rows", "shortcut_late_start", "shortcut_regimes")}
     found |= {name: (name, [], MASK) for name in ("shortcut_zeros", "probit", "spirals")}
     found |= {

@@ -2,7 +2,9 @@
 
 import typer
 
-from .console import FAILED, console, listening, say
+from sparsinv.errors import InputError
+
+from .console import FAILED, WRONG_INPUT, console, listening, say
 from .options import OUTPUTS, OutOption, SetOption, SpecArgument
 
 
@@ -12,14 +14,15 @@ def sweep(spec: SpecArgument, settings: SetOption = None, out: OutOption = None)
 
     points = Draft.read(spec, settings or []).points()
 
-    from sparsinv.runs import execute
+    from sparsinv.runs.sweep import sweep as run_all
 
     from .show_many import show_sweep
 
     folder = out or OUTPUTS / points[0].spec.name
     with listening() as listener:
-        errors = execute.sweep(points, folder, listener)
+        errors = run_all(points, folder, listener)
     show_sweep(console(), folder)
     say(f"Saved in {folder}." + f" {len(errors)} of {len(points)} runs failed." * bool(errors))
     if errors:
-        raise typer.Exit(FAILED)
+        wrong = len(errors) == len(points) and all(isinstance(error, InputError) for error in errors)
+        raise typer.Exit(WRONG_INPUT if wrong else FAILED)

@@ -189,3 +189,8 @@ def test_users_text_stays_text(train, cli):
 def test_any_name_is_read_back_from_a_csv_file(names):
     write_csv(Path("names.csv"), ["name"], [{"name": name, "value": -1.5} for name in names])
     assert read_csv(Path("names.csv")) == [{"name": name, "value": "-1.5"} for name in names]
+
+
+def test_a_job_that_cannot_fit_says_so_before_it_starts(train):
+    train(model=GIVEN["sier_net"] | {"layers": 100, "width": 100_000}, status=2)
+    assert "GiB of memory on cpu" in train.result.stderr

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from sparsinv.errors import InputError
 from sparsinv.spec.load import Draft, dump, shipped
+from sparsinv.spec.reference import reference
 
 LEAST = "data: {path: t.csv, target: y}\nmodel: {kind: elastic_net}\n"
 
@@ -133,6 +134,10 @@ def test_any_text_is_a_spec_or_the_projects_own_error(extra, tail, key, value):
                 assert str(error)
             else:
                 assert read(dump(spec)).spec().model == spec.model
+
+
+def test_the_reference_page_is_current():
+    assert (Path(__file__).parent.parent / "docs/spec.md").read_text(encoding="utf-8") == reference()
 
 
 def test_help_and_a_bad_spec_do_not_import_torch():

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 _THING = "sample|subject|subj|patient|participant|case|record|specimen|donor|animal|mouse|row|obs|observation"
 _NAMED = re.compile(
     rf"(?i:(?:{_THING})[ ._-]?(?:id|ids|no|nr|num|number|name|names|index|code)|.*[ ._-]id|id[ ._-].*"
-    r"|ids?|idx|index|samples?|subjects?|patients?|participants?|rownames?|mrn|barcode|accession|unnamed: ?\d+"
-    r"|\.\.\.1)|.*[a-z]I[Dd]"
+    r"|ids?|idx|index|samples?|subjects?|patients?|participants?|rownames?|mrn|barcode|accession"
+    r"|unnamed: ?\d+|\.\.\.1)|.*[a-z]I[Dd]"
 )
 # More columns than this that look like row numbers are ranks.
 MOST_COUNTERS = 3

@@ -56,7 +56,10 @@ def read_mnist(spec: MnistData, seed: int) -> Dataset:
 
 
 def download() -> Path:
-    """The cache folder, filled on first use. SPARSINV_MNIST_URL names another mirror, SPARSINV_CACHE another folder."""
+    """The cache folder, filled on first use.
+
+    SPARSINV_MNIST_URL names another mirror, SPARSINV_CACHE another folder.
+    """
     import pooch
 
     pooch.get_logger().disabled = True

@@ -33,7 +33,8 @@ class Marks:
             )
         if either and not (comma or point or self.semicolons):
             raise InputError(
-                f'{either} could have a decimal comma or a thousands separator. Set data.decimal to "," or ".".'
+                f"{either} could have a decimal comma or a thousands separator. "
+                'Set data.decimal to "," or "." (for predict, --decimal).'
             )
         return "," if comma or (either and not point) else "."
 

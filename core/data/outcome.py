@@ -19,7 +19,10 @@ Part = tuple[Table, int, Rows]
 
 
 def read_outcome(parts: Sequence[Part], task: str) -> tuple[NDArray[Any], list[str], str]:
-    """The outcome of every part, the classes, and a note. The first part, the training rows, settles the task."""
+    """The outcome of every part, the classes, and a note.
+
+    The first part, the training rows, settles the task.
+    """
     table, column, rows = parts[0]
     name = table.title(column)
     numbers = table.numbers[rows, column]
@@ -37,7 +40,7 @@ def read_outcome(parts: Sequence[Part], task: str) -> tuple[NDArray[Any], list[s
         y = np.concatenate([each.values([at], used, "")[:, 0] for each, at, used in parts])
         if np.ptp(y[: len(rows)]) == 0:
             raise InputError(
-                f"{table.source}: the outcome {name} is {y[0]:g} in every row, so there is nothing to predict."
+                f"{table.source}: the outcome {name} is {y[0]:g} in every row, and cannot be learned."
             )
         return y, [], f"Outcome {name}: regression{how}."
 

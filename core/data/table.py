@@ -45,8 +45,9 @@ class Table:
         """The column of that name or, failing that, the only one that differs in letter case alone."""
         found = self._by_name.get(name) or self._by_folded_name.get(name.casefold(), [])
         if len(found) > 1:
+            places = ", ".join(str(at + 1) for at in found)
             raise InputError(
-                f"{self.source}: {name!r} could be any of the columns {', '.join(str(at + 1) for at in found)} "
+                f"{self.source}: {name!r} could be any of the columns {places} "
                 f"({listing(self.names[at] for at in found)}). Give each column its own name."
             )
         return found[0] if found else None
@@ -82,7 +83,7 @@ class Table:
         if (huge := (values > 1e150) | (values < -1e150)).any():
             row, at = np.argwhere(huge)[0]
             raise InputError(
-                f"{self.cell(rows[row], columns[at])}: found {values[row, at]}, and a fit needs finite numbers. "
+                f"{self.cell(rows[row], columns[at])}: found {values[row, at]}, which is out of range. "
                 "Correct it, or leave the cell empty if it is missing."
             )
         return values

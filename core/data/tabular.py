@@ -202,9 +202,8 @@ def _remark_on_features(
     if flat.all():
         raise InputError(f"Every feature is constant or empty: {listing(features)}.")
     if flat.any():
-        notes.append(
-            f"{flat.sum():,} constant or empty feature(s) cannot be selected: {listing(np.array(features)[flat], 4)}."
-        )
+        names = listing(np.array(features)[flat], 4)
+        notes.append(f"{flat.sum():,} constant or empty feature(s) cannot be selected: {names}.")
     if classes:
         first = np.unique(y, return_index=True)[1]
         per_class = x[first]

@@ -109,7 +109,8 @@ class _Batch:
         self.out = self.product(self.weights).add_(self.intercept)
         slope, ridge = self.slope(self.out), self.l2 * self.weights
         size = self.sizes()
-        # How far 0 is from the subdifferential. At a zero weight the penalty offers any slope up to its level.
+        # How far 0 is from the subdifferential. At a zero weight the penalty offers any slope up to
+        # its level.
         residual = self.gradient(slope).add_(ridge).addcmul_(self.level, self.weights / size.clamp_min(TINY))
         off = self.shrink_(residual, self.level * (size == 0)).abs_()
         pressure = torch.addcmul(self.level, size.sign(), ridge.abs_().amax((2, 3), keepdim=True))

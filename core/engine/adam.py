@@ -54,7 +54,8 @@ class ProximalAdam:
         self.penalty.prox_(self.weights, step)
 
     def step_where(self, kept: Tensor, gradient: Tensor, tick: Tick) -> None:
-        """When the penalty votes too, the mask stops the whole step, and a masked weight stays where it is."""
+        """When the penalty votes too, the mask stops the whole step, and a masked weight stays
+        where it is."""
         before = self.weights.clone()
         self._move(gradient.addcmul_(before * kept, self.penalty.l2), tick)
         self.weights.copy_(before.lerp_(self.weights, kept))

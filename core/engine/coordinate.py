@@ -103,7 +103,10 @@ def _solve(
     noise: float,
     slope: Any,
 ) -> tuple[float, bool, int]:
-    """Minimise in place. Returns the objective, whether it is solved, and the sweeps; `slope` is ∂L/∂outputs."""
+    """Minimise in place.
+
+    Returns the objective, whether it is solved, and the sweeps; `slope` is ∂L/∂outputs.
+    """
     (outputs, rows), features = y.shape, len(x)
     mean, bend, moved = np.empty((outputs, rows)), np.empty((outputs, rows)), np.empty((outputs, rows))
     before, limit, curvature = (
@@ -165,8 +168,18 @@ def _solve(
 
 @compiled  # type: ignore[untyped-decorator]
 def _sweep(
-    coupled: bool, x: Any, weights: Any, l1: Any, l2: Any, limit: Any, goal: float, curvature: Any, bend: Any, mean: Any, moved: Any
-) -> tuple[int, bool]:  # fmt: skip
+    coupled: bool,
+    x: Any,
+    weights: Any,
+    l1: Any,
+    l2: Any,
+    limit: Any,
+    goal: float,
+    curvature: Any,
+    bend: Any,
+    mean: Any,
+    moved: Any,
+) -> tuple[int, bool]:
     """Coordinate descent on the quadratic model, whose slope by the outputs is `moved` − bend·`shared`.
 
     The softmax's Hessian is diag(p) − ppᵀ, and `shared` carries its second term. Returns the sweeps, and

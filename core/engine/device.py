@@ -47,8 +47,9 @@ def require(needed: int, device: torch.device, work: str) -> None:
     """Refuse work that cannot fit, before it starts."""
     if needed > (free := free_bytes(device)):
         raise InputError(
-            f"{work} needs about {needed / 2**30:,.1f} GiB of memory on {device}, and {free / 2**30:,.1f} GiB are "
-            "free. Use fewer features or rows, a narrower network, a smaller model.batch_size, or a larger machine."
+            f"{work} needs about {needed / 2**30:,.1f} GiB of memory on {device}, and "
+            f"{free / 2**30:,.1f} GiB are free. Use fewer features or rows, a narrower network, "
+            "a smaller model.batch_size, or a larger machine."
         )
 
 

@@ -37,7 +37,8 @@ class AndMask(MeanGradient):
     def __init__(
         self, masks: Sequence[Mask], params: Params, penalties: Mapping[str, Penalties], sizes: Params
     ) -> None:
-        """`sizes` counts each tensor's weights with those of dead features, which are masked, and no padding."""
+        """`sizes` counts each tensor's weights with those of dead features, which are masked, and
+        no padding."""
         self.params, self.penalties, self.sizes = params, penalties, sizes
         self.per_sample, self.rescale, self.penalty_first = (
             masks[0].per_sample,

@@ -148,7 +148,8 @@ class Path:
     def _regrouped(
         self, old: Tensor, weights: Tensor, excess: Tensor, everything: bool
     ) -> tuple[Tensor, Tensor, bool]:
-        """The features in use and the worst violators, their weights, and whether any violator was left out."""
+        """The features in use and the worst violators, their weights, and whether any violator was
+        left out."""
         used = weights.flatten(0, 1).any(0).nonzero()[:, 0]
         old = old[used]
         wanted = int((excess.index_fill_(0, old, torch.inf) > 0).sum())

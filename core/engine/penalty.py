@@ -62,8 +62,8 @@ class Penalties:
     def gradient(self, weights: Tensor) -> Tensor:
         """The subgradient that is 0 at 0."""
         lengths = vector_norm(weights, dim=-1, keepdim=True).clamp_min(TINY)
-        direction: Tensor = weights / lengths
-        return self.l1 * weights.sign() + self.group * direction + self.l2 * weights
+        slope: Tensor = self.l1 * weights.sign() + self.group * (weights / lengths) + self.l2 * weights
+        return slope
 
     def prox_(self, weights: Tensor, step: Tensor) -> None:
         """The proximal step of the l1 and group terms, for a step size that is the same along a row."""

@@ -55,7 +55,8 @@ class Turn:
 
 
 class Stage:
-    """The models' tensors stacked along a leading axis, the input tensors padded with zero rows to `width`."""
+    """The models' tensors stacked along a leading axis, the input tensors padded with zero rows to
+    `width`."""
 
     def __init__(self, network: Network, turns: Sequence[Turn], width: int, layout: Layout) -> None:
         self.network, self.turns, self.width, self.layout = network, turns, width, layout

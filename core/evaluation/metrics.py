@@ -23,7 +23,10 @@ def row_losses(predicted: Floats, y: NDArray[Any]) -> Floats:
 
 
 def squared_errors(predicted: Floats, y: NDArray[Any]) -> Floats:
-    """For classes this is the Brier score. It is bounded, so one confident error cannot swamp a comparison."""
+    """For classes this is the Brier score.
+
+    It is bounded, so one confident error cannot swamp a comparison.
+    """
     truth = y[:, None] if predicted.shape[1] == 1 else np.eye(predicted.shape[1])[y]
     errors: Floats = ((predicted - truth) ** 2).sum(1)
     return errors

@@ -38,9 +38,9 @@ def outer_folds(data: Dataset, spec: Evaluation, seed: int) -> list[Fold]:
             )
         if data.groups is not None and not spec.groups_may_span and (shared := _shared_groups(data, fold)):
             raise InputError(
-                f"evaluation: fold {fold.name!r} would train and score on the same group(s), {listing(shared, 4)}. "
-                "Use kind: kfold, which keeps groups whole, or set evaluation.groups_may_span: true if you mean "
-                "to predict new rows of known groups."
+                f"evaluation: fold {fold.name!r} would train and score on the same group(s), "
+                f"{listing(shared, 4)}. Use kind: kfold, which keeps groups whole, or set "
+                "evaluation.groups_may_span: true if you mean to predict new rows of known groups."
             )
     return folds
 

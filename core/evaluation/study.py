@@ -12,7 +12,7 @@ import torch
 from ..data.dataset import Dataset, Rows
 from ..engine.device import choose_device
 from ..engine.plan import Advance, Stop
-from ..errors import InputError, listing
+from ..errors import FitError, InputError, listing
 from ..models.fit import Fit
 from ..models.method import Floats, Method, Predictor
 from ..models.preprocess import Designer
@@ -137,7 +137,10 @@ class Study:
                 data, rows, count if given == "auto" else given, split_seed, least_environments
             )
 
-        tuned = tune(method, designer, tasks, split, advance)
+        try:
+            tuned = tune(method, designer, tasks, split, advance)
+        except torch.OutOfMemoryError:
+            raise FitError(f"{self.device} ran out of memory. Is another job using it?") from None
         scored = [
             Scored(fold, each, each.fit.on(designer.table, torch.as_tensor(fold.test, device=self.device)))
             for fold, each in zip(self.folds, tuned, strict=False)
@@ -165,7 +168,7 @@ def _warnings(result: Result) -> list[str]:
     for each in result.folds if data.classes else []:
         if absent := np.setdiff1d(data.y[each.fold.test], data.y[each.fold.train]).tolist():
             warnings.append(
-                f"Fold {each.fold.name!r} has no training row of {listing(data.classes[at] for at in absent)}, "
-                "so it must get those held-out rows wrong."
+                f"Fold {each.fold.name!r} has no training row of "
+                f"{listing(data.classes[at] for at in absent)}, so it must get those held-out rows wrong."
             )
     return warnings

@@ -1,4 +1,7 @@
-"""The sparse additive model (SpAM; Ravikumar et al. 2009): L + penalty·Σⱼ‖fⱼ‖, each fⱼ a natural cubic spline."""
+"""The sparse additive model (SpAM; Ravikumar et al.
+
+2009): L + penalty·Σⱼ‖fⱼ‖, each fⱼ a natural cubic spline.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -53,7 +56,8 @@ class Splines:
 
 
 def _natural_basis(x: Tensor, knots: Tensor) -> Tensor:
-    """x and the truncated-power terms of Hastie, Tibshirani and Friedman (5.4), with the outer knots at 0 and 1."""
+    """x and the truncated-power terms of Hastie, Tibshirani and Friedman (5.4), with the outer
+    knots at 0 and 1."""
     span = (knots[:, -1] - knots[:, 0]).double()
     span = torch.where(span > 0, span, 1)
     at, places = (x.double() - knots[:, 0]) / span, (knots - knots[:, :1]) / span[:, None]

@@ -12,7 +12,8 @@ from .method import Floats, Method, Predictor, Request, Setting, part
 
 
 class Capped(Method[Fit]):
-    """A fit that needs too many features is made again on its most important ones, with the same penalties."""
+    """A fit that needs too many features is made again on its most important ones, with the same
+    penalties."""
 
     def __init__(self, method: Method[Fit], most: int) -> None:
         self.method, self.most = method, most

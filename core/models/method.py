@@ -59,7 +59,8 @@ class Method(ABC, Generic[P]):
     members: int = 1
     #: Whether its probabilities get a temperature from the inner folds. Only a `Fit` takes one.
     calibrated: bool = False
-    #: The path is tried down to each of these levels in turn, for as long as the held-out loss may still fall.
+    #: The path is tried down to each of these levels in turn, for as long as the held-out loss may
+    #: still fall.
     depths: tuple[float, ...] = (math.inf,)
 
     @abstractmethod

@@ -50,7 +50,7 @@ class Designer:
     def __call__(self, rows: NDArray[np.int64]) -> Design:
         """The model, its baselines and a sweep's other runs ask for the same rows, and share the answer."""
         key = self.balanced, rows.tobytes()
-        self._recent[key] = self._recent.pop(key, None) or self._design(rows)
+        self._recent[key] = self._recent.pop(key) if key in self._recent else self._design(rows)
         if len(self._recent) > REMEMBERED:
             del self._recent[next(iter(self._recent))]
         return self._recent[key]
@@ -142,7 +142,8 @@ def conditioned(design: Design, centre: bool) -> tuple[Design, Units]:
 def clipped(design: Design) -> Design:
     """Standardised features, held within the range that this many normal values would span.
 
-    Expression and abundance data have heavy tails, and one wild value would otherwise decide a sample's class.
+    Expression and abundance data have heavy tails, and one wild value would otherwise decide a
+    sample's class.
     """
     if not design.standardised:
         return design

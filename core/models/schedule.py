@@ -36,6 +36,9 @@ class Pace:
     given_ending: int  # with penalties given in the spec
     long_ending: int  # the same where there are rows to spare
     rate: float = RATE
+    #: A long ending starts at this multiple of the rate. Only large steps move a feature's weights off
+    #: its near twin, since the objective is almost flat between the two.
+    long_boost: float = 1.0
 
 
 def relaxation(design: Design) -> float:
@@ -82,6 +85,8 @@ def phases(
             (name, _rounded(penalty.times(strength, smooth))) for name, penalty in penalties.items()
         )
         floor = FLOOR if last and adapt else 1.0
+        if last and adapt and ending == pace.long_ending:
+            template = replace(template, rate=rate * pace.long_boost)
         if length:
             plan.append(
                 replace(template, penalties=scaled, steps=length, floor=floor, revive=not (last and relaxed))

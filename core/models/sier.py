@@ -22,7 +22,15 @@ REGRESSION, CLASSES = (0.27, 0.06), (0.1, 0.6)
 
 
 class SierMethod(NetworkMethod[Hierarchy]):
-    pace = Pace(batch_size=256, least_beat=12, ending=2, relaxed_ending=8, given_ending=6, long_ending=60)
+    pace = Pace(
+        batch_size=256,
+        least_beat=12,
+        ending=2,
+        relaxed_ending=8,
+        given_ending=6,
+        long_ending=50,
+        long_boost=2,
+    )
     sparse = ("input_penalty", "weight_penalty")
 
     def __init__(self, model: Hierarchy) -> None:

@@ -43,7 +43,10 @@ def check_destination(folder: Path) -> None:
 
 @contextmanager
 def _scratch(folder: Path) -> Iterator[Path]:
-    """An empty folder beside `folder`. The leading dot marks it as unfinished, should the process be killed."""
+    """An empty folder beside `folder`.
+
+    The leading dot marks it as unfinished, should the process be killed.
+    """
     scratch = folder.with_name(f".{folder.name[:100]}.{uuid.uuid4().hex[:8]}")
     try:
         scratch.mkdir(parents=True)
@@ -64,7 +67,10 @@ class Publication:
 
 @contextmanager
 def publishing(folder: Path) -> Iterator[Publication]:
-    """Put what is written to the draft at `folder` in one step. An earlier run there moves to `<folder>.N`."""
+    """Put what is written to the draft at `folder` in one step.
+
+    An earlier run there moves to `<folder>.N`.
+    """
     folder = folder.resolve()
     with _scratch(folder) as draft:
         publication = Publication(draft)
@@ -72,11 +78,11 @@ def publishing(folder: Path) -> Iterator[Publication]:
         if (earlier := manifest(folder)) is not None:
             publication.earlier = folder.rename(next_free(folder))
         draft.rename(folder)  # fails rather than replace a folder with anything in it
-        if publication.earlier is not None and earlier is not None:
+        own = (earlier or {}).get("files")
+        if publication.earlier is not None and isinstance(own, list):
             # What the user keeps beside the results stays at its path.
-            own = earlier.get("files")
-            for entry in list(publication.earlier.iterdir()) if isinstance(own, list) else []:
-                if isinstance(own, list) and entry.name not in own and not (folder / entry.name).exists():
+            for entry in list(publication.earlier.iterdir()):
+                if entry.name not in own and not (folder / entry.name).exists():
                     entry.rename(folder / entry.name)
 
 

@@ -1,5 +1,6 @@
 """Apply a finished run to new samples."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,11 @@ import torch
 from ..data.tabular import named_values, sample_names
 from ..data.text_table import read_table
 from ..errors import InputError
+from ..models.method import Floats
 from ..models.storage import load_model
-from .csv_files import write_csv
+from .csv_files import Cell, write_csv
 from .folder import manifest, replacing
 from .read import MODEL_FILE, Run
-from .tables import prediction_cells
 
 
 def predict(folder: Path, data: Path, out: Path, decimal: str = "auto") -> list[str]:
@@ -33,7 +34,8 @@ def predict(folder: Path, data: Path, out: Path, decimal: str = "auto") -> list[
     predicted = model.fit.predict(torch.as_tensor(x).to(model.fit.scaler.centre.dtype))
     if (wild := np.flatnonzero(~np.isfinite(predicted).all(1))).size:
         raise InputError(
-            f"{table.source}, line {table.lines[wild[0]]}: the values are too large for the model. Check their units."
+            f"{table.source}, line {table.lines[wild[0]]}: the values are too large for the model. "
+            "Check their units."
         )
     cells = zip(
         sample_names(table, model.id_column, rows), prediction_cells(predicted, model.classes), strict=True
@@ -41,6 +43,15 @@ def predict(folder: Path, data: Path, out: Path, decimal: str = "auto") -> list[
     with replacing(out) as draft:
         write_csv(draft, ["sample", "prediction"], ({"sample": sample, **each} for sample, each in cells))
     return notes
+
+
+def prediction_cells(predicted: Floats, classes: list[str]) -> Iterator[dict[str, Cell]]:
+    for row in predicted.tolist():
+        if classes:
+            shares = {f"p:{label}": share for label, share in zip(classes, row, strict=True)}
+            yield {"prediction": classes[row.index(max(row))], **shares}
+        else:
+            yield {"prediction": row[0]}
 
 
 def _check_destination(data: Path, out: Path) -> None:

@@ -126,7 +126,10 @@ class Run:
 
 
 def results_under(folder: Path) -> Iterator[Path]:
-    """The runs and sweeps at or below a folder. Unfinished work, whose name starts with a dot, is passed over."""
+    """The runs and sweeps at or below a folder.
+
+    Unfinished work, whose name starts with a dot, is passed over.
+    """
     if (folder / RUN_FILE).is_file() or (folder / SWEEP_FILE).is_file():
         yield folder
     elif folder.is_dir():

@@ -13,8 +13,9 @@ from ..evaluation.overlap import Pattern, agreement
 from ..evaluation.study import Result, Scored
 from ..evaluation.tuning import Tuned
 from ..models.fit import Fit
-from ..models.method import Floats, Predictor
-from .csv_files import Cell, Record
+from ..models.method import Predictor
+from .csv_files import Record
+from .predict import prediction_cells
 
 FINAL = "final"  # in a `fold` column: the fit on all training rows
 
@@ -67,15 +68,6 @@ def chance_rows(result: Result) -> Iterator[Record]:
         )
         for name, value in values.items():
             yield {"fold": fold.name, "metric": name, "value": value}
-
-
-def prediction_cells(predicted: Floats, classes: list[str]) -> Iterator[dict[str, Cell]]:
-    for row in predicted.tolist():
-        if classes:
-            shares = {f"p:{label}": share for label, share in zip(classes, row, strict=True)}
-            yield {"prediction": classes[row.index(max(row))], **shares}
-        else:
-            yield {"prediction": row[0]}
 
 
 def prediction_rows(result: Result) -> Iterator[Record]:

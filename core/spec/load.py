@@ -177,7 +177,8 @@ def _message(error: ErrorDetails) -> str:
     wanted = re.sub(
         r"^(Input should be|Value error,|\w+ should have) |, (unable to|got a|not \d).*| after \w+", "", text
     )
-    return f"found {shown}; expected {wanted.replace('a valid integer', 'a whole number').replace('valid ', '')}."
+    wanted = wanted.replace("a valid integer", "a whole number").replace("valid ", "")
+    return f"found {shown}; expected {wanted}."
 
 
 def _split(name: str) -> tuple[str, ...]:

@@ -30,6 +30,8 @@ class Ilc(Section):
 
 
 class Trained(Section):
+    """Every kind takes these. A penalty that is `auto` is chosen on inner folds of the training rows."""
+
     kind: str
     max_features: Count | None = Field(None, description="A cap on the features that the fitted model needs.")
     class_weight: Literal["none", "balanced"] = Field(

@@ -86,7 +86,7 @@ class Spec(Section):
     model: Model = Field(description="The method.")
     evaluation: Evaluation = Field(default_factory=Evaluation, description="Which rows are held out.")
     baselines: Annotated[list[Baseline], OneOrMore] = Field(
-        ["lasso"], description="Tuned and scored on the same folds. `[]` for none."
+        ["lasso"], description="Any of `lasso`, `ridge`, `additive`, `forest` and `boosting`; `[]` for none."
     )
     sweep: dict[str, Annotated[list[Any], OneOrMore, Field(min_length=1)]] = Field(
         {}, description="For `sparsinv sweep`: dotted keys, each with its list of values."
