@@ -7,5 +7,5 @@ data: {kind: synthetic, generator: spinn_simulation, test_rows: 2000}
 model: {kind: spinn}
 baselines: [lasso, additive]
 sweep:
-  data.rows: [125, 250, 500, 1000, 2000, 4000, 8000]
+  data.rows: [125, 500, 1000, 2000, 8000]
   seed: [0, 1, 2, 3, 4]

@@ -6,5 +6,5 @@ data: {kind: synthetic, generator: spinn_simulation, columns: 6, test_rows: 2000
 model: {kind: elastic_net, hidden: [10], activation: tanh, l1: 0}
 baselines: [additive]
 sweep:
-  data.rows: [125, 250, 500, 1000, 2000, 4000, 8000]
+  data.rows: [125, 500, 1000, 2000, 8000]
   seed: [0, 1, 2, 3, 4]

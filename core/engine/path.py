@@ -109,7 +109,8 @@ class Path:
                 weights[-1:].expand(len(stretch), -1, -1),
                 intercept[-1:].expand(len(stretch), -1),
             )
-            excess = pull[-1:] - bar[-1]
+            pull = pull[-1:]
+            excess = pull - bar[-1]
             histories: list[list[Record]] = [[] for _ in stretch]
             steps = setbacks = 0
             for attempt in range(ROUNDS):

@@ -9,7 +9,7 @@ import torch
 
 from ..engine.plan import Stop
 from ..models.calibration import Calibration
-from ..models.method import Floats, Method, Predictor, Request, Setting
+from ..models.method import Floats, Method, Predictor, Request, Setting, Slack
 from ..models.preprocess import Designer
 from .metrics import row_losses
 from .splits import Fold
@@ -97,12 +97,8 @@ class Search:
                 Trial(setting, values, sum(len(fit.support) for fit in own) / len(own), loss, calibration)
             )
 
-    def ranking(self) -> list[Trial]:
-        """The chosen trial, then the others that did not diverge, from the best down.
-
-        Of the settings within the method's slack of the best, row by row, the one of median size is
-        chosen. With few rows the lowest point of a flat curve is mostly noise, and its middle is safer.
-        """
+    def ranking(self, slack: Slack) -> list[Trial]:
+        """The chosen trial, then the others that did not diverge, from the best down."""
         if not self.folds:
             return [Trial(self.grid[0], {}, 0, 0, None)]
         ranked = sorted(
@@ -111,13 +107,12 @@ class Search:
         if not ranked:
             return []
         best = self.row_losses[ranked[0].setting]
-        slack = self.method.slack(len(best))
         near = []
         for trial in ranked:
             excess = self.row_losses[trial.setting] - best
-            if excess.mean() <= slack * excess.std() / len(excess) ** 0.5:
+            if excess.mean() <= slack.errors * excess.std() / len(excess) ** 0.5:
                 near.append(trial)
-        chosen = sorted(near, key=lambda trial: trial.size)[(len(near) - 1) // 2 if slack else 0]
+        chosen = sorted(near, key=lambda trial: trial.size)[int(slack.size * (len(near) - 1))]
         return [chosen, *(trial for trial in ranked if trial is not chosen)]
 
 

@@ -90,7 +90,9 @@ def _tune_together(
         seeds = tuple(tasks[index].seed(2, member) for member in range(method.members))
         return Request(designs[index], trial.setting, seeds)
 
-    rankings = [search.ranking() for search in searches]
+    rankings = [
+        search.ranking(method.slack(design)) for search, design in zip(searches, designs, strict=True)
+    ]
     if not all(rankings):
         raise FitError(DIVERGED)
     firsts = method.fit(

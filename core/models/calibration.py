@@ -1,41 +1,53 @@
-"""A temperature for class probabilities: p ↦ prior·(p/prior)^sharpness, normalised.
+"""Platt scaling for any number of classes: log p ↦ sharpness·log p + offset, normalised.
 
-At sharpness 0 the model says nothing beyond the classes' frequencies.
+A network that fits its rows perfectly is too confident on new ones, and leans to the class that it
+gives when no feature fires. The sharpness mends the first and the offsets the second.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
 
 from .method import Floats
 
 FLOOR = 1e-12
-SHARPNESSES = 2.0 ** np.linspace(-5, 2, 43)
+SHARPNESS = (1 / 32, 4)
+PRECISION = 10  # of the offsets' prior: a few dozen rows say little of where the boundary belongs
 
 
 @dataclass(frozen=True)
 class Calibration:
     sharpness: float
-    prior: tuple[float, ...]
+    offsets: tuple[float, ...]
 
     def apply(self, probabilities: Floats) -> Floats:
-        return np.exp(self._log(probabilities))
-
-    def _log(self, probabilities: Floats) -> Floats:
-        base = np.log(np.maximum(self.prior, FLOOR))
-        evidence = np.log(np.maximum(probabilities, FLOOR)) - base
-        result: Floats = log_softmax(base + self.sharpness * evidence, axis=-1)
+        result: Floats = softmax(self.sharpness * _log(probabilities) + self.offsets, axis=-1)
         return result
 
     @classmethod
     def fitted(cls, probabilities: Floats, y: NDArray[np.int64], weights: Floats) -> "Calibration":
-        """From held-out probabilities. As in Platt scaling the targets allow for one more error than was
-        seen, so that a run without errors does not make the model certain."""
-        classes = probabilities.shape[1]
-        prior = tuple((np.bincount(y, weights, classes) / weights.sum()).tolist())
-        doubt = 1 / (len(y) + 2)
-        targets = (1 - doubt) * np.eye(classes)[y] + doubt * np.array(prior)
-        candidates = [cls(float(sharpness), prior) for sharpness in SHARPNESSES]
-        return max(candidates, key=lambda each: float(weights @ (targets * each._log(probabilities)).sum(1)))
+        """From held-out probabilities, with row weights of mean 1.
+
+        The targets allow for one more error than was seen, so that a run without errors does not make
+        the model certain.
+        """
+        rows, classes = probabilities.shape
+        doubt, evidence = 1 / (rows + 2), _log(probabilities)
+        targets = (1 - doubt) * np.eye(classes)[y] + doubt * np.bincount(y, weights, classes) / rows
+
+        def objective(point: Floats) -> tuple[float, Floats]:
+            logs = log_softmax(point[0] * evidence + point[1:], axis=1)
+            slope = weights[:, None] * (np.exp(logs) - targets)
+            value = PRECISION * point[1:] @ point[1:] / 2 - weights @ (targets * logs).sum(1)
+            return value, np.append((slope * evidence).sum(), slope.sum(0) + PRECISION * point[1:])
+
+        start, bounds = np.append(0.5, np.zeros(classes)), [SHARPNESS, *[(None, None)] * classes]
+        sharpness, *offsets = minimize(objective, start, jac=True, bounds=bounds).x.tolist()
+        return cls(sharpness, tuple(offsets))
+
+
+def _log(probabilities: Floats) -> Floats:
+    return np.log(np.maximum(probabilities, FLOOR))

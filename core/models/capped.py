@@ -8,7 +8,7 @@ from torch import Tensor
 from ..engine.design import Design
 from ..engine.plan import Advance, Stop
 from .fit import Fit
-from .method import Floats, Method, Predictor, Request, Setting, part
+from .method import Floats, Method, Predictor, Request, Setting, Slack, part
 
 
 class Capped(Method[Fit]):
@@ -25,8 +25,8 @@ class Capped(Method[Fit]):
     def predictions(self, fits: Sequence[Predictor], design: Design, rows: Tensor) -> Floats:
         return self.method.predictions(fits, design, rows)
 
-    def slack(self, rows: int) -> float:
-        return self.method.slack(rows)
+    def slack(self, design: Design) -> Slack:
+        return self.method.slack(design)
 
     def inner_folds(self, rows: int) -> int:
         return self.method.inner_folds(rows)

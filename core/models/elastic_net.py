@@ -20,7 +20,7 @@ from ..engine.train import train
 from ..spec.model import ElasticNet
 from . import schedule
 from .fit import Fit
-from .method import Floats, Predictor, Request, Setting, part
+from .method import Floats, Predictor, Request, Setting, Slack, part
 from .networks import NetworkMethod, Term
 from .preprocess import Units
 
@@ -91,8 +91,8 @@ class LinearElasticNet(ElasticNetwork):
         out = torch.einsum("rc,fco->fro", x, weights) + intercepts
         return (design.loss.mean(out.double()) * scaler.y_scale + scaler.y_centre).cpu().numpy()
 
-    def slack(self, rows: int) -> float:
-        return 0.0
+    def slack(self, design: Design) -> Slack:
+        return Slack()
 
     def inner_folds(self, rows: int) -> int:
         return 5 if rows <= 5000 else 3

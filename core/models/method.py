@@ -26,6 +26,15 @@ class Setting:
     threshold: float = 0.0  # the mask's τ
 
 
+@dataclass(frozen=True)
+class Slack:
+    """With few rows the lowest point of a flat curve is mostly noise. The settings within `errors`
+    standard errors of it count as equally good, and `size` is the quantile of their sizes that is taken."""
+
+    errors: float = 0.0
+    size: float = 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Request:
     design: Design
@@ -74,9 +83,8 @@ class Method(ABC, Generic[P]):
         """What each of these fits, all on `design`, predicts for other rows of its table."""
         return np.stack([fit.on(design.table, rows) for fit in fits])
 
-    def slack(self, rows: int) -> float:
-        """Within how many standard errors of the best a setting counts as equally good."""
-        return 0.0
+    def slack(self, design: Design) -> Slack:
+        return Slack()
 
     def inner_folds(self, rows: int) -> int:
         return 5 if rows <= 5000 else 3

@@ -16,7 +16,7 @@ from ..engine.train import train
 from ..spec.model import Trained
 from . import schedule
 from .fit import Fit
-from .method import Method, Request, Setting
+from .method import Method, Request, Setting, Slack
 from .preprocess import Units, clipped, conditioned
 
 M = TypeVar("M", bound=Trained)
@@ -60,8 +60,8 @@ class NetworkMethod(Method[Fit], Generic[M]):
         """One number for how hard these penalties select; it is proportional to them."""
         return sum(values[name] for name in self.sparse)
 
-    def slack(self, rows: int) -> float:
-        return 2.0 if rows <= FINE_ROWS else 0.0
+    def slack(self, design: Design) -> Slack:
+        return Slack(2.0 if len(design) <= FINE_ROWS else 0.0, size=0.5)
 
     def inner_folds(self, rows: int) -> int:
         return 5 if rows <= 2000 else 3
@@ -131,6 +131,9 @@ class NetworkMethod(Method[Fit], Generic[M]):
             penalties[tensor] += penalty
         return penalties
 
+    def paced(self, design: Design) -> schedule.Pace:
+        return self.pace
+
     def plan(
         self, design: Design, setting: Setting, values: dict[str, float], penalties: dict[str, Penalty]
     ) -> tuple[Phase, ...]:
@@ -140,7 +143,7 @@ class NetworkMethod(Method[Fit], Generic[M]):
             for name, tensor, term in reversed(list(self.terms(design)))
         }
         climb = self.weight(felt) / self.weight(self.automatic(design, 2.0 ** -self.levels(design)))
-        pace = self.pace
+        pace = self.paced(design)
         if not any(self._is_auto(name) for name in self.sparse):
             # Where features outnumber rows, stopping early is what keeps a fit from learning the noise.
             ending = pace.given_ending if len(design) <= 2 * len(design.usable) else pace.long_ending

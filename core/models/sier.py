@@ -6,13 +6,15 @@ classification of the hidden biases).
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..engine.design import Design
 from ..engine.hierarchical import Hierarchical
 from ..engine.losses import Loss
 from ..engine.penalty import Penalty
 from ..spec.model import EasierNet, Hierarchy
-from .networks import NetworkMethod, Term
+from .method import Slack
+from .networks import FINE_ROWS, NetworkMethod, Term
 from .schedule import Pace
 
 L1 = Penalty(l1=1)
@@ -37,9 +39,15 @@ class SierMethod(NetworkMethod[Hierarchy]):
         super().__init__(model)
         self.members = model.members if isinstance(model, EasierNet) else 1
 
-    def slack(self, rows: int) -> float:
-        # Averaging takes the noise out of an ensemble's denser settings, which are then its best.
-        return super().slack(rows) / 2 if self.members == 1 else 0.0
+    def slack(self, design: Design) -> Slack:
+        if not _scarce(design):
+            return super().slack(design)
+        # Averaging takes the noise out of an ensemble's denser settings, more than a trial's few members show.
+        return Slack(1.0, size=0.5 if self.members == 1 else 1.0)
+
+    def paced(self, design: Design) -> Pace:
+        # A few rows are separated within a few steps, and large steps then only inflate the logits.
+        return replace(self.pace, rate=0.003) if _scarce(design) else self.pace
 
     def network(self, design: Design) -> Hierarchical:
         return Hierarchical(design.y.shape[1], self.model.layers, self.model.width)
@@ -65,3 +73,8 @@ class SierMethod(NetworkMethod[Hierarchy]):
     def levels(self, design: Design) -> int:
         # Open gates cost input_penalty·p/2, which must start well below the loss.
         return 9 if len(design.usable) > 1500 else 8 if len(design.usable) > 500 else 7
+
+
+def _scarce(design: Design) -> bool:
+    """Classes, few rows and more features: the setting of a gene-expression study."""
+    return design.loss is not Loss.SQUARED and len(design) <= min(FINE_ROWS, len(design.usable))
