@@ -1,6 +1,8 @@
 """Standard output for tables; standard error for progress, notes and errors; and the exit status."""
 
+import io
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -31,6 +33,8 @@ def say(text: str) -> None:
 def console(stderr: bool = False) -> "Console":
     from rich.console import Console
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show is no reason to fail
     result = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not result.is_terminal:
         result.width = 200  # a file or a pipe has no edge to wrap at

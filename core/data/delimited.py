@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterator
@@ -47,7 +48,7 @@ def lines(path: Path) -> Iterator[str]:
                     )
                 if "\0" in line:
                     raise UnicodeError
-                yield line
+                yield unicodedata.normalize("NFC", line)
     except UnicodeError:
         raise InputError(
             f"{path} is not UTF-8 text. Save it as CSV UTF-8; name a gzipped file .gz."

@@ -1,6 +1,7 @@
-"""Numbers that are written with a comma: as the decimal mark, or between thousands."""
+"""Numbers as people write them: with a decimal comma, marks between thousands, or a typeset minus."""
 
 import re
+import unicodedata
 
 from ..errors import InputError
 
@@ -8,6 +9,17 @@ _SIGN = r"[-+]?"
 DECIMAL = re.compile(_SIGN + r"(\d+|[1-9]\d{0,2}(\.\d{3})+)?,\d+([eE][-+]?\d+)?")
 GROUPED = re.compile(_SIGN + r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 DOT_GROUPED = re.compile(_SIGN + r"[1-9]\d{0,2}(\.\d{3})+")
+_SPACED = re.compile(_SIGN + r"\d{1,3}([ '’]\d{3})+([.,]\d+)?")
+#: A measurement with something added, such as <0.5, 12% or (3.1). It is neither a name nor safe to read.
+DECORATED = re.compile(r"[<>≤≥~=$€£( ]*[-+]?[\d.,]*\d[ %)€-]*")
+
+
+def plain(cell: str) -> str:
+    """With ASCII digits and signs, and without spaces between thousands. Other text is left as it is."""
+    text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
+    if _SPACED.fullmatch(text):
+        return re.sub("[ '’]", "", text)
+    return text if re.fullmatch(r"[-+.,\deE]+", text) else cell
 
 
 class Marks:

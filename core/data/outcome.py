@@ -1,5 +1,6 @@
 """The outcome column, as classes or as numbers."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -47,7 +48,7 @@ def read_outcome(parts: Sequence[Part], task: str) -> tuple[NDArray[Any], list[s
     labels = [each.written[at][row] for each, at, used in parts for row in used]
     values = np.concatenate([each.numbers[used, at] for each, at, used in parts])
     if np.isnan(values).any():
-        refuse_case_twins(labels, f"{table.source}, column {name}")
+        refuse_twins(labels, f"{table.source}, column {name}")
         classes, y = np.unique(labels, return_inverse=True)
     else:
         # 1 and 1.0 are one class, called what it was first called.
@@ -69,11 +70,13 @@ def read_outcome(parts: Sequence[Part], task: str) -> tuple[NDArray[Any], list[s
     return y, classes.tolist(), f"Outcome {name}: classification{how} into {sizes}."
 
 
-def refuse_case_twins(labels: Sequence[str], where: str) -> None:
+def refuse_twins(labels: Sequence[str], where: str) -> None:
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(labels):
-        if (other := spellings.setdefault(label.casefold(), label)) != label:
+        if (
+            other := spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        ) != label:
             raise InputError(
-                f"{where}: {other!r} and {label!r} differ only in letter case. "
+                f"{where}: {other!r} and {label!r} differ only in letter case, width or a final dot. "
                 "Spell them alike if they are the same, or give them different names."
             )

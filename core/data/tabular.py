@@ -10,7 +10,8 @@ from ..errors import InputError, listing, suggestion
 from ..spec.data import TableData
 from .dataset import Dataset, Rows, file_hashes
 from .identifiers import identifiers
-from .outcome import read_outcome, refuse_case_twins
+from .numbers import DECORATED
+from .outcome import read_outcome, refuse_twins
 from .table import NO_LABEL, NO_NUMBER, Table
 from .text_table import read_table
 
@@ -145,7 +146,7 @@ def _labels(parts: list[_Part], name: str | None) -> NDArray[np.str_] | None:
         for row in (row for row, text in zip(part.rows, texts, strict=True) if not text):
             raise InputError(f"{part.table.cell(row, column)} is empty. Fill it in, or remove the row.")
         labels += texts
-    refuse_case_twins(labels, f"{parts[0].table.source}, column {name!r}")
+    refuse_twins(labels, f"{parts[0].table.source}, column {name!r}")
     return np.array(labels)
 
 
@@ -171,7 +172,10 @@ def _feature_columns(part: _Part, spec: TableData, taken: set[int], notes: list[
         used = set(rows.tolist())
         for column, count in zip(columns, filled.tolist(), strict=True):
             words = [word for row, word in table.words.get(column, {}).items() if row in used]
-            if len(words) > count:
+            if (
+                len(words) > count
+                and sum(not DECORATED.fullmatch(word) for word in words[:100]) > len(words[:100]) / 2
+            ):
                 reasons[column] = (
                     "it names the samples" if len(set(words)) > len(rows) / 2 else "it holds text"
                 )

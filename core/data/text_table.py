@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from .delimited import Row, read_rows, split_header
-from .numbers import DOT_GROUPED, Marks, parse
+from .numbers import DOT_GROUPED, Marks, parse, plain
 from .table import NO_NUMBER, Table
 
 CELLS_AT_ONCE = 2**18
@@ -89,6 +89,8 @@ class _Reader:
         return np.array(numbers).T
 
     def _number(self, cell: str, row: int, column: int) -> float:
+        if not cell.isascii() or " " in cell or "'" in cell:
+            cell = plain(cell)
         # Python would read the mouse 309_1 as 3091.
         if "_" not in cell and _NUMBER_START.match(cell):
             try:

@@ -42,7 +42,7 @@ class SierMethod(NetworkMethod[Hierarchy]):
     def slack(self, design: Design) -> Slack:
         if not _scarce(design):
             return super().slack(design)
-        # Averaging takes the noise out of an ensemble's denser settings, more than a trial's few members show.
+        # Averaging helps the denser settings more than a trial's few members show.
         return Slack(1.0, size=0.5 if self.members == 1 else 1.0)
 
     def paced(self, design: Design) -> Pace:

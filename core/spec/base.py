@@ -1,10 +1,12 @@
 """What every section of a spec shares: closed sets of keys, and one plain message for each mistake."""
 
+import unicodedata
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -100,9 +102,14 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _composed(text: str) -> str:
+    """As tables are read: an accent is the same whichever way it was typed."""
+    return unicodedata.normalize("NFC", text)
+
+
 OneOrMore = BeforeValidator(_as_list)
 Auto = Literal["auto"]
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_composed)]
 Names = Annotated[list[Name], OneOrMore]
 File = Annotated[Path, expecting("the path of a file or folder")]
 Count = Annotated[int, Field(ge=1)]
