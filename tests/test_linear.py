@@ -82,6 +82,13 @@ def test_classes_reach_the_optimum(classes, l1, l2):
     assert np.abs(predicted - oracle.predict_proba(x)).max() < 0.005
 
 
+def test_a_constant_column_is_never_selected_among_many_rows():
+    x, y = correlated(0, 300, 8)
+    x[:, 4] = 0.1
+    for l1 in (0, 1e-3):
+        assert fitted(x, y, l1, 0.01)[0][:, 0].nonzero()[0].tolist() == [0, 1, 2, 3, 5, 6, 7]
+
+
 def test_many_rows_and_classes_reach_the_optimum():
     x, y = correlated(3, 4000, 30)
     oracle = LogisticRegression(

@@ -232,12 +232,13 @@ def _shortened(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor, float] | None:
     """
     features, mean = x.shape[1], y.mean()
     gram = (x.T @ x).double() / len(x)
-    gram.diagonal().add_(gram.diagonal() == 0)  # a constant column
+    constant = gram.diagonal() == 0
+    gram.diagonal().add_(constant)
     factor, failed = torch.linalg.cholesky_ex(gram)
     if failed or factor.diagonal().min() < 1e-2:
         return None
     reduced = torch.linalg.solve_triangular(factor, (x.T @ (y - mean)).double() / len(x), upper=False)
-    rows, outcome = (factor.T * features**0.5).float(), (reduced * features**0.5).float()
+    rows, outcome = (factor.T * ~constant * features**0.5).float(), (reduced * features**0.5).float()
     unexplained = float((y - mean).double().square().mean() - reduced.square().sum())
     return torch.cat([rows, -rows]), mean + torch.cat([outcome, -outcome]), unexplained
 

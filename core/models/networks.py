@@ -26,7 +26,7 @@ Term = tuple[str, str, Penalty]
 
 # With more rows than this, inner folds can tell apart the last few features, and get half steps to do it.
 FINE_ROWS = 200
-# Given epochs were too few if the objective fell by more than this share over their last quarter.
+# Given epochs were too few if the objective fell by more than this share over their last fifth.
 STILL_FALLING = 0.05
 
 

@@ -60,6 +60,8 @@ def phases(
     batches = -(-len(design) // (pace.batch_size if model.batch_size == "auto" else model.batch_size))
     # More rows carry more to learn, such as an interaction, before its features are gone.
     beat = max(pace.least_beat, min(len(design) // 20, 50), batches)
+    if model.learning_rate != "auto":
+        beat *= round(min(max(RATE / model.learning_rate, 1), 20))  # smaller steps need to be more
     # The climb is the same whatever it leads to, which is what lets a path's fits share it.
     strengths = [2**stage / climb for stage in range(MOST_DOUBLINGS) if 2**stage < 0.99 * climb]
     strengths += [1.0] * bool(strengths or relaxed)
