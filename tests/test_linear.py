@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers import about, design, ignore, planted, selected, table, write
-from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge
+from helpers import about, design, ignore, mean, planted, selected, table, write
+from sklearn.linear_model import ElasticNet, LassoCV, LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 
 from sparsinv.engine import convex, path
@@ -80,6 +80,18 @@ def test_classes_reach_the_optimum(classes, l1, l2):
         objective(oracle.coef_, oracle.predict_proba(x)), rel=1e-4
     )
     assert np.abs(predicted - oracle.predict_proba(x)).max() < 0.005
+
+
+@pytest.mark.parametrize("rows", [90, 110, 200])
+def test_the_tuned_lasso_is_as_good_as_lasso_cv_on_either_side_of_square(train, rows):
+    x, y = planted(0, rows + 2000, 100, noise=2)
+    write(x[:rows], y[:rows])
+    write(x[rows:], y[rows:], "test.csv")
+    run = train(model={"kind": "elastic_net", "l2": 0}, data={"test": "test.csv"})
+    oracle = LassoCV(cv=5).fit(x[:rows], y[:rows])
+    assert mean(run, "mse") < 1.08 * np.mean((oracle.predict(x[rows:]) - y[rows:]) ** 2)
+    inner = table(run, "tuning").query("chosen == 1").l1.item()
+    assert about(run)["penalties"]["l1"] == pytest.approx(inner, rel=0.1)
 
 
 def test_a_constant_column_is_never_selected_among_many_rows():

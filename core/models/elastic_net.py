@@ -24,7 +24,9 @@ from .method import Floats, Predictor, Request, Setting, Slack, part
 from .networks import NetworkMethod, Term
 from .preprocess import Units
 
-LEVELS = 32
+# A level means the same on every training set, so that the inner folds' choice carries over. With more rows
+# than features light penalties no longer overfit, and the path of l1 goes on further.
+LEVELS, TALL_LEVELS = 32, 44
 BLENDS = (0.0, 1.0, 5.0)  # l2/l1, in units of the data
 
 
@@ -65,7 +67,7 @@ class LinearElasticNet(ElasticNetwork):
     """Without them the problem is convex, and is solved to its optimum unless the spec sets the training."""
 
     calibrated = clips = False
-    depths = (16, 24, LEVELS)
+    depths = (16, 24, LEVELS, TALL_LEVELS)
     pace = schedule.Pace(
         batch_size=4096,
         least_beat=25,
@@ -112,11 +114,12 @@ class LinearElasticNet(ElasticNetwork):
 
     def grid(self, design: Design) -> list[Setting]:
         free = [self.model.l1 == "auto", self.model.l2 == "auto"]
+        count = TALL_LEVELS if free[0] and len(design) > len(design.usable) else LEVELS
         settings = []
         for threshold in schedule.thresholds(self.model.ilc, design):
             # Fits by Adam cost far more than a point of a convex path, so they get a coarser grid.
             fine = self._to_optimum and (not threshold or self._screens(design))
-            levels = range(0, LEVELS if any(free) else 1, 1 if fine else 3)
+            levels = range(0, count if any(free) else 1, 1 if fine else 3)
             blends = [0.0] if not all(free) else BLENDS if fine else BLENDS[1:2]
             settings += [Setting(level, blend, threshold=threshold) for blend in blends for level in levels]
         return settings
@@ -127,7 +130,7 @@ class LinearElasticNet(ElasticNetwork):
         l1, l2 = self.model.l1, self.model.l2
         if l1 == "auto":
             # The path starts where the first feature enters.
-            l1 = design.steepest * (3e-3 if wide > 1 else 3e-4) ** along
+            l1 = design.steepest * 3e-3**along
         if l2 == "auto" and self._ridge_path:
             # From above the largest eigenvalue that XᵀX/n can have to well below its smallest.
             top, bottom = 10.0 * len(design.usable) + 10, 1e-4 * max(wide, 1)

@@ -40,14 +40,18 @@ class SierMethod(NetworkMethod[Hierarchy]):
         self.members = model.members if isinstance(model, EasierNet) else 1
 
     def slack(self, design: Design) -> Slack:
-        if not _scarce(design):
+        if design.loss is Loss.SQUARED or len(design) > min(FINE_ROWS, len(design.usable)):
             return super().slack(design)
         # Averaging helps the denser settings more than a trial's few members show.
         return Slack(1.0, size=0.5 if self.members == 1 else 1.0)
 
     def paced(self, design: Design) -> Pace:
         # A few rows are separated within a few steps, and large steps then only inflate the logits.
-        return replace(self.pace, rate=0.003) if _scarce(design) else self.pace
+        if design.loss is Loss.SQUARED:
+            return self.pace
+        # The rate rises smoothly with the rows, so that inner folds train much as the final fit does.
+        plenty = max(1, len(design) / min(FINE_ROWS, max(len(design.usable), 1)))
+        return replace(self.pace, rate=min(0.003 * plenty, self.pace.rate))
 
     def network(self, design: Design) -> Hierarchical:
         return Hierarchical(design.y.shape[1], self.model.layers, self.model.width)
@@ -73,8 +77,3 @@ class SierMethod(NetworkMethod[Hierarchy]):
     def levels(self, design: Design) -> int:
         # Open gates cost input_penalty·p/2, which must start well below the loss.
         return 9 if len(design.usable) > 1500 else 8 if len(design.usable) > 500 else 7
-
-
-def _scarce(design: Design) -> bool:
-    """Classes, few rows and more features: the setting of a gene-expression study."""
-    return design.loss is not Loss.SQUARED and len(design) <= min(FINE_ROWS, len(design.usable))
