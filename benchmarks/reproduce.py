@@ -33,6 +33,16 @@ def experiments():
         f"spinn_simulation{end}": (f"spinn_simulation{end}", [], CURVE) for end in ("", "_ridge", "_oracle")
     }
     found |= {name: (name, [], VOTED) for name in ("spinn_simulation_easier", "interaction")}
+    found["spinn_simulation_1000"] = (
+        "spinn_simulation",
+        ["data.rows=1000", "sweep.seed=[0, 1, 2, 3, 4]"],
+        CURVE,
+    )
+    found["spirals_auto"] = (
+        "spirals",
+        ["model.learning_rate=auto", "model.ilc.threshold=1", "baselines=[]"],
+        MASK,
+    )
     found["screening"] = "screening", [], ["signal_mse"]
     real = "SPARSINV_DATA" in os.environ
     digits = [f"data.path={data_folder() / 'mnist'}"] if real else []

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 import harness
 from harness import STUDIES, Measure, command, data_folder, show, study_path
 
-PATIENCE = 15  # seconds for a peer's linear path
-SCORED_MEMBERS = 3  # of the recipe's ten, which would take half an hour
+PATIENCE = 10  # seconds for a peer's linear path
+SCORED_MEMBERS = 2  # of the recipe's ten, which would take half an hour
 
 
 def _case(name, *arguments):
@@ -95,14 +95,15 @@ def default(scratch):
 
 
 def sweep(scratch):
+    """One by one, only the 18 settings of the middle l2 are run, and their time is tripled."""
     path = f"--set=data.path={data_folder() / 'mnist'}"
     together = harness.apart(command, "sweep", "mnist", path, "--out", scratch / "sweep")
     alone = Measure()
     with (scratch / "sweep/sweep.csv").open() as file:
-        for row in csv.DictReader(file):
+        for row in (row for row in csv.DictReader(file) if float(row["model.l2"]) == 1e-4):
             settings = [f"--set={key}={value}" for key, value in row.items() if key.startswith("model.")]
             one = harness.apart(command, "train", "mnist", path, *settings, "--out", scratch / row["run"])
-            alone = Measure(alone.seconds + one.seconds, None, max(alone.mebibytes, one.mebibytes))
+            alone = Measure(alone.seconds + 3 * one.seconds, None, max(alone.mebibytes, one.mebibytes))
     show("MNIST sweep", together, "one by one", alone)
 
 

@@ -8,4 +8,4 @@ model: {kind: spinn}
 baselines: [lasso, additive]
 sweep:
   data.rows: [125, 500, 1000, 2000, 8000]
-  seed: [0, 1, 2, 3, 4]
+  seed: [0, 1, 2]

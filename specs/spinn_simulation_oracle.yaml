@@ -7,4 +7,4 @@ model: {kind: elastic_net, hidden: [10], activation: tanh, l1: 0}
 baselines: [additive]
 sweep:
   data.rows: [125, 500, 1000, 2000, 8000]
-  seed: [0, 1, 2, 3, 4]
+  seed: [0, 1, 2]

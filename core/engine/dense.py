@@ -58,6 +58,9 @@ class Dense(Network):
             fan_in, units = sizes[layer : layer + 2]
             params[f"weight{layer}"] = uniform(fan_in, units, fan_in, generator)
             params[self._bias(layer)] = uniform(1, units, fan_in, generator)
+            if "relu" in self.activation:
+                # Were the weights to decay beside a fixed bias, the unit would stay on one side of its kink.
+                params[self._bias(layer)].zero_()
         if not self.hidden:
             params["weight0"].zero_()  # no symmetry to break
         return params
