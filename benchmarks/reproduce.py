@@ -38,11 +38,6 @@ def experiments():
         ["data.rows=1000", "sweep.seed=[0, 1, 2, 3, 4]"],
         CURVE,
     )
-    found["spirals_auto"] = (
-        "spirals",
-        ["model.learning_rate=auto", "model.ilc.threshold=1", "baselines=[]"],
-        MASK,
-    )
     found["screening"] = "screening", [], ["signal_mse"]
     real = "SPARSINV_DATA" in os.environ
     digits = [f"data.path={data_folder() / 'mnist'}"] if real else []
