@@ -26,7 +26,7 @@ reproduce: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(PIP) --editable ".[dev]"
+	$(PIP) --editable ".[dev,formats,neuro,cluster]"
 	touch $@
 
 .venv/bench-installed: .venv/installed

@@ -15,7 +15,7 @@ from sparsinv.errors import FitError, InputError
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from sparsinv.runs.execute import Listener
+    from sparsinv.runs.listener import Listener
 
 P = ParamSpec("P")
 FAILED, WRONG_INPUT, INTERRUPTED = 1, 2, 130
@@ -69,7 +69,7 @@ def listening() -> Iterator["Listener"]:
     """Progress bars on a terminal. Elsewhere, notes alone."""
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-    from sparsinv.runs.execute import Listener
+    from sparsinv.runs.listener import Listener
 
     errors = console(stderr=True)
     if not errors.is_terminal:

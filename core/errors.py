@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
 
 
 class SparsinvError(Exception):
@@ -30,3 +32,13 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     if close:
         return f"Did you mean {by_folded[close[0]]!r}?"
     return f"Choose from {listing(by_folded.values(), 16)}."
+
+
+def optional(module: str, extra: str, purpose: str) -> Any:
+    """A library that only an extra installs."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(
+            f"{purpose} needs {module}. Install it with: pip install 'sparsinv[{extra}]'"
+        ) from None

@@ -69,20 +69,20 @@ def read_rows(path: Path) -> tuple[Iterator[Row], str]:
         if len(filled) >= LOOK_AT_LINES or (len(filled) > 8 and sum(map(len, filled)) > LOOK_AT_CHARACTERS):
             break
     separator = max(SEPARATORS, key=lambda each: _regularity(opening, each))
-    return _rows(chain(opening, source), separator, path), separator
+    return split_rows(chain(opening, source), separator, path), separator
 
 
 def _regularity(opening: list[str], separator: str) -> tuple[bool, int]:
     """How many lines have the commonest number of fields, or one fewer, as R's header does."""
     try:
-        widths = Counter(row.width for row in _rows(iter(opening), separator, Path()))
+        widths = Counter(row.width for row in split_rows(iter(opening), separator, Path()))
     except InputError:  # one huge field
         return False, 0
     width, count = max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
     return width > 1, count + (width > 2 and widths[width - 1] > 0)
 
 
-def _rows(source: Iterator[str], separator: str, path: Path) -> Iterator[Row]:
+def split_rows(source: Iterator[str], separator: str, path: Path) -> Iterator[Row]:
     blank, line = re.compile(rf'[\s"{separator}]*'), 1
     for text in source:
         cells, length = None, 1

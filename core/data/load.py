@@ -1,8 +1,13 @@
 """Read whatever a spec's `data` names."""
 
-from ..errors import InputError
-from ..spec.data import MnistData, TableData
+from dataclasses import replace
+
+from ..errors import InputError, suggestion
+from ..grouping import grouped
+from ..spec.data import BidsData, MnistData, NiftiData, TableData
+from ..spec.generators import StopSignal
 from ..spec.run import Spec
+from . import shifts  # noqa: F401  (it registers its generators)
 from .dataset import Dataset
 from .mnist import read_mnist
 from .synthetic import generate
@@ -10,9 +15,39 @@ from .tabular import read_tabular
 
 
 def load(spec: Spec) -> Dataset:
+    data = _read(spec)
+    return replace(data, kept=_kept(data, spec.data.keep)) if spec.data.keep else data
+
+
+def _read(spec: Spec) -> Dataset:
+    """The image readers are imported only when they are needed, since nibabel is slow to load."""
     source, fold_column = spec.data, spec.evaluation.column
     if isinstance(source, TableData):
         return read_tabular(source, fold_column)
+    if isinstance(source, NiftiData):
+        from .images.nifti import read_nifti
+
+        return read_nifti(source, fold_column)
+    if isinstance(source, BidsData):
+        from .images.bids import read_bids
+
+        return read_bids(source, fold_column)
     if fold_column is not None:
         raise InputError(f"evaluation.column: {source.kind} data have no columns of folds. Use another kind.")
+    if isinstance(source, StopSignal):
+        from .images.simulation import simulate
+
+        return simulate(source, spec.seed)
     return read_mnist(source, spec.seed) if isinstance(source, MnistData) else generate(source, spec.seed)
+
+
+def _kept(data: Dataset, names: list[str]) -> tuple[int, ...]:
+    alike = grouped(range(len(data.features)), lambda column: data.features[column].casefold())
+    kept: set[int] = set()
+    for name in names:
+        if not (columns := alike.get(name.casefold())):
+            raise InputError(
+                f"data.keep: {name!r} is not among the features. {suggestion(name, data.features)}"
+            )
+        kept.update([column for column in columns if data.features[column] == name] or columns)
+    return tuple(sorted(kept))

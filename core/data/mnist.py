@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..spec.data import MnistData
+from .cache import cache_folder
 from .dataset import Dataset, file_hashes
 
 MIRROR = "https://ossci-datasets.s3.amazonaws.com/mnist/"
@@ -63,7 +64,7 @@ def download() -> Path:
     import pooch
 
     pooch.get_logger().disabled = True
-    folder = Path(os.environ.get("SPARSINV_CACHE") or pooch.os_cache("sparsinv")) / "mnist"
+    folder = cache_folder() / "mnist"
     mirror = os.environ.get("SPARSINV_MNIST_URL", MIRROR).rstrip("/")
 
     def unpacking(url: str, output: str, _: object) -> None:

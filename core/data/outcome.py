@@ -45,7 +45,7 @@ def read_outcome(parts: Sequence[Part], task: str) -> tuple[NDArray[Any], list[s
             )
         return y, [], f"Outcome {name}: regression{how}."
 
-    labels = [each.written[at][row] for each, at, used in parts for row in used]
+    labels = [label for each, at, used in parts for label in np.array(each.text(at), object)[used]]
     values = np.concatenate([each.numbers[used, at] for each, at, used in parts])
     if np.isnan(values).any():
         refuse_twins(labels, f"{table.source}, column {name}")

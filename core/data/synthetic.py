@@ -9,7 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from ..spec.data import (
+from ..spec.generators import (
     Generated,
     Interaction,
     Probit,
@@ -55,7 +55,7 @@ def generate(spec: Generated, seed: int) -> Dataset:
     )
 
 
-def _shape(rows: int, spec: Generated, columns: int) -> tuple[int, int]:
+def checked_shape(rows: int, spec: Generated, columns: int) -> tuple[int, int]:
     shape = rows + spec.test_rows, columns
     if math.prod(shape) > MOST_CELLS:
         raise InputError(
@@ -79,7 +79,7 @@ def _roles(
         )
     order = random.permutation(spec.columns)
     others = order[spec.invariant :]
-    rows, _ = _shape(spec.rows, spec, spec.columns)
+    rows, _ = checked_shape(spec.rows, spec, spec.columns)
     return order[: spec.invariant], np.array(
         [random.choice(others, spec.shortcuts, replace=False) for _ in range(rows)]
     )
@@ -118,7 +118,7 @@ def _probit(spec: Probit, random: Generator) -> Draw:
 @draw.register
 def _spirals(spec: Spirals, random: Generator) -> Draw:
     train = spec.environments * spec.rows
-    rows, _ = _shape(train, spec, 2 + spec.shortcuts)
+    rows, _ = checked_shape(train, spec, 2 + spec.shortcuts)
     y = random.integers(2, size=rows)
     along = random.uniform(0.08, 1, rows)
     angle, radius = 6 * np.pi * along + np.pi * y, along + random.uniform(-0.02, 0.02, rows)
@@ -144,7 +144,7 @@ def _product_and_sine(x: Floats) -> Floats:
 
 @draw.register
 def _spinn_simulation(spec: SpinnSimulation, random: Generator) -> Draw:
-    rows, columns = _shape(spec.rows, spec, spec.columns)
+    rows, columns = checked_shape(spec.rows, spec, spec.columns)
     # The other columns have a stream of their own, so that `columns: 6` is the same draw without them.
     true = random.random((rows, 6))
     x = np.hstack([true, random.spawn(1)[0].random((rows, columns - 6))])
@@ -155,13 +155,13 @@ def _spinn_simulation(spec: SpinnSimulation, random: Generator) -> Draw:
 
 @draw.register
 def _interaction(spec: Interaction, random: Generator) -> Draw:
-    x = random.normal(size=_shape(spec.rows, spec, spec.columns))
+    x = random.normal(size=checked_shape(spec.rows, spec, spec.columns))
     return _noisy(x, _product_and_sine(x), spec.noise, 4, random)
 
 
 @draw.register
 def _screening(spec: Screening, random: Generator) -> Draw:
-    x = random.random(_shape(spec.rows, spec, 8))
+    x = random.random(checked_shape(spec.rows, spec, 8))
     x[:, 4:] = spec.rho * x[:, :4] + (1 - spec.rho) * x[:, 4:]
     coded = np.sin(2 * x[:, 0] + 2 * x[:, 1]) + 5 * x[:, 2] * np.abs(x[:, 3] - 0.25)
     signal = coded if spec.function == "code" else _product_and_sine(x)

@@ -1,8 +1,8 @@
 """A table's cells: as numbers wherever they are numbers, and as written wherever that matters."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,8 @@ from ..errors import InputError, listing, suggestion
 #: Where a label is expected, these mean that there is none. `None` and `null` can be classes.
 NO_LABEL = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "?"})
 NO_NUMBER = NO_LABEL | {"none", "null", "-", "."}
+#: Missing among numbers, but a value among words: no treatment, a negative test.
+WORD_OR_GAP = frozenset({"none", "-"})
 
 
 @dataclass(eq=False)
@@ -23,6 +25,15 @@ class Table:
     numbers: NDArray[np.float64]  # NaN where a cell is missing or is a word
     words: dict[int, dict[int, str]]  # by column and row: the cells that are neither numbers nor missing
     written: dict[int, list[str]]  # whole columns as text: the first, and those that the reader was told of
+    gap_words: dict[int, dict[int, str]] = field(default_factory=dict)  # like `words`, for WORD_OR_GAP
+    #: Whole rows as text: those that start with a name that the reader was told of.
+    written_rows: dict[int, list[str]] = field(default_factory=dict)
+    index: int | None = None  # the column of sample names, if the format has one
+    annotations: set[int] = field(default_factory=set)  # columns about the samples, not measured on them
+    unit: str = "line"
+    #: For a table that was made from others, where each cell came from.
+    origin: Callable[[int, int], str] | None = None
+    notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -62,7 +73,28 @@ class Table:
         return repr(self.names[column]) if self.names[column] else f"{column + 1} (unnamed)"
 
     def cell(self, row: int, column: int) -> str:
-        return f"{self.source}, line {self.lines[row]}, column {self.title(column)}"
+        if self.origin is not None:
+            return self.origin(row, column)
+        return f"{self.source}, {self.unit} {self.lines[row]}, column {self.title(column)}"
+
+    def text(self, column: int) -> list[str]:
+        """As written if that was kept; else with its numbers spelled plainly, and its gaps empty."""
+        if column in self.written:
+            return self.written[column]
+        words = self.words.get(column, {}) | self.gap_words.get(column, {})
+        return [
+            words.get(row) or spelled(number) for row, number in enumerate(self.numbers[:, column].tolist())
+        ]
+
+    def take(self, column: int, other: "Table", source: int, rows: Iterable[int]) -> None:
+        """Fill a column from these rows of another table's."""
+        rows = list(rows)
+        self.numbers[:, column] = other.numbers[rows, source]
+        texts = other.text(source)
+        self.written[column] = [texts[row] for row in rows]
+        self.words.pop(column, None)
+        if words := other.words.get(source):
+            self.words[column] = {place: words[row] for place, row in enumerate(rows) if row in words}
 
     def block(self, rows: NDArray[np.int64], columns: list[int]) -> NDArray[np.float64]:
         return (self.numbers if len(rows) == len(self) else self.numbers[rows]).take(columns, axis=1)
@@ -87,3 +119,7 @@ class Table:
                 "Correct it, or leave the cell empty if it is missing."
             )
         return values
+
+
+def spelled(number: float) -> str:
+    return "" if number != number else repr(number).removesuffix(".0")

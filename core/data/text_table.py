@@ -5,6 +5,7 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -15,36 +16,43 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from .delimited import Row, read_rows, split_header
 from .numbers import DOT_GROUPED, Marks, parse, plain
-from .table import NO_NUMBER, Table
+from .table import NO_NUMBER, WORD_OR_GAP, Table
 
 CELLS_AT_ONCE = 2**18
 FIRST_CELLS = 2**12  # read one by one, to learn which columns hold text and how numbers are written
+_GAPS = ["", "?", "NA", "NaN", "nan", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL"]
 _NUMBER_START = re.compile(r"[-+]?(\d|\.\d|[iI]nf|INF)")
 
 
-def read_table(path: Path, as_text: Iterable[str], decimal: str = "auto") -> Table:
+def read_delimited(path: Path, as_text: Iterable[str] | None, decimal: str = "auto") -> Table:
     """`as_text` names the columns of labels, whose cells are kept as written too."""
-    if not path.is_file():
-        what = "is a folder, not a table" if path.is_dir() else "does not exist"
-        raise InputError(
-            f"{path} {what}. Paths in a spec start from its folder; --set data.path=FILE gives another."
-        )
     rows, separator = read_rows(path)
     names, rows = split_header(rows, path.name)
     if len(names) == 1 and re.search(r"\S\s+\S", names[0]):
         raise InputError(f"{path.name} has one column. Separate the columns with commas, tabs or semicolons.")
-    wanted = {name.casefold() for name in as_text}
+    return from_rows(path.name, names, rows, as_text, Marks(decimal, separator == ";"))
+
+
+def from_rows(
+    source: str, names: list[str], rows: Iterator[Row], as_text: Iterable[str] | None, marks: Marks
+) -> Table:
+    """With `as_text` None, every column is kept as written."""
+    wanted = {name.casefold() for name in (names if as_text is None else as_text)}
     written: dict[int, list[str]] = {
         at: [] for at, name in enumerate(names) if not at or name.casefold() in wanted
     }
-    return _Reader(
-        Table(path.name, names, [], np.empty(0), {}, written), Marks(decimal, separator == ";")
-    ).read(rows)
+    return _Reader(Table(source, names, [], np.empty(0), {}, written), marks, wanted).read(rows)
+
+
+def from_columns(source: str, columns: Iterable[tuple[str, list[str]]]) -> Table:
+    names, cells = zip(*columns, strict=True)
+    rows = (Row(number, "", "\t", list(row)) for number, row in enumerate(zip(*cells, strict=True), 1))
+    return replace(from_rows(source, list(names), rows, None, Marks(".", False)), unit="row")
 
 
 class _Reader:
-    def __init__(self, table: Table, marks: Marks) -> None:
-        self.table, self.marks = table, marks
+    def __init__(self, table: Table, marks: Marks, wanted: set[str]) -> None:
+        self.table, self.marks, self.wanted = table, marks, wanted
         #: Cells with a comma that may be numbers, and numbers with a dot, by (row, column). What they are
         #: worth is settled once the whole table has shown its decimal mark.
         self.commas: dict[tuple[int, int], str] = {}
@@ -60,6 +68,9 @@ class _Reader:
             if block is None:
                 block = self._one_by_one([self._fitted(row) for row in chunk], range(len(table.names)))
             blocks.append(block)
+            for at, row in enumerate(chunk, len(table)):
+                if table.written[0][at].casefold() in self.wanted:
+                    table.written_rows[at] = [cell.strip() for cell in self._fitted(row)]
             table.lines += [row.line for row in chunk]
             self.mark = self.mark or self._evident_mark()
         table.numbers = np.concatenate(blocks)
@@ -101,7 +112,9 @@ class _Reader:
                 if (self.mark != "." or not self.dots) and "." in cell:
                     self.dots[row, column] = cell
                 return value
-        if cell.casefold() not in NO_NUMBER:
+        if (folded := cell.casefold()) in WORD_OR_GAP:
+            self.table.gap_words.setdefault(column, {})[row] = cell
+        elif folded not in NO_NUMBER:
             if "," in cell and self.marks.form(cell):
                 self.commas[row, column] = cell
             else:
@@ -111,7 +124,9 @@ class _Reader:
     def _quickly(self, chunk: list[Row]) -> NDArray[np.float64] | None:
         """Through pandas' parser, if all but the known columns of text are plain numbers or missing."""
         table, separator = self.table, chunk[0].separator
-        slow = sorted({*table.written, *table.words})
+        # With features in rows, a row of labels puts a word in every column.
+        wordy = (column for column, words in table.words.items() if len(words) > len(table.written_rows))
+        slow = sorted({*table.written, *wordy})
         if 2 * len(slow) > len(table.names) or any(row.width != len(table.names) for row in chunk):
             return None
         starts = [row.cells(slow[-1] + 1) for row in chunk]
@@ -132,7 +147,8 @@ class _Reader:
                 names=["cell"],
                 dtype=np.float64,
                 decimal=self.mark or ".",
-                na_values=["?"],
+                na_values=_GAPS,
+                keep_default_na=False,
                 skip_blank_lines=False,
                 quoting=csv.QUOTE_NONE,
                 low_memory=False,

@@ -12,7 +12,7 @@ from torch.linalg import vector_norm
 
 from .losses import Loss
 from .penalty import TINY, shrink_groups_, soft_threshold_
-from .restricted import NOISE, Restricted, Solution
+from .restricted import BARRED, NOISE, Restricted, Solution
 
 CHECK_EVERY = 10
 MOST_STEPS = 4_000  # before the caller looks at the other features again
@@ -34,6 +34,9 @@ class _Batch:
         self.y, self.row_weights = field("y")[:, None], field("row_weights")[:, None, None]
         self.level, self.l2, self.tolerance = field("level"), field("l2"), field("tolerance")[..., None, None]
         self.noise = self.x.new_tensor([part.noise for part in parts])[:, None, None, None]
+        # A weight without a penalty is held to the others' tolerance.
+        typical = self.level.where(self.level < BARRED, 0).mean(-1, keepdim=True)
+        self.yardstick = self.level.where(self.level > 0, typical)
         self.has_l2 = bool(self.l2.any())
         self.weights, self.intercept = (
             field("weights").contiguous(),
@@ -113,7 +116,7 @@ class _Batch:
         # its level.
         residual = self.gradient(slope).add_(ridge).addcmul_(self.level, self.weights / size.clamp_min(TINY))
         off = self.shrink_(residual, self.level * (size == 0)).abs_()
-        pressure = torch.addcmul(self.level, size.sign(), ridge.abs_().amax((2, 3), keepdim=True))
+        pressure = torch.addcmul(self.yardstick, size.sign(), ridge.abs_().amax((2, 3), keepdim=True))
         limit = pressure.mul_(self.tolerance).clamp_min_(self.noise)
         # A step smaller than a weight's last digit would not move it.
         off -= self.weights.abs() * ROUNDING / (self.step * self.reach)

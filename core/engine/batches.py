@@ -71,29 +71,46 @@ def stream(
     feeds: Sequence[Feed], width: int, layout: Layout, matrices: Matrices
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """Yield x, y and the row weights of each step. A row's weight is its part in the batch's mean."""
-    tables: list[Tensor] = []
-    targets: list[Tensor] = []
-    starts: dict[tuple[int, int], int] = {}
-    indices, weights = [], []
+    places, targets, weights = [], [], []
     for feed in feeds:
         design = feed.design
-        if (key := (id(design), id(feed.columns))) not in starts:
-            starts[key] = sum(map(len, tables))
-            tables.append(matrices(design, feed.columns))
-            targets.append(design.y)
         steps = feed.steps[:1] if layout.whole else feed.steps
         rows = deal(design.environments, feed.seed, steps, feed.batches, layout).to(design.device)
         real = rows != PADDING
-        rows = rows.clamp_min(0)
+        places.append(rows.clamp_min_(0))
+        targets.append(design.y[rows])
         weights.append(design.weights[rows] * real / real.sum(1, keepdim=True))
+    x = weights[0].new_zeros(len(feeds), layout.blocks * layout.slots, width)
+    streams = any(feed.design.streams(len(feed.columns)) for feed in feeds)
+    filling = _read(x, feeds, places) if streams else _gathered(x, feeds, places, matrices)
+    for _, y, weight in zip(filling, torch.stack(targets, 1), torch.stack(weights, 1), strict=True):
+        yield from [(x, y, weight[..., None])] * (len(feeds[0].steps) if layout.whole else 1)
+
+
+def _gathered(x: Tensor, feeds: Sequence[Feed], places: list[Tensor], matrices: Matrices) -> Iterator[None]:
+    """Fill `x` for each step in turn, from one copy of each training set."""
+    tables: list[Tensor] = []
+    starts: dict[tuple[int, int], int] = {}
+    indices = []
+    for feed, rows in zip(feeds, places, strict=True):
+        if (key := (id(feed.design), id(feed.columns))) not in starts:
+            starts[key] = sum(map(len, tables))
+            tables.append(matrices(feed.design, feed.columns))
         indices.append(rows + starts[key])
-    table, target = tables[0], torch.cat(targets)
+    table = tables[0]
     if len(tables) > 1:
-        table = torch.cat([pad(each, (0, width - each.shape[1])) for each in tables])
+        table = torch.cat([pad(each, (0, x.shape[2] - each.shape[1])) for each in tables])
     del tables
-    x = table.new_zeros(len(feeds), layout.blocks * layout.slots, width)
     filled = x.flatten(0, 1)[:, : table.shape[1]]
-    for index, weight in zip(torch.stack(indices, 1), torch.stack(weights, 1), strict=True):
+    for index in torch.stack(indices, 1):
         torch.index_select(table, 0, index.flatten(), out=filled)
-        batch = x, target[index], weight[..., None]
-        yield from [batch] * (len(feeds[0].steps) if layout.whole else 1)
+        yield
+
+
+def _read(x: Tensor, feeds: Sequence[Feed], places: list[Tensor]) -> Iterator[None]:
+    """The same from the table itself, which may be on disk."""
+    for step in zip(*places, strict=True):
+        for own, feed, rows in zip(x, feeds, step, strict=True):
+            for place, block in feed.design.blocks(feed.columns, rows):
+                own[place, : len(feed.columns)] = block
+        yield

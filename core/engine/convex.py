@@ -10,6 +10,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 
 import torch
 
+from ..grouping import grouped
 from . import accelerated
 from .design import Design
 from .device import batch_bytes, wave_bytes
@@ -24,10 +25,8 @@ COORDINATE_FEATURES, COORDINATE_ROWS = 2048, 512
 
 def solve(problems: Sequence[Problem], advance: Advance = lambda share: None, block: int = 1) -> list[Member]:
     """The optimum of each problem. Each `block` adjacent columns are one feature, and one group."""
-    paths: dict[Design, list[Problem]] = defaultdict(list)
+    paths = grouped(problems, lambda problem: problem.design)
     members: dict[Problem, Member] = {}
-    for problem in problems:
-        paths[problem.design].append(problem)
     for design, path in list(paths.items()):
         if all(map(_plainly_empty, path)):
             members |= dict.fromkeys(paths.pop(design), _featureless(design))
@@ -49,7 +48,7 @@ def solve(problems: Sequence[Problem], advance: Advance = lambda share: None, bl
 
 def _plainly_empty(problem: Problem) -> bool:
     """Known without copying the training rows."""
-    if not problem.penalty.l1:
+    if not problem.penalty.l1 or len(problem.design.kept):
         return False
     pull = problem.design.null_gradient.abs()
     return bool(((pull if problem.allowed is None else pull * problem.allowed) < problem.penalty.l1).all())

@@ -8,6 +8,7 @@ import torch
 from ..errors import InputError
 
 MIB = 2**20
+ON_DISK_COPY = 384 * MIB
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -51,6 +52,12 @@ def require(needed: int, device: torch.device, work: str) -> None:
             f"{free / 2**30:,.1f} GiB are free. Use fewer features or rows, a narrower network, "
             "a smaller model.batch_size, or a larger machine."
         )
+
+
+def copy_bytes(device: torch.device, on_disk: bool) -> int:
+    """For one training set's rows. Data on disk are meant to stay there, however much memory is free."""
+    free = free_bytes(device) // 4
+    return min(free, ON_DISK_COPY) if on_disk and device.type == "cpu" else free
 
 
 def wave_bytes(device: torch.device) -> int:

@@ -35,10 +35,16 @@ class AndMask(MeanGradient):
     masks = True
 
     def __init__(
-        self, masks: Sequence[Mask], params: Params, penalties: Mapping[str, Penalties], sizes: Params
+        self,
+        masks: Sequence[Mask],
+        params: Params,
+        penalties: Mapping[str, Penalties],
+        sizes: Params,
+        exempt: Params | None = None,
     ) -> None:
         """`sizes` counts each tensor's weights with those of dead features, which are masked, and
-        no padding."""
+        no padding. `exempt` is 1 for the rows that always pass."""
+        self.exempt = exempt or {}
         self.params, self.penalties, self.sizes = params, penalties, sizes
         self.per_sample, self.rescale, self.penalty_first = (
             masks[0].per_sample,
@@ -66,6 +72,8 @@ class AndMask(MeanGradient):
         else:
             gradient, votes = self._poll(name, inputs, delta)
         kept = self.kept[name] = votes.abs_().ge_(self.quorum)
+        if name in self.exempt:
+            kept.clamp_(min=self.exempt[name])
         gradient *= kept
         if self.rescale:
             gradient *= self.sizes[name] / kept.sum((1, 2), keepdim=True).clamp_min(1)

@@ -18,7 +18,7 @@ INTERCEPT = "intercept"  # never penalised or masked
 
 def product(a: Tensor, b: Tensor) -> Tensor:
     """a @ b for each model. BLAS is several times faster with the short side of a thin result first."""
-    return torch.bmm(b.mT, a.mT).mT.contiguous() if b.shape[-1] < 16 else torch.bmm(a, b)
+    return torch.bmm(b.mT.contiguous(), a.mT).mT.contiguous() if b.shape[-1] < 16 else torch.bmm(a, b)
 
 
 class MeanGradient:

@@ -41,6 +41,8 @@ class Problem:
     tolerance: float
     #: [features, outputs or 1]: the weights that may be nonzero.
     allowed: Tensor | None = None
+    #: It starts from no other problem's solution, so that its last digits do not depend on them.
+    alone: bool = False
 
     @property
     def level(self) -> float:
@@ -57,17 +59,19 @@ class Path:
         self.design, self.block = design, block
         self.sd = design.sd.view(-1, block).square().mean(1).sqrt()
         self.inverse_sd = torch.where(self.sd > 0, 1 / self.sd, 0)
-        x = design.matrix().sub_(design.mean).view(len(design), -1, block).mul_(self.inverse_sd[:, None])
+        self.penalised = design.penalised[::block]
+        self.kept = (self.penalised == 0).nonzero()[:, 0]
         y, weights, self.unexplained = design.y, design.weights / len(design), 0.0
-        if (
-            design.loss is Loss.SQUARED
-            and len(x) > TALL * x[0].numel()
-            and (short := _shortened(x.flatten(1), y))
-        ):
-            rows, y, self.unexplained = short
-            x, weights = rows.view(len(rows), -1, block), rows.new_full((len(rows),), 1 / len(rows))
-        self.x = x.mT.contiguous()  # [rows, block, features]
-        self.spare_rows = -len(x) % 16
+        #: [rows, block, features]. Without room for it, each working set is read from the table.
+        self.x: Tensor | None = None
+        if not design.streams():
+            x = design.matrix().sub_(design.mean).view(len(design), -1, block).mul_(self.inverse_sd[:, None])
+            tall = design.loss is Loss.SQUARED and len(x) > TALL * x[0].numel()
+            if tall and (short := _shortened(x.flatten(1), y)):
+                rows, y, self.unexplained = short
+                x, weights = rows.view(len(rows), -1, block), rows.new_full((len(rows),), 1 / len(rows))
+            self.x = x.mT.contiguous()
+        self.rows, self.spare_rows = len(y), -len(y) % 16
         self.y, self.row_weights = pad(y.T, (0, self.spare_rows)), pad(weights, (0, self.spare_rows))
         slope = design.loss.slope(design.intercept.expand_as(y), y)
         self.null_slope = (slope.T * weights)[None]
@@ -80,7 +84,7 @@ class Path:
         kinds: dict[Hashable, list[Problem]] = defaultdict(list)
         for problem in problems:
             blend = f"{problem.penalty.l2 / problem.level:.3g}" if problem.level else None
-            kinds[blend, id(problem.allowed)].append(problem)
+            kinds[blend, id(problem.allowed), problem.alone and problem].append(problem)
         wanted = set(problems)
         for kind in kinds.values():
             kind.sort(key=lambda each: (each.level, each.penalty.l2), reverse=True)
@@ -95,12 +99,12 @@ class Path:
         pull = self._pull(self.null_slope, first)
         if len(self.design) < len(self.sd):
             path = _bridged(path, float(pull.max()))
-        ample = self.design.loss is Loss.SOFTMAX and len(self.x) > AMPLE * max(len(self.sd), 100)
+        ample = self.design.loss is Loss.SOFTMAX and self.rows > AMPLE * max(len(self.sd), 100)
         columns = self.design.rows[:0]
-        weights, intercept = self.x.new_zeros(1, len(self.y) * self.block, 0), self.design.intercept[None]
+        weights, intercept = self.y.new_zeros(1, len(self.y) * self.block, 0), self.design.intercept[None]
         for start in range(0, len(path), AT_ONCE):
             stretch = path[start : start + AT_ONCE]
-            level, l2, tolerance = self.x.new_tensor(
+            level, l2, tolerance = self.y.new_tensor(
                 [(each.level, each.penalty.l2, each.tolerance) for each in stretch]
             ).T
             tolerance = tolerance.clamp_min(ROUGH) if ample else tolerance
@@ -128,7 +132,7 @@ class Path:
                 for history, objective, size in zip(histories, solution.objectives, sizes, strict=True):
                     history.append(Record(steps, objective + self.unexplained, size))
                 if len(columns) < len(self.sd) or start + AT_ONCE < len(path):
-                    pull = self._pull(solution.slope[..., : len(self.x)], first)
+                    pull = self._pull(solution.slope[..., : self.rows], first)
                 excess = (pull - bar).index_fill_(1, columns, 0)
                 complete = (excess.amax(1) <= 0).tolist()
                 solved = [a and b and not rough for a, b in zip(solution.solved, complete, strict=True)]
@@ -140,11 +144,16 @@ class Path:
 
     def _pull(self, slope: Tensor, problem: Problem) -> Tensor:
         """For each problem and feature, the least penalty that keeps it at zero."""
-        gradient = (slope.flatten(0, 1) @ self.x.flatten(1)).view(len(slope), -1, len(self.sd))
+        design, slopes = self.design, slope.flatten(0, 1)
+        if self.x is None:
+            gradient = design.project(slopes.T, lambda x: x.sub_(design.mean)).T * self.inverse_sd
+        else:
+            gradient = slopes @ self.x.flatten(1)
+        gradient = gradient.view(len(slope), -1, len(self.sd))
         if problem.allowed is not None:
             gradient *= problem.allowed.T
         size: Tensor = vector_norm(gradient, dim=1) if problem.penalty.group else gradient.abs_().amax(1)
-        return size.sub_(self.noise).mul_(self.sd)
+        return size.sub_(self.noise).mul_(self.sd * self.penalised)
 
     def _regrouped(
         self, old: Tensor, weights: Tensor, excess: Tensor, everything: bool
@@ -153,8 +162,8 @@ class Path:
         left out."""
         used = weights.flatten(0, 1).any(0).nonzero()[:, 0]
         old = old[used]
-        wanted = int((excess.index_fill_(0, old, torch.inf) > 0).sum())
-        size = min(bucket(min(wanted, len(old) + max(ROOM, len(old))), 32), len(excess))
+        wanted = int((excess.index_fill_(0, torch.cat([old, self.kept]), torch.inf) > 0).sum())
+        size = min(bucket(min(wanted, len(self.kept) + len(old) + max(ROOM, len(old))), 32), len(excess))
         if everything or size == len(excess):
             columns = torch.arange(len(excess), device=old.device)
         else:
@@ -176,12 +185,12 @@ class Path:
         *by_problem: Tensor,
     ) -> Restricted:
         level, l2, tolerance = by_problem
-        x = (
-            self.x
-            if len(columns) == len(self.sd)
-            else torch.gather(self.x, 2, columns.expand(*self.x.shape[:2], -1))
-        )
-        inverse_sd = self.inverse_sd[columns]
+        x, inverse_sd = self.x, self.inverse_sd[columns]
+        if x is None:
+            x = self.design.matrix(columns).sub_(self.design.mean[columns]).mul_(inverse_sd)
+        elif len(columns) < len(self.sd):
+            x = torch.gather(x, 2, columns.expand(*x.shape[:2], -1))
+        inverse_sd = inverse_sd * self.penalised[columns]
         level = level[:, None, None] * inverse_sd
         if first.allowed is not None:
             level = torch.where(first.allowed[columns].T, level, BARRED)

@@ -45,9 +45,13 @@ def shrink_groups_(weights: Tensor, amount: Tensor, dim: int | tuple[int, ...] =
 class Penalties:
     """One Penalty for each model of a batch, on tensors of shape [models, rows, columns]."""
 
-    def __init__(self, penalties: Sequence[Penalty], device: torch.device) -> None:
+    def __init__(
+        self, penalties: Sequence[Penalty], device: torch.device, by_row: Tensor | None = None
+    ) -> None:
+        """`by_row`, [models, rows, 1], is a factor on each row's penalty."""
         table = torch.tensor([(each.l1, each.group, each.l2) for each in penalties], device=device)
-        self.l1, self.group, self.l2 = table.T.contiguous()[..., None, None]
+        table = table.T.contiguous()[..., None, None]
+        self.l1, self.group, self.l2 = table if by_row is None else table * by_row
         self.has_l1 = any(each.l1 for each in penalties)
         self.has_group = any(each.group for each in penalties)
         self.has_l2 = any(each.l2 for each in penalties)

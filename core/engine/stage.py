@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from .adam import BETA1, BETA2, ProximalAdam, Tick
 from .batches import Feed, Layout, bucket, stream
@@ -67,8 +68,16 @@ class Stage:
             name: (width if name in network.input_tensors else tensor.shape[0], tensor.shape[1])
             for name, tensor in first.params.items()
         }
+        self.penalised: Params = {}
+        if any(len(turn.state.job.design.kept) for turn in turns):
+            rows = [turn.state.job.design.penalised[turn.state.columns] for turn in turns]
+            padded = torch.stack([pad(each, (0, width - len(each)), value=1) for each in rows])
+            self.penalised = dict.fromkeys(network.input_tensors, padded[..., None])
         self.penalties = {
-            name: Penalties([turn.phase.penalty(name) for turn in turns], self.device) for name in shapes
+            name: Penalties(
+                [turn.phase.penalty(name) for turn in turns], self.device, self.penalised.get(name)
+            )
+            for name in shapes
         }
         self.masks = [turn.phase.mask for turn in turns if turn.phase.mask is not None]
         moments = {
@@ -123,7 +132,8 @@ class Stage:
             * self._column(features if name in self.network.input_tensors else [rows] * len(features))
             for name, (rows, columns) in self.full_shapes.items()
         }
-        return AndMask(self.masks, self.params, self.penalties, sizes)
+        exempt = {name: 1 - rows for name, rows in self.penalised.items()}
+        return AndMask(self.masks, self.params, self.penalties, sizes, exempt)
 
     def _ticks(self, feeds: Sequence[Feed]) -> Iterator[Tick]:
         counts = torch.tensor([list(feed.steps) for feed in feeds], device=self.device).T[..., None, None] + 1
@@ -167,6 +177,8 @@ class Stage:
         for tensor in (*self.books["momentum"].values(), *self.books["power"].values()):
             torch.ops.aten.hardshrink.out(tensor, 1e-25, out=tensor)
         live, wired = network.live(self.params), network.wired_units(self.params)
+        for rows in self.penalised.values():
+            live |= rows[..., 0] == 0
         sizes, losses, totals = live.sum(1).tolist(), loss.tolist(), objectives.tolist()
         unit_counts = [units.sum(1).tolist() for units in wired]
         apart = {

@@ -78,11 +78,13 @@ class State:
         allowed = design.usable if self.job.allowed is None else self.job.allowed
         if not (network.revives and phase.revive) or len(self.columns) == len(allowed):
             return self
-        x, params = matrices(design, None), alone(self.params)
-        out, saved = network.forward(params, matrices(design, self.columns)[None])
-        delta = design.loss.slope(out, design.y) * (design.weights[:, None] / len(design))
-        gradient = x.T @ network.entry_delta(params, saved, delta)[0]
-        penalty = phase.penalty(network.input_tensors[0])
+        entry, params = network.input_tensors[0], alone(self.params)
+        gradient = design.y.new_zeros(self.params[entry].shape[1], len(design.sd))
+        for place, x in design.pieces(matrices):
+            out, saved = network.forward(params, x.gather(1, self.columns.expand(len(x), -1))[None])
+            delta = design.loss.slope(out, design.y[place]) * (design.weights[place, None] / len(design))
+            gradient.addmm_(network.entry_delta(params, saved, delta)[0].T, x)
+        gradient, penalty = gradient.T, phase.penalty(entry)
         soft_threshold_(gradient, gradient.new_tensor(RETURN_AT * penalty.l1))
         excess = vector_norm(gradient, dim=1) - RETURN_AT * penalty.group
         excess[self.columns] = 0
@@ -94,6 +96,7 @@ class State:
         return self._resized(network, torch.cat([self.columns, returning]).sort().values)
 
     def member(self, network: Network) -> Member:
-        final = self.only(network, network.reaches_output(self.params))
+        kept = self.job.design.penalised[self.columns] == 0
+        final = self.only(network, network.reaches_output(self.params) | kept)
         params = {name: tensor.clone() for name, tensor in final.params.items()}
         return Member(final.columns, params, Stop.DIVERGED if self.diverged else Stop.SCHEDULE, self.history)

@@ -70,7 +70,8 @@ def _least_bytes(network: Network, job: Job) -> int:
     rows, features = len(design), len(design.usable)
     units = sum(columns for _, columns in network.shapes(features).values())
     batch = rows // job.phases[0].batches
-    return 4 * (8 * network.size(features) + (2 * rows + 3 * batch) * features + 2 * batch * units)
+    copies = 0 if design.streams() else 2 * rows
+    return 4 * (8 * network.size(features) + (copies + 3 * batch) * features + 2 * batch * units)
 
 
 def _waves(network: Network, roots: list[tuple[Job, _Node]]) -> Iterator[list[tuple[Job, _Node]]]:

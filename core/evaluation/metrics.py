@@ -65,11 +65,13 @@ def entropy(probabilities: Floats) -> float:
 
 
 def support_scores(data: Dataset, support: NDArray[np.int64]) -> dict[str, float]:
-    result = {"n_selected": float(len(support))}
+    result = {"n_selected": float(len(data.whole(support)))}
     if data.truth is not None:
         found = int(np.isin(support, data.truth.support).sum())
         result |= {"support_precision": found / len(support)} if len(support) else {}
         result["support_recall"] = found / len(data.truth.support)
+        if data.grid is not None:
+            result["support_dice"] = 2 * found / (len(support) + len(data.truth.support))
     return result
 
 

@@ -33,6 +33,6 @@ def nogueira(patterns: Sequence[Pattern], features: int) -> float:
     )
     if count < 2 or len(picks) in (0, count * features):
         return float("nan")
-    rates = np.bincount(picks, minlength=features) / count
-    share = rates.mean()
-    return float(1 - count / (count - 1) * (rates * (1 - rates)).mean() / (share * (1 - share)))
+    rates = np.bincount(picks) / count
+    share = rates.sum() / features
+    return float(1 - count / (count - 1) * (rates * (1 - rates)).sum() / features / (share * (1 - share)))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from ..engine.design import Design
 from ..engine.plan import Stop
 from ..models.calibration import Calibration
 from ..models.method import Floats, Method, Predictor, Request, Setting, Slack
@@ -29,6 +30,7 @@ class Trial:
     size: float
     loss: float  # infinite if it diverged
     calibration: Calibration | None
+    designer: Designer
 
 
 class Search:
@@ -36,12 +38,14 @@ class Search:
         self,
         method: Method[Predictor],
         designer: Designer,
+        design: Design,
         grid: list[Setting],
         folds: list[Fold],
         seed: Callable[[int, int], int],
     ) -> None:
         """`seed` gives the seed of a fold's member. Without folds, the grid's first setting is taken."""
         self.method, self.designer, self.grid, self.folds = method, designer, grid, folds
+        self.design = design
         self.designs = [designer(fold.train) for fold in folds]
         members = range(min(method.members, TRIAL_MEMBERS))
         self.seeds = [tuple(seed(index, member) for member in members) for index in range(len(folds))]
@@ -94,13 +98,23 @@ class Search:
                 loss = float(self.row_losses[setting].mean())
             values = {name: sum(fit.chosen.get(name, 1) for fit in own) / len(own) for name in own[0].chosen}
             self.trials.append(
-                Trial(setting, values, sum(len(fit.support) for fit in own) / len(own), loss, calibration)
+                Trial(
+                    setting,
+                    values,
+                    sum(len(fit.support) for fit in own) / len(own),
+                    loss,
+                    calibration,
+                    self.designer,
+                )
             )
+
+    def least_loss(self) -> float:
+        return min((trial.loss for trial in self.trials), default=0)
 
     def ranking(self, slack: Slack) -> list[Trial]:
         """The chosen trial, then the others that did not diverge, from the best down."""
         if not self.folds:
-            return [Trial(self.grid[0], {}, 0, 0, None)]
+            return [Trial(self.grid[0], {}, 0, 0, None, self.designer)]
         ranked = sorted(
             (trial for trial in self.trials if np.isfinite(trial.loss)), key=lambda trial: trial.loss
         )

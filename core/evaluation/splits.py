@@ -75,7 +75,7 @@ def _folds(data: Dataset, spec: Evaluation, kind: str, seed: int) -> list[Fold]:
             f"evaluation.kind: {kind} needs environments. Name their column under data.environment."
         )
     labels = labels[rows]
-    values = _in_order(labels)
+    values = in_order(labels)
     if kind == "per_environment" and data.test_rows:
         return [Fold(value, rows[labels == value], data.test) for value in values]
     if len(values) < 2:
@@ -92,7 +92,7 @@ def _folds(data: Dataset, spec: Evaluation, kind: str, seed: int) -> list[Fold]:
     return [Fold("+".join(held), rows[~np.isin(labels, held)], rows[np.isin(labels, held)]) for held in sets]
 
 
-def _in_order(labels: NDArray[np.str_]) -> list[str]:
+def in_order(labels: NDArray[np.str_]) -> list[str]:
     """The distinct labels, with 2 before 10."""
     return sorted(set(labels.tolist()), key=lambda label: (len(label) if label.isdigit() else np.inf, label))
 

@@ -1,7 +1,7 @@
 """One spec's experiment: the model and its baselines on the same folds, and the final fit."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic, TypeVar
@@ -11,15 +11,20 @@ import torch
 
 from ..data.dataset import Dataset, Rows
 from ..engine.device import choose_device
-from ..engine.plan import Advance, Stop
-from ..errors import FitError, InputError, listing
+from ..engine.plan import Advance
+from ..errors import FitError
 from ..models.fit import Fit
-from ..models.method import Floats, Method, Predictor
+from ..models.method import Floats, Method, Predictor, Setting, part
 from ..models.preprocess import Designer
 from ..models.registry import baseline, method_for
 from ..spec.model import Model
 from ..spec.run import Spec
+from .metrics import squared_errors
+from .permutations import Permutations, shuffled
+from .remarks import remarks
 from .splits import Fold, inner_folds, outer_folds, resolved_kind
+from .stability import Stable, stability
+from .suitability import cautions, compares_environments, preparations, settled
 from .tuning import Task, Tuned, tune
 
 #: Given the name of a piece of work as it starts, returns the callback for its progress.
@@ -44,6 +49,8 @@ class Result:
     final: Tuned[Fit]
     folds: list[Scored[Fit]]
     baselines: dict[str, list[Scored[Predictor]]]
+    stable: Stable | None
+    permutations: Permutations | None
     warnings: list[str]
     seconds: dict[str, float]
 
@@ -56,119 +63,102 @@ class Study:
         self.device = choose_device(spec.device)
         self.kind = resolved_kind(data, spec.evaluation)
         self.folds = outer_folds(data, spec.evaluation, spec.seed)
+        self.preparations, self.refusals = preparations(spec.preprocess, data)
         self._baselines: dict[tuple[str, bool], list[Scored[Predictor]]] = {}
-
-    @staticmethod
-    def key(spec: Spec) -> str:
-        """Equal for the specs that can share a study."""
-        return spec.model_dump_json(exclude={"name", "model", "baselines", "sweep"})
+        self._ready: dict[str, tuple[list[Tuned[Fit]], float]] = {}
 
     @cached_property
-    def _designers(self) -> dict[bool, Designer]:
-        plain = Designer(self.data, self.device, self.spec.preprocess.scale)
-        return {False: plain, True: plain.balancing()}
+    def _designers(self) -> dict[bool, list[Designer]]:
+        plain = [Designer(self.data, self.device, scale, transform) for transform, scale in self.preparations]
+        return {False: plain, True: [each.balancing() for each in plain]}
+
+    def prepare(self, specs: Sequence[Spec]) -> None:
+        """Fit in one batch, for `run` to pick up, models that differ only in their given numbers."""
+        started, tasks = time.perf_counter(), self._tasks(final=True)
+        models = [settled(spec.model, self.data, self.kind) for spec in specs]
+        fixed = [replace(task, setting=_given(model)) for model in models for task in tasks]
+        tuned = self._tune(method_for(models[0]), models[0], fixed, lambda share: None, len(fixed))
+        seconds = (time.perf_counter() - started) / len(models)
+        for index, model in enumerate(models):
+            self._ready[model.model_dump_json()] = tuned[index * len(tasks) :][: len(tasks)], seconds
 
     def run(self, spec: Spec, progress: Progress) -> Result:
-        started = time.perf_counter()
-        model = self.settled(spec.model)
-        balanced = model.class_weight == "balanced"
-        # An inner fit needs two environments to have a vote between them.
-        voting = model.ilc is not None and model.ilc.over == "environment" and model.ilc.threshold != 0
-        folds, final = self._evaluate(
-            method_for(model), balanced, progress(model.kind), 1 + voting, final=True
-        )
-        assert final is not None
+        model = settled(spec.model, self.data, self.kind)
+        tuned, earlier = self._ready.pop(model.model_dump_json(), ([], 0.0))
+        started, method = time.perf_counter() - earlier, method_for(model)
+        tuned = tuned or self._tune(method, model, self._tasks(final=True), progress(model.kind))
+        folds, final = self._scored(tuned), tuned[-1]
         seconds = {"model": time.perf_counter() - started}
+        baselines: dict[str, list[Scored[Predictor]]] = {}
         for name in spec.baselines if self.folds else []:
-            if (name, balanced) not in self._baselines:
-                self._baselines[name, balanced] = self._evaluate(baseline(name), balanced, progress(name))[0]
-        baselines: dict[str, list[Scored[Predictor]]] = {
-            name: self._baselines[name, balanced] for name in spec.baselines if self.folds
-        }
+            if (key := (name, model.class_weight == "balanced")) not in self._baselines:
+                rival = self._tune(baseline(name), model, self._tasks(), progress(name), plain=True)
+                self._baselines[key] = self._scored(rival)
+            baselines[name] = self._baselines[key]
+        stable = spec.stability and stability(method, final, spec.stability, spec.seed, progress("stability"))
+        permutations = None
+        if count := spec.evaluation.permutations:
+            permutations = self._permuted(model, folds, count, progress("permutations"))
         seconds["fit"] = time.perf_counter() - started
 
         evaluation = spec.evaluation.model_copy(update={"kind": self.kind})
-        settled = spec.model_copy(update={"model": model, "evaluation": evaluation, "sweep": {}})
-        result = Result(settled, self.data, self.device, final, folds, baselines, [], seconds)
-        return replace(result, warnings=_warnings(result))
-
-    def settled(self, model: Model) -> Model:
-        """The model with `ilc.over` decided, or an error if it does not suit the data."""
-        if model.class_weight == "balanced" and not self.data.classes:
-            raise InputError(
-                "model.class_weight: balanced needs classes, and this outcome is a number. Remove it."
-            )
-        if model.ilc is None:
-            return model
-        sites = self.data.environments
-        if model.ilc.over == "environment" and sites is None:
-            raise InputError(
-                "model.ilc.over: environment needs data.environment. Name that column, or use over: sample."
-            )
-        if model.ilc.over != "auto":
-            return model
-        # A fit on a single environment has no vote between environments.
-        single = (
-            sites is None or self.kind == "per_environment" or len(np.unique(sites[self.data.train])) == 1
+        filled = spec.model_copy(update={"model": model, "evaluation": evaluation, "sweep": {}})
+        rivals = {name: [each.tuned.fit for each in scored] for name, scored in baselines.items()}
+        warnings = [*self.refusals, *remarks(model, tuned, rivals), *cautions(self.data, self.folds)]
+        return Result(
+            filled, self.data, self.device, final, folds, baselines, stable, permutations, warnings, seconds
         )
-        ilc = model.ilc.model_copy(update={"over": "sample" if single else "environment"})
-        return model.model_copy(update={"ilc": ilc})
 
-    def _evaluate(
+    def _tasks(self, final: bool = False) -> list[Task]:
+        """Stream 0 is the fit on all training rows, whatever the folds are. The `test` fold is that fit."""
+        seed, own = self.spec.seed, self.kind != "test"
+        tasks = [Task(fold.train, (seed, index * own)) for index, fold in enumerate(self.folds, 1)]
+        return tasks + [Task(self.data.train, (seed, 0))] * (final and own)
+
+    def _tune(
         self,
         method: Method[Kind],
-        balanced: bool,
+        model: Model,
+        tasks: list[Task],
         advance: Advance,
-        least_environments: int = 1,
-        final: bool = False,
-    ) -> tuple[list[Scored[Kind]], Tuned[Kind] | None]:
-        data, seed, designer = self.data, self.spec.seed, self._designers[balanced]
-        # Stream 0 is the fit on all training rows, whatever the folds are. The `test` fold is that fit.
-        tasks = [
-            Task(fold.train, (seed, 0 if self.kind == "test" else index))
-            for index, fold in enumerate(self.folds, 1)
-        ]
-        if final and self.kind != "test":
-            tasks.append(Task(data.train, (seed, 0)))
+        at_once: int = 8,
+        plain: bool = False,
+    ) -> list[Tuned[Kind]]:
+        """A `plain` method takes no more from `model` than its class weights."""
+        least_environments = 1 + (not plain and compares_environments(model))
 
-        def split(rows: Rows, count: int, split_seed: int) -> list[Fold]:
+        def split(rows: Rows, count: int, seed: int) -> list[Fold]:
             given = self.spec.evaluation.inner_folds
-            return inner_folds(
-                data, rows, count if given == "auto" else given, split_seed, least_environments
-            )
+            return inner_folds(self.data, rows, count if given == "auto" else given, seed, least_environments)
 
         try:
-            tuned = tune(method, designer, tasks, split, advance)
+            return tune(
+                method, self._designers[model.class_weight == "balanced"], tasks, split, advance, at_once
+            )
         except torch.OutOfMemoryError:
             raise FitError(f"{self.device} ran out of memory. Is another job using it?") from None
-        scored = [
-            Scored(fold, each, each.fit.on(designer.table, torch.as_tensor(fold.test, device=self.device)))
+
+    def _scored(self, tuned: list[Tuned[Kind]]) -> list[Scored[Kind]]:
+        return [
+            Scored(fold, each, each.fit.on(each.design.table, torch.as_tensor(fold.test, device=self.device)))
             for fold, each in zip(self.folds, tuned, strict=False)
         ]
-        return scored, tuned[-1] if final else None
+
+    def _error(self, folds: list[Scored[Fit]]) -> float:
+        return float(
+            np.mean([squared_errors(each.predicted, self.data.y[each.fold.test]).mean() for each in folds])
+        )
+
+    def _permuted(self, model: Model, folds: list[Scored[Fit]], count: int, advance: Advance) -> Permutations:
+        """Everything is done again, the folds too: ones stratified by the true classes would favour them."""
+        random, errors = np.random.default_rng([self.spec.seed, 1]), []
+        for _ in range(count):
+            other = Study(self.spec, shuffled(self.data, random))
+            tuned = other._tune(method_for(model), model, other._tasks(), part(advance, 1 / count))
+            errors.append(other._error(other._scored(tuned)))
+        return Permutations(self._error(folds), errors)
 
 
-def _warnings(result: Result) -> list[str]:
-    data, model, warnings = result.data, result.spec.model, []
-    own = [each.tuned.fit for each in result.folds if each.tuned is not result.final] + [result.final.fit]
-    fits = {model.kind: own} | {
-        name: [each.tuned.fit for each in folds] for name, folds in result.baselines.items()
-    }
-    for name, group in fits.items():
-        if stopped := sum(fit.stop is Stop.LIMIT for fit in group):
-            given = name == model.kind and model.epochs != "auto"
-            fix = (
-                "Raise model.epochs, or leave it on auto." if given else "A larger penalty converges sooner."
-            )
-            warnings.append(
-                f"{stopped} of {len(group)} {name} fit(s) stopped at the limit of steps, not converged. {fix}"
-            )
-    if not len(result.final.fit.support):
-        warnings.append("The final fit selected no feature, so it predicts the same for every sample.")
-    for each in result.folds if data.classes else []:
-        if absent := np.setdiff1d(data.y[each.fold.test], data.y[each.fold.train]).tolist():
-            warnings.append(
-                f"Fold {each.fold.name!r} has no training row of "
-                f"{listing(data.classes[at] for at in absent)}, so it must get those held-out rows wrong."
-            )
-    return warnings
+def _given(model: Model) -> Setting:
+    given = dict(model.given() or {})
+    return Setting(threshold=given.pop("threshold", 0.0), given=tuple(given.items()))

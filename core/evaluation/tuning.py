@@ -6,7 +6,7 @@ Nothing here is given a row outside the training set.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from typing import Generic
 
 import numpy as np
@@ -21,7 +21,6 @@ from ..models.preprocess import Designer
 from .search import Search, Trial
 from .splits import Fold
 
-SETS_AT_ONCE = 8  # training sets whose trial fits are held together
 DIVERGED = "The fit diverged. Lower model.learning_rate, or leave it on auto."
 
 
@@ -31,6 +30,7 @@ class Task:
 
     rows: Rows
     stream: tuple[int, ...]
+    setting: Setting | None = None  # instead of the method's grid
 
     def seed(self, *use: int) -> int:
         return int(
@@ -40,10 +40,11 @@ class Task:
 
 @dataclass(frozen=True)
 class Tuned(Generic[P]):
+    designer: Designer
     design: Design
     fit: P
     setting: Setting
-    trials: list[Trial]
+    trials: list[Trial]  # on every designer
 
 
 #: From training rows, a number of folds and a seed.
@@ -51,28 +52,35 @@ Splitter = Callable[[Rows, int, int], list[Fold]]
 
 
 def tune(
-    method: Method[P], designer: Designer, tasks: Sequence[Task], split: Splitter, advance: Advance
+    method: Method[P],
+    designers: Sequence[Designer],
+    tasks: Sequence[Task],
+    split: Splitter,
+    advance: Advance,
+    at_once: int = 8,
 ) -> list[Tuned[P]]:
-    """A tuned fit for each task."""
+    """A tuned fit for each task, on the best of the designers. `at_once` tasks' trial fits are held together."""
     results: list[Tuned[P]] = []
-    count = -(-len(tasks) // SETS_AT_ONCE)
+    count = -(-len(tasks) // at_once)
     for places in np.array_split(np.arange(len(tasks)), count):
         some = [tasks[place] for place in places]
-        results += _tune_together(method, designer, some, split, part(advance, len(some) / len(tasks)))
+        results += _tune_together(method, designers, some, split, part(advance, len(some) / len(tasks)))
     return results
 
 
 def _tune_together(
-    method: Method[P], designer: Designer, tasks: Sequence[Task], split: Splitter, advance: Advance
+    method: Method[P], designers: Sequence[Designer], tasks: Sequence[Task], split: Splitter, advance: Advance
 ) -> Iterator[Tuned[P]]:
-    designs = [designer(task.rows) for task in tasks]
-    if not all(len(design.usable) for design in designs):
-        raise InputError("No feature varies among the training rows of one of the folds. Use other folds.")
     searches = []
-    for task, design in zip(tasks, designs, strict=True):
-        grid = method.grid(design)
-        folds = split(task.rows, method.inner_folds(len(task.rows)), task.seed(0)) if len(grid) > 1 else []
-        searches.append(Search(method, designer, grid, folds, partial(task.seed, 1)))
+    for task, designer in product(tasks, designers):
+        if not len((design := designer(task.rows)).usable):
+            raise InputError(
+                "No feature varies among the training rows of one of the folds. Use other folds."
+            )
+        grid = method.grid(design) if task.setting is None else [task.setting]
+        choice = len(grid) * len(designers) > 1
+        folds = split(task.rows, method.inner_folds(len(task.rows)), task.seed(0)) if choice else []
+        searches.append(Search(method, designer, design, grid, folds, partial(task.seed, 1)))
     # The settings of a path share most of their work.
     trial_work = 2 * sum(search.networks for search in searches)
     share = trial_work / (trial_work + len(tasks) * method.members)
@@ -86,13 +94,14 @@ def _tune_together(
         for search, some in zip(searches, asked, strict=True):
             search.score([next(fits) for _ in some])
 
+    by_task = [searches[start : start + len(designers)] for start in range(0, len(searches), len(designers))]
+    searches = [min(rivals, key=Search.least_loss) for rivals in by_task]
+
     def final(index: int, trial: Trial) -> Request:
         seeds = tuple(tasks[index].seed(2, member) for member in range(method.members))
-        return Request(designs[index], trial.setting, seeds)
+        return Request(searches[index].design, trial.setting, seeds)
 
-    rankings = [
-        search.ranking(method.slack(design)) for search, design in zip(searches, designs, strict=True)
-    ]
+    rankings = [search.ranking(method.slack(search.design)) for search in searches]
     if not all(rankings):
         raise FitError(DIVERGED)
     firsts = method.fit(
@@ -107,4 +116,5 @@ def _tune_together(
         if isinstance(fit, Fit) and trial.calibration is not None:
             fit.calibration = trial.calibration
             fit.chosen["temperature"] = 1 / trial.calibration.sharpness
-        yield Tuned(designs[index], fit, trial.setting, searches[index].trials)
+        trials = [each for search in by_task[index] for each in search.trials]
+        yield Tuned(searches[index].designer, searches[index].design, fit, trial.setting, trials)

@@ -1,9 +1,5 @@
-"""The sparse additive model (SpAM; Ravikumar et al.
+"""The sparse additive model (SpAM; Ravikumar et al. 2009): L + penalty·Σⱼ‖fⱼ‖, each fⱼ a cubic spline."""
 
-2009): L + penalty·Σⱼ‖fⱼ‖, each fⱼ a natural cubic spline.
-"""
-
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,9 +9,11 @@ from torch import Tensor
 from ..engine.convex import solve
 from ..engine.dense import Dense
 from ..engine.design import Design, Scaler
+from ..engine.device import require
 from ..engine.path import ROUGH, Problem
 from ..engine.penalty import Penalty
 from ..engine.plan import Advance
+from ..grouping import grouped
 from .fit import Fit
 from .method import Floats, Method, Predictor, Request, Setting, part
 
@@ -83,9 +81,7 @@ class Additive(Method[AdditiveFit]):
         return [Setting(level) for level in range(LEVELS)]
 
     def fit(self, requests: Sequence[Request], advance: Advance) -> list[AdditiveFit]:
-        by_design = defaultdict(list)
-        for request in requests:
-            by_design[request.design].append(request)
+        by_design = grouped(requests, lambda request: request.design)
         designs, fits = list(by_design), {}
         for start in range(0, len(designs), AT_ONCE):
             problems = {}
@@ -106,6 +102,7 @@ class Additive(Method[AdditiveFit]):
 
 
 def _expanded(design: Design) -> tuple[Splines, Design]:
+    require(100 * len(design) * len(design.sd), design.device, "The additive baseline")
     x = design.matrix()
     splines = Splines.fitted(x)
     basis = splines(x)
@@ -113,4 +110,15 @@ def _expanded(design: Design) -> tuple[Splines, Design]:
     scaler = Scaler(zero, zero, zero + 1, design.scaler.y_centre, design.scaler.y_scale)
     rows = torch.arange(len(x), device=x.device)
     sd = basis.std(0, correction=0) * (design.sd > 0).repeat_interleave(BLOCK)
-    return splines, replace(design, table=basis, gaps=False, rows=rows, scaler=scaler, mean=zero, sd=sd)
+    kept = (design.penalised == 0).repeat_interleave(BLOCK).nonzero()[:, 0]
+    return splines, replace(
+        design,
+        table=basis,
+        gaps=False,
+        rows=rows,
+        scaler=scaler,
+        mean=zero,
+        sd=sd,
+        kept=kept,
+        room=basis.nbytes,
+    )

@@ -20,7 +20,7 @@ from ..engine.train import train
 from ..spec.model import ElasticNet
 from . import schedule
 from .fit import Fit
-from .method import Floats, Predictor, Request, Setting, Slack, part
+from .method import Floats, Method, Predictor, Request, Setting, part
 from .networks import NetworkMethod, Term
 from .preprocess import Units
 
@@ -68,6 +68,7 @@ class LinearElasticNet(ElasticNetwork):
 
     calibrated = clips = False
     depths = (16, 24, LEVELS, TALL_LEVELS)
+    slack, inner_folds = Method.slack, Method.inner_folds  # a convex path is smooth, and cheap
     pace = schedule.Pace(
         batch_size=4096,
         least_beat=25,
@@ -80,7 +81,8 @@ class LinearElasticNet(ElasticNetwork):
 
     def predictions(self, fits: Sequence[Predictor], design: Design, rows: Tensor) -> Floats:
         """A whole path in one product."""
-        if not self._to_optimum or self.model.ilc is not None:  # Adam may have worked in other units
+        # Adam may have worked in other units.
+        if not self._to_optimum(design) or self.model.ilc is not None:
             return super().predictions(fits, design, rows)
         path = [fit for fit in fits if isinstance(fit, Fit)]
         columns = torch.cat([fit.support for fit in path]).unique()
@@ -93,14 +95,10 @@ class LinearElasticNet(ElasticNetwork):
         out = torch.einsum("rc,fco->fro", x, weights) + intercepts
         return (design.loss.mean(out.double()) * scaler.y_scale + scaler.y_centre).cpu().numpy()
 
-    def slack(self, design: Design) -> Slack:
-        return Slack()
-
-    def inner_folds(self, rows: int) -> int:
-        return 5 if rows <= 5000 else 3
-
-    @property
-    def _to_optimum(self) -> bool:
+    def _to_optimum(self, design: Design) -> bool:
+        """Without ℓ₁ the working set is every feature, for which there must be room."""
+        if self.model.l1 == 0 and design.streams():
+            return False
         return self.model.epochs == self.model.batch_size == self.model.learning_rate == "auto"
 
     def _screens(self, design: Design) -> bool:
@@ -118,7 +116,7 @@ class LinearElasticNet(ElasticNetwork):
         settings = []
         for threshold in schedule.thresholds(self.model.ilc, design):
             # Fits by Adam cost far more than a point of a convex path, so they get a coarser grid.
-            fine = self._to_optimum and (not threshold or self._screens(design))
+            fine = self._to_optimum(design) and (not threshold or self._screens(design))
             levels = range(0, count if any(free) else 1, 1 if fine else 3)
             blends = [0.0] if not all(free) else BLENDS if fine else BLENDS[1:2]
             settings += [Setting(level, blend, threshold=threshold) for blend in blends for level in levels]
@@ -137,13 +135,14 @@ class LinearElasticNet(ElasticNetwork):
             l2 = design.x_sd**2 * top * (bottom / top) ** along
         elif l2 == "auto":
             l2 = setting.blend * l1 * design.x_sd / design.y_sd
-        return {"l1": l1, "l2": l2}
+        return {"l1": l1, "l2": l2} | dict(setting.given)
 
     def fit(self, requests: Sequence[Request], advance: Advance) -> list[Fit]:
         convex = [
             request
             for request in requests
-            if self._to_optimum and (not request.setting.threshold or self._screens(request.design))
+            if self._to_optimum(request.design)
+            and (not request.setting.threshold or self._screens(request.design))
         ]
         fits = dict(
             zip(convex, self._solved(convex, part(advance, len(convex) / len(requests))), strict=True)
@@ -162,7 +161,9 @@ class LinearElasticNet(ElasticNetwork):
                 design, request.allowed, screen(design, setting.threshold) if setting.threshold else None
             )
             penalty = Penalty(l1=values["l1"], l2=values["l2"])
-            problems.append(Problem(design, penalty, ROUGH if request.trial else EXACT, allowed))
+            problems.append(
+                Problem(design, penalty, ROUGH if request.trial else EXACT, allowed, bool(setting.given))
+            )
             records.append(self.record(design, setting, values, Units()))
         fits = []
         for request, member, chosen in zip(requests, solve(problems, advance), records, strict=True):
@@ -179,14 +180,18 @@ class LinearElasticNet(ElasticNetwork):
         # A convex fit has no bad optimum to be steered past, so it starts at its full penalties. When it
         # runs to convergence its warm-up is the unmasked optimum, and Adam is masked from its first step.
         model = self.model
-        if self._to_optimum and model.ilc is not None:
+        if self._to_optimum(design) and model.ilc is not None:
             model = model.model_copy(update={"ilc": model.ilc.model_copy(update={"start": 0.0})})
         return schedule.phases(
             model, self.pace, design, penalties, 0, self.pace.ending, False, setting.threshold
         )
 
     def trained(self, network: Network, jobs: list[Job], advance: Advance) -> list[Member]:
-        if self._to_optimum and self.model.ilc is not None and self.model.ilc.start > 0:
+        if (
+            all(self._to_optimum(job.design) for job in jobs)
+            and self.model.ilc is not None
+            and self.model.ilc.start > 0
+        ):
             warm_ups = [
                 Problem(job.design, job.phases[0].penalty("weight0"), ROUGH, _only(job.design, job.allowed))
                 for job in jobs
@@ -196,9 +201,8 @@ class LinearElasticNet(ElasticNetwork):
 
 
 def _screen(design: Design, threshold: float) -> Tensor:
-    return design.class_votes >= quorum(
-        torch.tensor(threshold, dtype=torch.float64), torch.tensor(len(design))
-    )
+    least = quorum(torch.tensor(threshold, dtype=torch.float64), torch.tensor(len(design)))
+    return (design.class_votes >= least).index_fill_(0, design.kept, True)
 
 
 def _only(design: Design, columns: Tensor | None, screen: Tensor | None = None) -> Tensor | None:

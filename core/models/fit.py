@@ -10,9 +10,10 @@ from ..engine.dense import Dense
 from ..engine.design import Design, Scaler, cut
 from ..engine.losses import Loss
 from ..engine.network import INTERCEPT, Network, alone
-from ..engine.plan import Member, Stop
+from ..engine.plan import Member, Record, Stop
+from ..engine.subsets import Finding
 from .calibration import Calibration
-from .method import Floats, Predictor
+from .method import CELLS_AT_ONCE, Floats, Predictor
 
 # Importance and structure are read from at most this many training rows, evenly spaced.
 PROBE_ROWS = 1024
@@ -28,6 +29,7 @@ class Fit(Predictor):
     scaler: Scaler  # of the support's columns
     chosen: dict[str, float] = field(default_factory=dict)
     calibration: Calibration | None = None
+    finding: Finding | None = None  # of the invariant search, if that picked the features
 
     def __post_init__(self) -> None:
         self.stop = max((member.stop for member in self.members), key=list(Stop).index)
@@ -40,12 +42,21 @@ class Fit(Predictor):
         support = columns[0] if len(columns) == 1 else torch.cat(columns).unique()
         return cls(network, design.loss, members, support, design.scaler.select(support), chosen)
 
+    @classmethod
+    def linear(
+        cls, design: Design, columns: Tensor, weights: Tensor, intercept: Tensor, objective: float
+    ) -> "Fit":
+        params = {"weight0": weights, INTERCEPT: intercept[None]}
+        member = Member(columns, params, Stop.CONVERGED, (Record(0, objective, len(columns)),))
+        return cls.of(Dense(len(intercept)), design, [member], {})
+
     def _places(self, member: Member) -> Tensor:
         return torch.searchsorted(self.support, member.columns)
 
     def _outputs(self, member: Member, x: Tensor) -> Tensor:
         own = x if len(member.columns) == len(self.support) else x[:, self._places(member)]
-        return self.network.forward(alone(member.params), own[None])[0][0]
+        params = {name: tensor.to(x.dtype) for name, tensor in member.params.items()}
+        return self.network.forward(alone(params), own[None])[0][0]
 
     def predict(self, raw: Tensor) -> Floats:
         parts = [self._mean(x) for x in self.scaler.apply_(raw).split(PREDICT_ROWS)]
@@ -55,12 +66,14 @@ class Fit(Predictor):
         return mean if self.calibration is None else self.calibration.apply(mean)
 
     def _mean(self, x: Tensor) -> Tensor:
-        out = torch.stack([self._outputs(member, x) for member in self.members]).double()
+        x = x.double()  # so that a row's prediction does not depend on the rows that come with it
+        out = torch.stack([self._outputs(member, x) for member in self.members])
         return self.loss.mean(out).mean(0)
 
     def probe(self, design: Design) -> Tensor:
         """Training rows of the support's columns, scaled."""
-        rows = design.rows[:: -(-len(design) // PROBE_ROWS)]
+        count = min(PROBE_ROWS, max(64, CELLS_AT_ONCE // max(len(self.support), 1)))
+        rows = design.rows[:: -(-len(design) // count)]
         return self.scaler.apply_(cut(design.table, rows, self.support))
 
     def member_inputs(self, design: Design) -> list[Tensor]:
@@ -72,15 +85,43 @@ class Fit(Predictor):
 
         It is a linear model's |coefficient| × sd. An ensemble's is the mean of its members'.
         """
+        if (coefficients := self.coefficients()) is not None:
+            return coefficients.norm(dim=1) * self._sd(design)
+        _, squares = self._slopes(design)
+        return squares.sum(1).sqrt().mean(0) * self._sd(design) * self.scaler.y_scale / self.scaler.scale
+
+    def weights(self, design: Design) -> Tensor:
+        """[support, outputs]: the mean of ∂output/∂feature, in the data's units."""
+        if (coefficients := self.coefficients()) is not None:
+            return coefficients
+        return (self._slopes(design)[0].mean(0) * self.scaler.y_scale / self.scaler.scale).T
+
+    def _sd(self, design: Design) -> Tensor:
+        return design.sd[self.support] * design.scaler.scale[self.support]
+
+    def _slopes(self, design: Design) -> tuple[Tensor, Tensor]:
+        """The mean, and the mean square, of ∂output/∂input, as [members, outputs, support]."""
         x = self.probe(design).requires_grad_()
-        total = torch.zeros(len(self.support), device=x.device)
-        for member in self.members:
-            if len(member.columns):
-                sums = self._outputs(member, x).sum(0)
-                slopes = (torch.autograd.grad(each, x, retain_graph=True)[0] for each in sums)
-                total += torch.stack([slope.square().mean(0) for slope in slopes]).sum(0).sqrt()
-        sd = design.sd[self.support] * design.scaler.scale[self.support] / self.scaler.scale
-        return total * sd * self.scaler.y_scale / len(self.members)
+        means, squares = x.new_zeros(2, len(self.members), self.network.outputs, len(self.support))
+        for index, member in enumerate(self.members):
+            for output, total in enumerate(self._outputs(member, x).sum(0) if len(member.columns) else ()):
+                (slope,) = torch.autograd.grad(total, x, retain_graph=True)
+                means[index, output], squares[index, output] = slope.mean(0), slope.square().mean(0)
+        return means, squares
+
+    def feature_importance(self, design: Design) -> tuple[Tensor, Tensor]:
+        """The support's features, each as its first column, and their importance. A category's is the root
+        of the sum of its columns' squares."""
+        features, owner = design.owners[self.support].unique(return_inverse=True)
+        squares = self.importance(design).double().square()
+        return features, squares.new_zeros(len(features)).index_add_(0, owner, squares).sqrt()
+
+    def leading(self, design: Design, count: int) -> Tensor:
+        """The support's columns for the `count` most important features, of which kept ones come first."""
+        features, importance = self.feature_importance(design)
+        importance[torch.isin(features, design.owners[design.kept])] = torch.inf
+        top = features[importance.topk(min(count, len(features))).indices]
+        return self.support[torch.isin(design.owners[self.support], top)]
 
     def member_rates(self) -> Tensor:
         places = torch.cat([self._places(member) for member in self.members])

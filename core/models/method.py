@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -15,6 +15,8 @@ from ..engine.plan import Advance, Stop
 
 Floats = NDArray[np.float64]
 
+CELLS_AT_ONCE = 2**24  # of a table, for predictions and importances
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -24,6 +26,8 @@ class Setting:
     blend: float = 0.0  # how much ℓ₂ goes with the ℓ₁
     relaxed: bool = False  # trained on, with lighter penalties, on the features that are left
     threshold: float = 0.0  # the mask's τ
+    #: Numbers to use in place of the spec's own penalties, so that a sweep's runs can share a batch.
+    given: tuple[tuple[str, float], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,8 @@ class Predictor(ABC):
         """From the support's raw values, which it may overwrite: a row of probabilities, or of one number."""
 
     def on(self, table: Tensor, rows: Tensor) -> Floats:
-        return self.predict(cut(table, rows, self.support))
+        blocks = rows.split(max(1, CELLS_AT_ONCE // max(len(self.support), 1)))
+        return np.concatenate([self.predict(cut(table, block, self.support)) for block in blocks])
 
 
 P = TypeVar("P", bound=Predictor, covariant=True)
@@ -83,11 +88,38 @@ class Method(ABC, Generic[P]):
         """What each of these fits, all on `design`, predicts for other rows of its table."""
         return np.stack([fit.on(design.table, rows) for fit in fits])
 
+    def path(self, design: Design, chosen: Setting) -> list[Setting]:
+        """The settings that differ from this one only in how many features they let in, the sparsest first."""
+        return [each for each in self.grid(design) if replace(each, level=chosen.level) == chosen] or [chosen]
+
     def slack(self, design: Design) -> Slack:
         return Slack()
 
     def inner_folds(self, rows: int) -> int:
         return 5 if rows <= 5000 else 3
+
+
+class Wrapper(Method[P]):
+    """Another method, changed only in what a subclass overrides."""
+
+    def __init__(self, method: Method[P]) -> None:
+        self.method = method
+        self.members, self.calibrated, self.depths = method.members, method.calibrated, method.depths
+
+    def grid(self, design: Design) -> list[Setting]:
+        return self.method.grid(design)
+
+    def predictions(self, fits: Sequence[Predictor], design: Design, rows: Tensor) -> Floats:
+        return self.method.predictions(fits, design, rows)
+
+    def path(self, design: Design, chosen: Setting) -> list[Setting]:
+        return self.method.path(design, chosen)
+
+    def slack(self, design: Design) -> Slack:
+        return self.method.slack(design)
+
+    def inner_folds(self, rows: int) -> int:
+        return self.method.inner_folds(rows)
 
 
 def part(advance: Advance, share: float) -> Advance:

@@ -116,7 +116,7 @@ class NetworkMethod(Method[Fit], Generic[M]):
         return {
             name: value if self._is_auto(name) else getattr(self.model, name)
             for name, value in automatic.items()
-        }
+        } | dict(setting.given)
 
     def by_tensor(self, design: Design, values: dict[str, float], units: Units) -> dict[str, Penalty]:
         """Given penalties are in the data's units, and automatic ones in the design's."""

@@ -1,5 +1,6 @@
 """Turn some rows of a dataset into a Design. Whatever is learned here is learned from those rows alone."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from statistics import NormalDist
@@ -11,10 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from ..data import cohorts
 from ..data.dataset import Dataset
-from ..engine.design import Design, Scaler, block_rows
-from ..engine.device import keep_freed_memory, require
+from ..engine.design import Design, Scaler, block_rows, cut, logged
+from ..engine.device import copy_bytes, free_bytes, keep_freed_memory, require
 from ..engine.losses import Loss
+from ..spec.run import Scale, Transform
 
 # Numbers within this factor of 1 need no change of units.
 TAME = 8.0
@@ -26,12 +29,19 @@ REMEMBERED = 48  # designs, each a few numbers for each row and feature
 class Designer:
     """Holds the table on the device, where it is moved once, and cuts training sets out of it."""
 
-    def __init__(self, data: Dataset, device: torch.device, scale: str) -> None:
-        self.data, self.standardise, self.balanced = data, scale == "standard", False
+    def __init__(
+        self, data: Dataset, device: torch.device, scale: Scale, transform: Transform = "none"
+    ) -> None:
+        self.data, self.device, self.transform, self.scale = data, device, transform, scale
+        self.standardise, self.balanced = scale != "none", False
         keep_freed_memory()
-        # The table, if it must be moved, and a training set's two copies of it in float32.
-        require(data.x.nbytes * (device.type == "cuda") + 8 * data.x.size, device, "Scaling these data")
-        self.table = torch.as_tensor(data.x, device=device)
+        x = data.x
+        if cohorts.by_cohort(transform, scale):
+            require(8 * x.nbytes, torch.device("cpu"), "Ranking or scaling within each environment")
+            x = cohorts.within_cohorts(x, cohorts.cohorts_of(data), transform, scale, data.levels)
+        self.table = torch.as_tensor(x, device=device if 2 * x.nbytes < free_bytes(device) else None)
+        self.room = copy_bytes(device, on_disk=isinstance(x, np.memmap))
+        self.owners = torch.as_tensor(data.owners, device=device)
         self.gaps = bool(self.table.sum().isnan())
         self.loss = Loss.for_classes(len(data.classes))
         self._recent: dict[tuple[bool, bytes], Design] = {}
@@ -56,13 +66,16 @@ class Designer:
         return self._recent[key]
 
     def _design(self, rows: NDArray[np.int64]) -> Design:
-        device = self.table.device
+        device = self.device
         index = torch.as_tensor(rows, device=device)
-        mean, sd = self._moments(index)
+        blocks = index.split(block_rows(self.table, self.table.shape[1]))
+        floor = self._floor(blocks) if self.transform == "log" and self.scale != "per_environment" else None
+        mean, sd = self._moments(blocks, floor)
         if self.standardise:
-            scaler = Scaler(mean, mean, torch.where(sd > 0, sd, 1))
+            scaler = Scaler(mean, mean, torch.where(sd > 0, sd, 1), floor=floor)
         else:
-            scaler = Scaler(mean, torch.zeros_like(mean), torch.ones_like(sd))
+            scaler = Scaler(mean, torch.zeros_like(mean), torch.ones_like(sd), floor=floor)
+        kept = index.new_tensor(self.data.kept)
 
         outcome = self.data.y[rows]
         if self.loss is Loss.SQUARED:
@@ -88,23 +101,38 @@ class Designer:
             environments=np.zeros_like(rows)
             if sites is None
             else np.unique(sites[rows], return_inverse=True)[1],
+            kept=kept[sd[kept] > 0],
+            owners=self.owners,
+            room=self.room,
         )
 
-    def _moments(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Each column's mean, and its sd once gaps hold the mean."""
-        blocks = rows.split(block_rows(self.table, self.table.shape[1]))
-        # Deviations from one of a column's own values lose no digits, and are exactly 0 if it is constant.
-        pivot = self.table[rows[0]]
-        for block in blocks if self.gaps else ():
-            pivot = torch.where(pivot.isnan(), self.table[block].nanmedian(0).values, pivot)
-        count, total, squares = torch.zeros(3, len(pivot), dtype=torch.float64, device=rows.device)
+    def _floor(self, blocks: Sequence[Tensor]) -> Tensor:
+        """Half of each column's least positive value, which stands in for a zero before the logarithm."""
+        least = torch.full(self.table.shape[1:], torch.inf, dtype=self.table.dtype, device=self.device)
         for block in blocks:
-            x = self.table.index_select(0, block).sub_(pivot)
+            x = cut(self.table, block)
+            least = least.minimum(x.where(x > 0, torch.inf).amin(0))
+        least[list(self.data.levels)] = 0
+        return least.nan_to_num(posinf=0) / 2
+
+    def _moments(self, blocks: Sequence[Tensor], floor: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Each column's mean, and its sd once gaps hold the mean."""
+
+        def read(rows: Tensor) -> Tensor:
+            return logged(cut(self.table, rows), floor)
+
+        # Deviations from one of a column's own values lose no digits, and are exactly 0 if it is constant.
+        pivot = read(blocks[0][:1])[0]
+        for block in blocks if self.gaps else ():
+            pivot = torch.where(pivot.isnan(), read(block).nanmedian(0).values, pivot)
+        count, total, squares = torch.zeros(3, len(pivot), dtype=torch.float64, device=self.device)
+        for block in blocks:
+            x = read(block).sub_(pivot)
             count += (x == x).sum(0) if self.gaps else len(block)
             total += (x.nan_to_num_(0) if self.gaps else x).sum(0)
             squares += x.square_().sum(0)
         shift = total / count.clamp_min(1)
-        sd = ((squares - total * shift).clamp_min(0) / len(rows)).sqrt()
+        sd = ((squares - total * shift).clamp_min(0) / sum(map(len, blocks))).sqrt()
         return (pivot.nan_to_num(0) + shift).to(pivot.dtype), sd.to(pivot.dtype)
 
 
@@ -126,12 +154,8 @@ def conditioned(design: Design, centre: bool) -> tuple[Design, Units]:
     if x_unit == y_unit == 1 and not shift.any():
         return design, Units()
     old = design.scaler
-    scaler = Scaler(
-        old.fill,
-        old.centre + shift * old.scale,
-        old.scale * x_unit,
-        old.y_centre,
-        old.y_scale * y_unit,
+    scaler = replace(
+        old, centre=old.centre + shift * old.scale, scale=old.scale * x_unit, y_scale=old.y_scale * y_unit
     )
     moved = replace(
         design, scaler=scaler, mean=(design.mean - shift) / x_unit, sd=design.sd / x_unit, y=design.y / y_unit

@@ -18,6 +18,7 @@ from ..engine.plan import Phase
 from ..spec.model import Ilc, Trained
 
 RATE = 0.01
+BATCH_CELLS, LEAST_BATCH = 2**25, 128  # an automatic batch of very wide rows is smaller
 MOST_DOUBLINGS = 16
 LONGEST_ENDING = 2000  # steps, unless that is under 20 epochs
 FLOOR = 0.05  # of the learning rate, at the end
@@ -57,7 +58,8 @@ def phases(
     threshold: float,
 ) -> tuple[Phase, ...]:
     """`climb` is how many times stronger the penalties are than those that training starts with."""
-    batches = -(-len(design) // (pace.batch_size if model.batch_size == "auto" else model.batch_size))
+    size = min(pace.batch_size, max(LEAST_BATCH, BATCH_CELLS // max(len(design.usable), 1)))
+    batches = -(-len(design) // (size if model.batch_size == "auto" else model.batch_size))
     # More rows carry more to learn, such as an interaction, before its features are gone.
     beat = max(pace.least_beat, min(len(design) // 20, 50), batches)
     if model.learning_rate != "auto":

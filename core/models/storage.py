@@ -3,13 +3,16 @@
 import hashlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from ..data import cohorts
 from ..engine.dense import Dense
 from ..engine.design import Scaler
 from ..engine.hierarchical import Hierarchical
@@ -18,23 +21,73 @@ from ..engine.plan import Member, Stop
 from ..errors import InputError
 from .calibration import Calibration
 from .fit import Fit
+from .method import Floats
+from .preprocess import Designer
 
 FORMAT = 1
 NETWORKS = {"dense": Dense, "hierarchical": Hierarchical}
 
 
+class Inputs(BaseModel):
+    """What a model needs to know of new samples."""
+
+    features: list[str]  # for each column of the support
+    classes: list[str]
+    id_column: str | None
+    environment_column: str | None
+    levels: dict[int, str]  # by place in `features`: the value that a category's column stands for
+    categories: dict[str, list[str]]  # every value that was seen in training
+    transform: str
+    scale: str
+    #: For images: the grid, and the reader's options.
+    grid_shape: tuple[int, ...] | None = None
+    affine: list[list[float]] | None = None
+    reading: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, designer: Designer, support: list[int]) -> "Inputs":
+        data = designer.data
+        levels = {place: data.levels[column] for place, column in enumerate(support) if column in data.levels}
+        features = [data.features[column] for column in support]
+        return cls(
+            features=features,
+            classes=data.classes,
+            id_column=data.id_column,
+            environment_column=data.environment_column,
+            levels=levels,
+            categories={
+                name: [level for column, level in data.levels.items() if data.features[column] == name]
+                for name in dict.fromkeys(features[place] for place in levels)
+            },
+            transform=designer.transform,
+            scale=designer.scale,
+            grid_shape=data.grid and data.grid.shape,
+            affine=data.grid and data.grid.affine.tolist(),
+            reading=data.reading,
+        )
+
+
 @dataclass(frozen=True)
 class Stored:
     fit: Fit
-    features: list[str]  # the support's names
-    classes: list[str]
-    id_column: str | None
+    inputs: Inputs
+
+    def predict(self, x: Floats, environments: NDArray[np.str_] | None = None) -> Floats:
+        """From the support's raw values, which it may overwrite. Without environments, the rows are one cohort."""
+        inputs = self.inputs
+        if inputs.transform == "log":
+            cohorts.check_signs(x, inputs.features)
+        if cohorts.by_cohort(inputs.transform, inputs.scale):
+            labels = np.full(len(x), "") if environments is None else environments
+            cohorts.check_sizes(
+                labels, "Predict for the whole cohort at once, or train without that preprocessing."
+            )
+            x = cohorts.within_cohorts(x, labels, inputs.transform, inputs.scale, inputs.levels)
+        return self.fit.predict(torch.as_tensor(x).to(self.fit.scaler.centre))
 
 
 class _Header(BaseModel):
-    features: list[str]
-    classes: list[str]
-    id_column: str | None
+    inputs: Inputs
     network: Literal["dense", "hierarchical"]
     shape: dict[str, int | str | tuple[int, ...]]
     members: Annotated[int, Field(ge=1)]
@@ -48,6 +101,7 @@ class _Header(BaseModel):
 def save_model(stored: Stored, path: Path) -> None:
     fit, scaler = stored.fit, stored.fit.scaler
     tensors = {"fill": scaler.fill, "centre": scaler.centre, "scale": scaler.scale}
+    tensors |= {} if scaler.floor is None else {"floor": scaler.floor}
     for index, member in enumerate(fit.members):
         parts = member.params | {"columns": torch.searchsorted(fit.support, member.columns)}
         tensors |= {f"{index}.{name}": tensor for name, tensor in parts.items()}
@@ -56,9 +110,7 @@ def save_model(stored: Stored, path: Path) -> None:
     }
     assert isinstance(fit.network, Dense | Hierarchical)
     header = _Header(
-        features=stored.features,
-        classes=stored.classes,
-        id_column=stored.id_column,
+        inputs=stored.inputs,
         network="dense" if isinstance(fit.network, Dense) else "hierarchical",
         shape=asdict(fit.network),
         members=len(fit.members),
@@ -94,9 +146,9 @@ def load_model(path: Path) -> Stored:
             members.append(Member(params.pop("columns"), params, Stop.SCHEDULE, ()))
         fit = Fit(
             NETWORKS[header.network](**header.shape),
-            Loss.for_classes(len(header.classes)),
+            Loss.for_classes(len(header.inputs.classes)),
             members,
-            torch.arange(len(header.features)),
+            torch.arange(len(header.inputs.features)),
             Scaler(
                 tensors["fill"],
                 tensors["centre"],
@@ -104,6 +156,7 @@ def load_model(path: Path) -> Stored:
                 header.y_centre,
                 header.y_scale,
                 header.clip,
+                tensors.get("floor"),
             ),
             header.chosen,
             header.calibration,
@@ -114,7 +167,7 @@ def load_model(path: Path) -> Stored:
         raise InputError(
             f"{path} is damaged, or is not a sparsinv model. Copy it again, or train again."
         ) from None
-    return Stored(fit, header.features, header.classes, header.id_column)
+    return Stored(fit, header.inputs)
 
 
 def _digest(header: str, tensors: dict[str, torch.Tensor]) -> str:

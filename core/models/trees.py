@@ -1,7 +1,6 @@
 """scikit-learn's random forest and gradient boosting, as baselines."""
 
 from abc import abstractmethod
-from collections import defaultdict
 from collections.abc import Sequence
 from copy import copy
 from typing import Any
@@ -13,6 +12,7 @@ from torch import Tensor
 from ..engine.design import Design
 from ..engine.losses import Loss
 from ..engine.plan import Advance, Stop
+from ..grouping import grouped
 from .method import Floats, Method, Predictor, Request, Setting
 
 
@@ -45,11 +45,8 @@ class Trees(Method[TreeFit]):
         """The fits that were asked for on one training set."""
 
     def fit(self, requests: Sequence[Request], advance: Advance) -> list[TreeFit]:
-        by_design = defaultdict(list)
-        for request in requests:
-            by_design[request.design].append(request)
         fits: dict[Request, TreeFit] = {}
-        for design, group in by_design.items():
+        for design, group in grouped(requests, lambda request: request.design).items():
             y = design.y[:, 0] if design.y.shape[1] == 1 else design.y.argmax(1)
             y = y if design.loss is Loss.SQUARED else y.long()
             options = {"random_state": group[0].seeds[0] % 2**32}

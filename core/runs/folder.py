@@ -11,6 +11,7 @@ from pathlib import Path
 from ..errors import InputError
 
 RUN_FILE, SWEEP_FILE = "run.json", "sweep.json"
+REPORT_FILE, PLOTS = "report.html", "report_plots"
 
 
 def manifest(folder: Path) -> dict[str, object] | None:
@@ -82,7 +83,7 @@ def publishing(folder: Path) -> Iterator[Publication]:
         if publication.earlier is not None and isinstance(own, list):
             # What the user keeps beside the results stays at its path.
             for entry in list(publication.earlier.iterdir()):
-                if entry.name not in own and not (folder / entry.name).exists():
+                if entry.name not in (*own, REPORT_FILE, PLOTS) and not (folder / entry.name).exists():
                     entry.rename(folder / entry.name)
 
 

@@ -1,19 +1,19 @@
-"""The rows of each CSV file of a run."""
+"""The rows of a run's CSV files of scores, predictions and training."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import combinations
 
 import numpy as np
 import torch
 
 from ..engine.hierarchical import Hierarchical, Structure
 from ..evaluation import metrics
-from ..evaluation.overlap import Pattern, agreement
+from ..evaluation.search import Trial
+from ..evaluation.splits import in_order
 from ..evaluation.study import Result, Scored
 from ..evaluation.tuning import Tuned
 from ..models.fit import Fit
 from ..models.method import Predictor
+from ..models.preprocess import Designer
 from .csv_files import Record
 from .predict import prediction_cells
 
@@ -70,62 +70,32 @@ def chance_rows(result: Result) -> Iterator[Record]:
             yield {"fold": fold.name, "metric": name, "value": value}
 
 
+def environment_score_rows(result: Result) -> Iterator[Record]:
+    """The held-out rows of all folds, by their environment."""
+    data = result.data
+    if data.environments is None or not result.folds:
+        return
+    rows = np.concatenate([each.fold.test for each in result.folds])
+    sites = data.environments[rows]
+    names = in_order(sites)
+    for model, folds in models(result).items() if len(names) > 1 else ():
+        predicted = np.concatenate([each.predicted for each in folds])
+        for name in names:
+            for metric, value in metrics.scores(data, rows[sites == name], predicted[sites == name]).items():
+                yield {"model": model, "environment": name, "metric": metric, "value": value}
+
+
+def permutation_rows(result: Result) -> Iterator[Record]:
+    for index, error in enumerate(result.permutations.shuffled if result.permutations else []):
+        yield {"permutation": index, "squared_error": error}
+
+
 def prediction_rows(result: Result) -> Iterator[Record]:
     data = result.data
     for each in result.folds:
         for row, cells in zip(each.fold.test, prediction_cells(each.predicted, data.classes), strict=True):
             truth = data.classes[data.y[row]] if data.classes else data.y[row]
             yield {"sample": data.samples[row], "fold": each.fold.name, "truth": truth, **cells}
-
-
-def support_columns(result: Result) -> dict[str, list[float]]:
-    """For the final fit's support: the columns that depend on the kind of model."""
-    fit, columns = result.final.fit, {}
-    if result.spec.model.kind == "easier_net":
-        columns["member_rate"] = fit.member_rates().tolist()
-    if (coefficients := fit.coefficients()) is not None:
-        names = (
-            [f"coefficient:{label}" for label in result.data.classes]
-            if fit.network.outputs > 1
-            else ["coefficient"]
-        )
-        columns |= dict(zip(names, coefficients.T.tolist(), strict=True))
-    return columns
-
-
-def support_rows(result: Result) -> Iterator[Record]:
-    fit = result.final.fit
-    places = {column: place for place, column in enumerate(fit.support.tolist())}
-    importance = dict(zip(places, fit.importance(result.final.design).tolist(), strict=True))
-    picks = Counter(column for each in result.folds for column in each.tuned.fit.support.tolist())
-    further = support_columns(result)
-    for column in sorted({*places, *picks}, key=lambda at: (-importance.get(at, -1), -picks[at], at)):
-        yield {
-            "feature": result.data.features[column],
-            "selected": int(column in places),
-            "importance": importance.get(column, 0),
-            "fold_rate": picks[column] / len(result.folds) if result.folds else None,
-            **{name: values[places[column]] if column in places else 0 for name, values in further.items()},
-        }
-
-
-def pattern(tuned: Tuned[Predictor], decimals: int | None) -> Pattern:
-    fit, scaler = tuned.fit, tuned.design.scaler
-    if not isinstance(fit, Fit) or (weights := fit.coefficients()) is None:
-        return [frozenset(fit.support.tolist())]
-    if decimals is not None:
-        weights = (weights * scaler.scale[fit.support, None] / scaler.y_scale).round(decimals=decimals)
-    return [frozenset(fit.support[output != 0].tolist()) for output in weights.T]
-
-
-def overlap_rows(result: Result) -> Iterator[Record]:
-    evaluation = result.spec.evaluation
-    across = "environment" if evaluation.kind == "per_environment" else "fold"
-    for model, folds in models(result).items():
-        patterns = [(each.fold.name, pattern(each.tuned, evaluation.overlap_decimals)) for each in folds]
-        for (a, first), (b, second) in combinations(patterns, 2):
-            overlap, jaccard = agreement(first, second)
-            yield {"model": model, "across": across, "a": a, "b": b, "overlap": overlap, "jaccard": jaccard}
 
 
 def history_rows(result: Result) -> Iterator[Record]:
@@ -149,18 +119,32 @@ def history_rows(result: Result) -> Iterator[Record]:
 
 def tuning_rows(result: Result) -> Iterator[Record]:
     for fold, tuned in _own_fits(result).items():
-        for trial in sorted(
-            tuned.trials, key=lambda each: (each.setting.threshold, each.setting.blend, each.setting.level)
-        ):
+        for trial in sorted(tuned.trials, key=_in_paths):
             loss = trial.loss if np.isfinite(trial.loss) else None
-            chosen = int(trial.setting == tuned.setting)
+            chosen = int(trial.setting == tuned.setting and trial.designer is tuned.designer)
             yield {
                 "fold": fold,
                 "chosen": chosen,
                 "inner_loss": loss,
                 "n_selected": trial.size,
                 **trial.values,
+                **(preparation(trial.designer) if len(result.spec.preprocess.choices()) > 1 else {}),
             }
+
+
+def _in_paths(trial: Trial) -> tuple[object, ...]:
+    setting = trial.setting
+    return (
+        *preparation(trial.designer).values(),
+        setting.threshold,
+        setting.blend,
+        setting.relaxed,
+        setting.level,
+    )
+
+
+def preparation(designer: Designer) -> dict[str, str]:
+    return {"transform": designer.transform, "scale": designer.scale}
 
 
 def structures(result: Result) -> list[Structure]:

@@ -16,50 +16,57 @@ from .. import __version__
 from ..evaluation import metrics
 from ..evaluation.overlap import nogueira
 from ..evaluation.study import Result
-from ..models.storage import Stored, save_model
+from ..models.storage import Inputs, Stored, save_model
 from ..spec.load import dump
 from . import tables
 from .csv_files import write_csv
-from .folder import RUN_FILE, publishing
+from .folder import RUN_FILE
 from .read import FORMAT, MODEL_FILE
+from .supports import Support, overlap_rows, patterns
 
 LIBRARIES = ("torch", "numpy", "pandas", "scipy", "scikit-learn")
 
 
-def write_run(result: Result, folder: Path, load_seconds: float, started: float) -> Path | None:
-    """Returns where an earlier run in this folder was moved, if there was one."""
-    data, fit = result.data, result.final.fit
-    with publishing(folder) as publication:
-        draft = publication.draft
-        write_csv(draft / "metrics.csv", ["model", "fold", "metric", "value"], tables.metric_rows(result))
-        write_csv(draft / "chance.csv", ["fold", "metric", "value"], tables.chance_rows(result))
-        columns = ["sample", "fold", "truth", "prediction", *(f"p:{label}" for label in data.classes)]
-        write_csv(draft / "predictions.csv", columns, tables.prediction_rows(result))
-        columns = ["feature", "selected", "importance", "fold_rate", *tables.support_columns(result)]
-        write_csv(draft / "support.csv", columns, tables.support_rows(result))
-        columns = ["model", "across", "a", "b", "overlap", "jaccard"]
-        write_csv(draft / "overlap.csv", columns, tables.overlap_rows(result))
-        write_csv(draft / "history.csv", [], tables.history_rows(result))
-        for name, rows in (("tuning.csv", tables.tuning_rows), ("layers.csv", tables.layer_rows)):
-            if records := list(rows(result)):
-                write_csv(draft / name, [], records)
-        (draft / "spec.yaml").write_text(dump(result.spec), encoding="utf-8")
-        features = [data.features[column] for column in fit.support.tolist()]
-        save_model(Stored(fit, features, data.classes, data.id_column), draft / MODEL_FILE)
+def write_run(result: Result, draft: Path, load_seconds: float, started: float) -> None:
+    """Into an empty folder, which the caller then publishes."""
+    data, fit, support = result.data, result.final.fit, Support(result)
+    write_csv(draft / "metrics.csv", ["model", "fold", "metric", "value"], tables.metric_rows(result))
+    write_csv(draft / "chance.csv", ["fold", "metric", "value"], tables.chance_rows(result))
+    columns = ["sample", "fold", "truth", "prediction", *(f"p:{label}" for label in data.classes)]
+    write_csv(draft / "predictions.csv", columns, tables.prediction_rows(result))
+    write_csv(draft / "support.csv", ["feature", *support.values], support.rows())
+    write_csv(
+        draft / "overlap.csv", ["model", "across", "a", "b", "overlap", "jaccard"], overlap_rows(result)
+    )
+    write_csv(draft / "history.csv", [], tables.history_rows(result))
+    if data.environments is not None:
+        write_csv(
+            draft / "environments.csv", ["feature", "environment", "effect", "sign"], support.effect_rows()
+        )
+    for name, rows in (
+        ("tuning", tables.tuning_rows(result)),
+        ("layers", tables.layer_rows(result)),
+        ("levels", support.level_rows()),
+        ("environment_scores", tables.environment_score_rows(result)),
+        ("permutations", tables.permutation_rows(result)),
+    ):
+        if records := list(rows):
+            write_csv(draft / f"{name}.csv", [], records)
+    if data.grid is not None:
+        from .maps import write_maps
 
-        description = _description(result)
-        description["files"] = sorted([RUN_FILE, *(path.name for path in draft.iterdir())])
-        description["seconds"] = {
-            "load": load_seconds,
-            **result.seconds,
-            "total": time.perf_counter() - started,
-        }
-        (draft / RUN_FILE).write_text(json.dumps(_finite(description), indent=2) + "\n", encoding="utf-8")
-    return publication.earlier
+        write_maps(support, data.grid, draft)
+    (draft / "spec.yaml").write_text(dump(result.spec), encoding="utf-8")
+    save_model(Stored(fit, Inputs.of(result.final.designer, fit.support.tolist())), draft / MODEL_FILE)
+
+    description = _description(result)
+    description["files"] = sorted([RUN_FILE, *(path.name for path in draft.iterdir())])
+    description["seconds"] = {"load": load_seconds, **result.seconds, "total": time.perf_counter() - started}
+    (draft / RUN_FILE).write_text(json.dumps(_finite(description), indent=2) + "\n", encoding="utf-8")
 
 
 def _description(result: Result) -> dict[str, Any]:
-    data, fit, decimals = result.data, result.final.fit, result.spec.evaluation.overlap_decimals
+    data, fit = result.data, result.final.fit
     cuda = result.device.type == "cuda"
     return {
         "program": "sparsinv",
@@ -71,20 +78,25 @@ def _description(result: Result) -> dict[str, Any]:
         "task": "classification" if data.classes else "regression",
         "classes": data.classes,
         "rows": len(data.train),
-        "features": len(data.features),
-        "n_selected": len(fit.support),
+        "features": data.feature_count,
+        "n_selected": len(data.whole(fit.support.tolist())),
         "penalties": fit.chosen,
+        "preprocess": tables.preparation(result.final.designer),
         "stopped": fit.stop.value,
         **_intercept(result),
         "folds": {
-            each.fold.name: {"penalties": each.tuned.fit.chosen, "stopped": each.tuned.fit.stop.value}
+            each.fold.name: {
+                "penalties": each.tuned.fit.chosen,
+                "preprocess": tables.preparation(each.tuned.designer),
+                "stopped": each.tuned.fit.stop.value,
+            }
             for each in result.folds
         },
         "nogueira": {
-            model: nogueira([tables.pattern(each.tuned, decimals) for each in folds], len(data.features))
-            for model, folds in tables.models(result).items()
+            model: nogueira(list(own.values()), data.feature_count) for model, own in patterns(result).items()
         },
         "differences": _differences(result),
+        **_tests(result),
         "notes": data.notes,
         "warnings": result.warnings,
         "versions": {"sparsinv": __version__, "python": platform.python_version()}
@@ -95,6 +107,31 @@ def _description(result: Result) -> dict[str, Any]:
         else f"{torch.get_num_threads()} CPU threads",
         "data_hashes": data.hashes,
     }
+
+
+def _tests(result: Result) -> dict[str, dict[str, Any]]:
+    tests: dict[str, dict[str, Any]] = {}
+    if finding := result.final.fit.finding:
+        tests["invariance"] = {
+            "p_value": finding.p_value,
+            "after_selection": True,
+            "same": finding.sameness.value,
+            "environments": finding.environments,
+            "rejected": [result.data.features[at] for at in result.data.whole(finding.rejected)],
+        }
+    if stable := result.stable:
+        tests["stability"] = {
+            "threshold": stable.threshold,
+            "mean_size": stable.mean_size,
+            "bound": stable.bound,
+        }
+    if test := result.permutations:
+        tests["permutations"] = {
+            "count": len(test.shuffled),
+            "squared_error": test.observed,
+            "p_value": test.p_value,
+        }
+    return tests
 
 
 def _intercept(result: Result) -> dict[str, list[float]]:

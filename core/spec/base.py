@@ -116,3 +116,10 @@ Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Strength = Annotated[Annotated[float, Field(ge=0, le=1e30)] | Auto, expecting("a number ≥ 0, or auto")]
 AutoCount = Annotated[Count | Auto, expecting("a whole number ≥ 1, or auto")]
+
+
+class Source(Section):
+    """Every kind of data takes these."""
+
+    kind: str
+    keep: Names = Field([], description="Features that are always in the model, without a penalty or a mask.")

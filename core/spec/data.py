@@ -1,34 +1,151 @@
 """The `data` section: where the samples come from."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainValidator, SerializeAsAny, TypeAdapter, model_validator
 
-from .base import Count, File, Name, Names, Section, by_tag, tagged
+from .base import Auto, Count, File, Name, Names, Section, Source, by_tag, complaint, expecting, tagged
+from .generators import GENERATORS, Synthetic
+
+Switch = Annotated[bool | Auto, expecting("true, false or auto")]
 
 
-class TableData(Section):
-    """A CSV or TSV file, gzipped or not, with one row for each sample."""
+class Labelled(Source):
+    """Tables and images take these. For images, the columns are those of the labels or the events."""
 
-    kind: Literal["table"] = "table"
-    path: File = Field(description="The table.")
-    target: Name = Field(description="The outcome column.")
+    target: Name | None = Field(
+        None, description="The outcome column. Required, except for an npz file's `y`."
+    )
     task: Literal["auto", "classification", "regression"] = Field(
         "auto", description="`auto` takes text, or whole numbers with at most 10 values, for classes."
+    )
+    classes: dict[Name, Names] = Field(
+        {}, description="Spellings to merge, as `{class: [spellings]}`. Other values stay as they are."
     )
     id: Name | None = Field(None, description="The column of sample names.")
     environment: Name | None = Field(None, description="The column of sites, cohorts, batches or sessions.")
     group: Name | None = Field(None, description="Rows with the same value here stay in one fold.")
-    drop: Names = Field([], description="Columns to leave out.")
-    features: Names | None = Field(None, description="The only columns to use.")
+    drop: Names = Field([], description="Features to leave out.")
+    features: Names | None = Field(None, description="The only features to use.")
     where: dict[Name, Names] = Field({}, description="Rows to use, as `{column: [values]}`.")
+
+    def _needs_target(self) -> bool:
+        return True
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _has_target(cls, value: Any, handler: Any) -> Self:
+        section: Self = handler(value)
+        if section.target is None and section._needs_target():
+            raise complaint({"target": "this key is required. Add target: <the outcome's column>."})
+        return section
+
+
+class Cohort(Section):
+    """One file of several. A bare path will do where nothing else differs."""
+
+    path: File = Field(description="The table.")
+    name: Name | None = Field(None, description="Its environment's name. The default is the file's.")
+    target: Name | None = Field(None, description="Its outcome column, if not `data.target`.")
+    labels: File | None = Field(None, description="Its table of labels, if not `data.labels`.")
+
+
+def _cohort(value: Any) -> Any:
+    return {"path": value} if isinstance(value, str | Path) else value
+
+
+Cohorts = Annotated[
+    list[Annotated[Cohort, BeforeValidator(_cohort, json_schema_input_type=str | Cohort)]],
+    Field(min_length=1),
+]
+
+
+def _files(value: Any) -> Any:
+    return TypeAdapter(Cohorts if isinstance(value, list) else File).validate_python(value)
+
+
+class TableData(Labelled):
+    """Delimited text, a GEO series matrix, xlsx, xls, Parquet, h5ad or npz."""
+
+    kind: Literal["table"] = "table"
+    path: Annotated[
+        SerializeAsAny[Path | list[Cohort]], PlainValidator(_files, json_schema_input_type=str | Cohorts)
+    ] = Field(description="The table, or a list of them, each an environment.")
+    labels: File | None = Field(
+        None, description="A table of the outcome and other sample columns, joined by name."
+    )
+    orientation: Literal["auto", "samples_in_rows", "features_in_rows"] = Field(
+        "auto", description="`auto` looks for the outcome, or the labels' sample names, on both edges."
+    )
     test: File | None = Field(None, description="A second table, held out.")
+    sheet: Name | None = Field(
+        None, description="A workbook's sheet. The default is the first that is not empty."
+    )
     decimal: Literal["auto", ".", ","] = Field(
         "auto", description="The decimal mark. Needed only where numbers such as `1,234` leave it open."
     )
 
+    @property
+    def cohorts(self) -> list[Cohort]:
+        return self.path if isinstance(self.path, list) else [Cohort(path=self.path)]
 
-class MnistData(Section):
+    def _needs_target(self) -> bool:
+        return any(each.target is None and each.path.suffix.lower() != ".npz" for each in self.cohorts)
+
+
+class Images(Labelled):
+    """Both kinds of images take these."""
+
+    mask: File | None = Field(
+        None, description="An image whose nonzero voxels are used. Without it, one is computed."
+    )
+    resample: bool = Field(
+        False, description="Put other grids onto the first image's, instead of refusing them."
+    )
+
+
+class NiftiData(Images):
+    """A 4D image with a row of `labels` for each volume, or a table whose `image` column names 3D images."""
+
+    kind: Literal["nifti"] = "nifti"
+    path: File = Field(description="The 4D image, or the table.")
+    labels: File | None = Field(
+        None, description="For a 4D image: a table with a row for each volume, in order."
+    )
+    columns: Names = Field([], description="Names for the columns of `labels` without a header; else 1, 2, …")
+    run: Name | None = Field(
+        None, description="The column of runs. The default is one called `run` or `chunks`, or else `group`."
+    )
+    clean: Switch = Field(
+        "auto",
+        description="Detrend and scale within each run. `auto` does if the header says it is a time series.",
+    )
+
+
+class BidsData(Images):
+    """A raw BIDS or an fMRIPrep tree. Events get the columns `subject`, `session`, `task` and `run`."""
+
+    kind: Literal["bids"] = "bids"
+    path: File = Field(description="The tree's root.")
+    entities: dict[Name, Names] = Field(
+        {}, description="The images to use, such as `{task: faces, space: T1w}`."
+    )
+    events: File | None = Field(
+        None, description="The raw tree, for derivatives that lie outside it and hold no events."
+    )
+    samples: Literal["volumes", "trials"] = Field(
+        "volumes", description="Each event's volumes after the lag, or one GLM estimate for each event."
+    )
+    lag: float = Field(4.0, ge=-60, le=60, description="Seconds from an event to its volumes.")
+    confounds: Names = Field([], description="Columns of the confounds files to regress out.")
+    tr: float | None = Field(
+        None, gt=0, description="Seconds between volumes, whatever sidecars and headers say."
+    )
+    clean: bool = Field(True, description="Detrend and scale within each run.")
+
+
+class MnistData(Source):
     """The MNIST digits, with pixels divided by 255. Their test set is held out."""
 
     kind: Literal["mnist"] = "mnist"
@@ -38,89 +155,10 @@ class MnistData(Section):
     environments: Count | None = Field(None, description="Split the training set at random into this many.")
 
 
-class Generated(Section):
-    kind: Literal["synthetic"] = "synthetic"
-    test_rows: int = Field(
-        1000, ge=0, description="Fresh rows to score on. With 0, the training rows are split."
-    )
-
-
-class ShortcutRows(Generated):
-    """Weak columns that always tell the class, and strong ones that change from row to row."""
-
-    generator: Literal["shortcut_rows"] = "shortcut_rows"
-    rows: Count = Field(1000, description="Training rows.")
-    columns: Count = Field(1000, description="Features.")
-    invariant: Count = Field(5, description="Fixed columns that are set to 0.3·y.")
-    shortcuts: int = Field(
-        5, ge=0, description="Columns, drawn afresh for each row, that are set to 3·y + noise."
-    )
-
-
-class ShortcutZeros(Generated):
-    """The same on a background of zeros, and with no shortcut in the test rows."""
-
-    generator: Literal["shortcut_zeros"] = "shortcut_zeros"
-    rows: Count = Field(1000, description="Training rows.")
-    columns: Count = Field(1000, description="Features.")
-    invariant: Count = Field(1, description="Fixed columns that are set to 0.3·y.")
-    shortcuts: int = Field(1, ge=0, description="Columns, drawn afresh for each row, that are set to 3·y.")
-
-
-class Probit(Generated):
-    """y = 1[Xβ + ε > 0], with weak invariant columns and strong ones whose effect changes from row to row."""
-
-    generator: Literal["probit"] = "probit"
-    rows: Count = Field(1000, description="Training rows.")
-    columns: Count = Field(100, description="Features.")
-    invariant: Count = Field(5, description="Fixed columns with a coefficient of 1.")
-    shortcuts: int = Field(
-        1, ge=0, description="Columns, drawn afresh for each row, with a coefficient of 3."
-    )
-
-
-class Spirals(Generated):
-    """Two spirals, and columns that give the class away differently in each environment."""
-
-    generator: Literal["spirals"] = "spirals"
-    rows: Count = Field(1024, description="Training rows in each environment.")
-    environments: Count = Field(16, description="Training environments.")
-    shortcuts: int = Field(16, ge=0, description="Columns that hold the environment's signature.")
-
-
-class SpinnSimulation(Generated):
-    """A smooth function of six uniform columns."""
-
-    generator: Literal["spinn_simulation"] = "spinn_simulation"
-    rows: Count = Field(1000, description="Training rows.")
-    columns: int = Field(1000, ge=6, description="Features. With 6, only the true ones are left.")
-    noise: float = Field(0.865, ge=0, description="The noise's sd.")
-
-
-class Interaction(Generated):
-    """x₁x₂ + sin(x₃ + x₄) on normal columns. x₁ and x₂ have no marginal effect."""
-
-    generator: Literal["interaction"] = "interaction"
-    rows: Count = Field(1000, description="Training rows.")
-    columns: int = Field(200, ge=4, description="Features.")
-    noise: float = Field(0.6, ge=0, description="The noise's sd.")
-
-
-class Screening(Generated):
-    """Four uniform columns that matter, each with a correlated twin that does not."""
-
-    generator: Literal["screening"] = "screening"
-    rows: Count = Field(500, description="Training rows.")
-    rho: float = Field(0.0, ge=0, le=1, description="The share of each twin that is its original.")
-    function: Literal["code", "slide"] = Field(
-        "code", description="`code` is sin(2x₁+2x₂) + 5x₃·abs(x₄−0.25); `slide` is x₁x₂ + sin(x₃+x₄)."
-    )
-
-
-GENERATORS = (ShortcutRows, ShortcutZeros, Probit, Spirals, SpinnSimulation, Interaction, Screening)
-Synthetic = ShortcutRows | ShortcutZeros | Probit | Spirals | SpinnSimulation | Interaction | Screening
-
-_SOURCES = by_tag("kind", TableData, MnistData) | {
+_SOURCES = by_tag("kind", TableData, NiftiData, BidsData, MnistData) | {
     "synthetic": tagged("generator", by_tag("generator", *GENERATORS))
 }
-Data = Annotated[TableData | MnistData | Synthetic, BeforeValidator(tagged("kind", _SOURCES, "table"))]
+Data = Annotated[
+    TableData | NiftiData | BidsData | MnistData | Synthetic,
+    BeforeValidator(tagged("kind", _SOURCES, "table")),
+]

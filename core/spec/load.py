@@ -1,7 +1,5 @@
 """From a file and `--set` options to validated specs, or to one error that lists every mistake."""
 
-import itertools
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,17 +12,19 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ..errors import InputError, suggestion
+from .axes import DRAWS, combinations
 from .base import OWN
 from .run import Spec
 from .tree import MOST_BYTES, Key, parse
 
-MOST_RUNS = 10_000  # of a sweep
-PATHS = (("data", "path"), ("data", "test"))
+PATHS = (
+    *(("data", key) for key in ("path", "test", "labels", "mask", "events")),
+    *(("data", "path", key) for key in ("path", "labels")),
+)
 REQUIRED_EXAMPLES = {
     "data": "data: {path: table.csv, target: outcome}",
     "model": "model: {kind: elastic_net}",
     "path": "path: table.csv",
-    "target": "target: <the outcome's column>",
 }
 
 
@@ -105,28 +105,27 @@ class Draft:
         return spec
 
     def points(self) -> list[Point]:
-        """Every combination of the swept values, the last key changing fastest."""
+        """The runs of the sweep. In a grid, the last key changes fastest."""
         sweep = self.value.get("sweep")
-        if not isinstance(sweep, dict) or not sweep or [] in sweep.values():
+        if not isinstance(sweep, dict) or not sweep.keys() - {DRAWS} or [] in sweep.values():
             self._validated(self.value)
             self._raise()
             raise InputError(
                 f"{self.source} has no sweep. Add one, such as sweep: {{model.l1: [0.1, 0.01]}}."
             )
-        axes = {name: values if isinstance(values, list) else [values] for name, values in sweep.items()}
-        if (count := math.prod(map(len, axes.values()))) > MOST_RUNS:
-            raise InputError(
-                f"{self.source}: the sweep has {count:,} runs, and at most {MOST_RUNS:,} are allowed."
-            )
-        self.places |= {_split(name): self._place(("sweep", name)) for name in axes}
+        choices = combinations(sweep, str(self.value.get("seed", 0)))
+        self.places |= {_split(name): self._place(("sweep", name)) for name in choices[0]}
         points = []
-        for values in itertools.product(*axes.values()):
+        for values in choices:
             value: dict[str, Any] = self.value | {"sweep": {}}
-            for name, each in zip(axes, values, strict=True):
-                value = _with(value, _split(name), each)
+            # A whole section first, so that a key inside it is not lost.
+            for name in sorted(values, key=lambda name: name.count(".")):
+                value = _with(value, _split(name), values[name])
             if (spec := self._validated(value)) is not None:
                 filled = spec.model_dump(mode="json")
-                points.append(Point({name: _at(filled, _split(name)) for name in axes}, spec))
+                points.append(
+                    Point({name: _like(_at(filled, _split(name)), values[name]) for name in values}, spec)
+                )
         self._raise()
         return points
 
@@ -183,7 +182,7 @@ def _message(error: ErrorDetails) -> str:
 
 def _split(name: str) -> tuple[str, ...]:
     """A dotted key. The names of swept keys and of columns may hold dots themselves."""
-    most = 1 if name.startswith("sweep.") else 2 if name.startswith("data.where.") else -1
+    most = 1 if name.startswith("sweep.") else 2 if name.startswith(("data.where.", "data.classes.")) else -1
     return tuple(name.split(".", most))
 
 
@@ -196,6 +195,13 @@ def _with(value: Any, key: tuple[str, ...], new: Any) -> Any:
 
 def _at(value: Any, key: tuple[str, ...]) -> Any:
     return _at(value.get(key[0]), key[1:]) if key and isinstance(value, dict) else value
+
+
+def _like(filled: Any, written: Any) -> Any:
+    """A section's values, without the defaults."""
+    if isinstance(filled, dict) and isinstance(written, dict):
+        return {key: _like(filled.get(key), each) for key, each in written.items()}
+    return filled
 
 
 def _anchored(value: Any, key: tuple[str, ...], folder: Path) -> Any:

@@ -1,6 +1,6 @@
 """The `model` section: one class for each method."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -29,13 +29,25 @@ class Ilc(Section):
     )
 
 
-class Trained(Section):
-    """Every kind takes these. A penalty that is `auto` is chosen on inner folds of the training rows."""
+class Selector(Section):
+    """Every kind takes these."""
 
     kind: str
     max_features: Count | None = Field(None, description="A cap on the features that the fitted model needs.")
     class_weight: Literal["none", "balanced"] = Field(
         "none", description="`balanced` weights each class equally."
+    )
+
+    def given(self) -> dict[str, float] | None:
+        """The penalties and τ, if nothing is left to choose."""
+        return None
+
+
+class Trained(Selector):
+    """The kinds with penalties take these. One that is `auto` is chosen on inner folds of the training rows."""
+
+    select: Literal["penalty", "invariant"] = Field(
+        "penalty", description="With `invariant`, the invariant search picks the features to fit on."
     )
     epochs: AutoCount = Field("auto", description="Passes over the training rows.")
     batch_size: AutoCount = Field("auto", description="The most rows in a step.")
@@ -44,9 +56,18 @@ class Trained(Section):
     ] = Field("auto", description="Adam's step size. A number is held constant.")
     ilc: Ilc | None = Field(None, description="Turns the AND-mask on; `{}` takes its defaults.")
 
+    penalties: ClassVar[tuple[str, ...]]
+
+    def given(self) -> dict[str, float] | None:
+        values = {name: getattr(self, name) for name in self.penalties}
+        values |= {} if self.ilc is None else {"threshold": self.ilc.threshold}
+        return None if "auto" in values.values() else values
+
 
 class ElasticNet(Trained):
     """L + l1·‖W‖₁ + (l2/2)·‖W‖², over every layer's weights."""
+
+    penalties = ("l1", "l2")
 
     kind: Literal["elastic_net"] = "elastic_net"
     l1: Strength = Field("auto", description="The ℓ₁ penalty.")
@@ -58,6 +79,8 @@ class ElasticNet(Trained):
 class Spinn(Trained):
     """L + l1·‖W¹‖₁ + group·Σⱼ‖W¹ⱼ‖₂ + ridge·Σ‖Wˡ‖², the last over the later layers."""
 
+    penalties = ("l1", "group", "ridge")
+
     kind: Literal["spinn"] = "spinn"
     l1: Strength = Field("auto", description="The ℓ₁ penalty on the first layer.")
     group: Strength = Field("auto", description="The penalty on the length of each input's weights.")
@@ -67,6 +90,8 @@ class Spinn(Trained):
 
 
 class Hierarchy(Trained):
+    penalties = ("input_penalty", "weight_penalty")
+
     input_penalty: Strength = Field("auto", description="The ℓ₁ penalty on the gates and the linear skip.")
     weight_penalty: Strength = Field("auto", description="The ℓ₁ penalty on the other weights.")
     layers: int = Field(5, ge=1, le=100, description="The most layers that the fit may use.")
@@ -86,7 +111,18 @@ class EasierNet(Hierarchy):
     members: int = Field(10, ge=1, le=10_000, description="Networks in the ensemble.")
 
 
-KINDS = (ElasticNet, Spinn, SierNet, EasierNet)
+class InvariantSearch(Selector):
+    """The linear model on the features that predict best among those whose fit is the same everywhere."""
+
+    kind: Literal["invariant_search"] = "invariant_search"
+    gamma: Strength = Field(
+        "auto", description="The price of disagreement between environments. `auto` is 1,000; 0 ignores it."
+    )
+    ilc: ClassVar[None] = None
+
+
+KINDS = (ElasticNet, Spinn, SierNet, EasierNet, InvariantSearch)
 Model = Annotated[
-    ElasticNet | Spinn | SierNet | EasierNet, BeforeValidator(tagged("kind", by_tag("kind", *KINDS)))
+    ElasticNet | Spinn | SierNet | EasierNet | InvariantSearch,
+    BeforeValidator(tagged("kind", by_tag("kind", *KINDS))),
 ]

@@ -7,10 +7,11 @@ from inspect import cleandoc
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from .base import Section
-from .data import GENERATORS, MnistData, TableData
-from .model import KINDS, Ilc, Trained
-from .run import Evaluation, Preprocess, Spec
+from .base import Section, Source
+from .data import BidsData, Cohort, Images, Labelled, MnistData, NiftiData, TableData
+from .generators import GENERATORS
+from .model import KINDS, Ilc, Selector, Trained
+from .run import Evaluation, Preprocess, Spec, Stability
 
 OPENING = """\
 # Spec reference
@@ -23,6 +24,9 @@ are listed at once. Each key decides its value's type, so `1e-4` is a number and
 and those in `--set` from the working folder.
 
 A spec may hold 4 MiB, 500,000 values with its aliases expanded, and 20 levels; a sweep, 10,000 runs.
+
+For completion in an editor, run `sparsinv schema > spec.schema.json` and open the spec with the line
+`# yaml-language-server: $schema=spec.schema.json`.
 """
 
 
@@ -55,15 +59,26 @@ def reference() -> str:
     def tag(section: type[Section], key: str) -> str:
         return f"`{key}: {section.model_fields[key].default}`"
 
+    def own(title: str, section: type[Section], parent: type[Section]) -> Iterator[str]:
+        return _section(title, section, ("generator", *parent.model_fields))
+
     sections = [
         _section("Top level", Spec),
-        *(_section(f"data, {tag(source, 'kind')}", source) for source in (TableData, MnistData)),
-        *(_section(f"data, `kind: synthetic`, {tag(each, 'generator')}", each) for each in GENERATORS),
+        _section("data", Source),
+        own("data, for tables and images", Labelled, Source),
+        own("data, `kind: table`", TableData, Labelled),
+        _section("data.path, as a list", Cohort),
+        own("data, for images", Images, Labelled),
+        *(own(f"data, {tag(source, 'kind')}", source, Images) for source in (NiftiData, BidsData)),
+        own("data, `kind: mnist`", MnistData, Source),
+        *(own(f"data, `kind: synthetic`, {tag(each, 'generator')}", each, Source) for each in GENERATORS),
         _section("preprocess", Preprocess),
-        _section("model", Trained),
-        *(_section(f"model, {tag(kind, 'kind')}", kind, tuple(Trained.model_fields)) for kind in KINDS),
+        _section("model", Selector),
+        own("model, for the kinds with penalties", Trained, Selector),
+        *(own(f"model, {tag(kind, 'kind')}", kind, Trained) for kind in KINDS),
         _section("model.ilc", Ilc),
         _section("evaluation", Evaluation, ()),
+        _section("stability", Stability),
     ]
     return "\n".join([OPENING, *(line for section in sections for line in section)])
 

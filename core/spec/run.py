@@ -12,13 +12,36 @@ from .model import Model
 Baseline = Literal["lasso", "ridge", "additive", "forest", "boosting"]
 
 
-class Preprocess(Section):
-    """Learned from each fit's training rows alone. Missing values take the column's mean."""
+Transform, Scale = Literal["none", "log", "rank"], Literal["standard", "per_environment", "none"]
 
-    transform: Literal["none"] = Field("none", description="Applied before scaling.")
-    scale: Literal["standard", "none"] = Field(
-        "standard", description="`standard` gives each feature, and a regression's outcome, mean 0 and sd 1."
+
+class Preprocess(Section):
+    """Missing values take the training rows' mean. From a list of choices, the inner folds pick one."""
+
+    transform: Annotated[
+        Transform | Annotated[list[Transform], Field(min_length=1)],
+        expecting("none, log, rank or a list of them"),
+    ] = Field("none", description="`none`, `log`, or `rank`: each feature's rank within its environment.")
+    scale: Annotated[
+        Scale | Annotated[list[Scale], Field(min_length=1)],
+        expecting("standard, per_environment, none or a list of them"),
+    ] = Field(
+        "standard",
+        description="`standard` gives each feature, and a regression's outcome, mean 0 and sd 1. "
+        "`per_environment` does so for the features within each environment. Or `none`.",
     )
+
+    def choices(self) -> list[tuple[Transform, Scale]]:
+        transforms = self.transform if isinstance(self.transform, list) else [self.transform]
+        scales = self.scale if isinstance(self.scale, list) else [self.scale]
+        return list(dict.fromkeys((transform, scale) for transform in transforms for scale in scales))
+
+
+class Stability(Section):
+    """Stability selection: the model is fitted on both halves of many random splits."""
+
+    false_selections: float = Field(1, gt=0, description="The bound on the expected number of false ones.")
+    splits: int = Field(50, ge=5, le=10_000, description="Random splits into halves.")
 
 
 class Evaluation(Section):
@@ -42,6 +65,12 @@ class Evaluation(Section):
     inner_folds: Annotated[Annotated[int, Field(ge=2)] | Auto, expecting("a whole number ≥ 2, or auto")] = (
         Field("auto", description="Folds of the training rows on which `auto` values are chosen.")
     )
+    permutations: int = Field(
+        0,
+        ge=0,
+        le=100_000,
+        description="Repeat the evaluation on this many shuffled outcomes, for a p-value.",
+    )
     overlap_decimals: int | None = Field(
         None,
         ge=0,
@@ -58,6 +87,10 @@ class Evaluation(Section):
             wrong["column"] = f"kind: {self.kind} would ignore it. Set kind: column, or remove it."
         if self.held_out and self.kind not in ("auto", "leave_one_environment_out"):
             wrong["held_out"] = f"kind: {self.kind} would ignore it. Set kind: leave_one_environment_out."
+        if self.permutations and self.kind == "none":
+            wrong["permutations"] = (
+                "kind: none holds nothing out, so there is no score to test. Use another kind."
+            )
         if wrong:
             raise complaint(wrong)
         return self
@@ -88,6 +121,9 @@ class Spec(Section):
     baselines: Annotated[list[Baseline], OneOrMore] = Field(
         ["lasso"], description="Any of `lasso`, `ridge`, `additive`, `forest` and `boosting`; `[]` for none."
     )
+    stability: Stability | None = Field(
+        None, description="Turns stability selection on; `{}` takes its defaults."
+    )
     sweep: dict[str, Annotated[list[Any], OneOrMore, Field(min_length=1)]] = Field(
-        {}, description="For `sparsinv sweep`: dotted keys, each with its list of values."
+        {}, description="For `sparsinv sweep`: dotted keys, each with its list of values or its range."
     )

@@ -1,0 +1,66 @@
+"""The folder for what is downloaded or derived from the inputs, and matrices that are built there once."""
+
+import errno
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+
+from .. import __version__
+from ..errors import InputError
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("SPARSINV_CACHE") or user_cache_path("sparsinv"))
+
+
+def cached(
+    inputs: object,
+    shape: tuple[int, int],
+    build: Callable[[], Iterable[tuple[Iterable[int], NDArray[np.float32]]]],
+) -> NDArray[np.float32]:
+    """A matrix on disk, mapped into memory. `build` yields its rows with their numbers, in any order, and
+    `inputs` is everything that they depend on."""
+    key = hashlib.sha256(json.dumps([inputs, shape, __version__], sort_keys=True).encode()).hexdigest()[:32]
+    path, size = cache_folder() / "matrices" / f"{key}.f32", 4 * shape[0] * shape[1]
+    partial = path.with_suffix(".partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with FileLock(path.with_suffix(".lock")):
+            if not path.is_file() or path.stat().st_size != size:
+                try:
+                    _write(partial, size, shape[1], build)
+                    partial.replace(path)
+                finally:
+                    partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {size / 2**30:,.2f} GiB of images to the cache in {path.parent}: {error.strerror}. "
+            "Free some space, or set SPARSINV_CACHE to a folder on another disk."
+        ) from None
+    # torch takes only arrays that can be written to. Nothing does, and with "r+" no memory is set aside for it.
+    return np.memmap(path, np.float32, "r+", shape=shape)
+
+
+def _write(
+    path: Path,
+    size: int,
+    width: int,
+    build: Callable[[], Iterable[tuple[Iterable[int], NDArray[np.float32]]]],
+) -> None:
+    with path.open("wb") as file:
+        if shutil.disk_usage(path.parent).free < size:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        for rows, block in build():
+            for row, values in zip(rows, block, strict=True):
+                file.seek(4 * width * int(row))
+                file.write(values.astype(np.float32, copy=False).tobytes())
+        file.flush()
+        os.fsync(file.fileno())

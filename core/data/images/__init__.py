@@ -1,0 +1,1 @@
+"""Brain images: NIfTI and Analyze files, BIDS trees, and a simulation."""

@@ -1,0 +1,70 @@
+"""New images, read as a stored model's training images were."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...spec.data import BidsData
+from ..dataset import Grid
+from ..formats import read_table
+from ..table import Table
+from ..text_table import from_columns
+from .bids import event_samples
+from .files import Block, ImageFile, is_image
+from .layout import scans
+from .nifti import listed_images, read_labels, runs_of, whole_runs
+from .series import Series, sample_blocks
+
+
+def read_new(path: Path, labels: Path | None, grid: Grid, reading: dict[str, Any]) -> tuple[Table, Block]:
+    """A table with a row for each sample, and the samples' values at the grid's voxels."""
+    if path.is_dir():
+        if "samples" not in reading:
+            raise InputError(
+                f"{path} is a folder, and this model was not trained on a BIDS tree. Give an image, or a table of them."
+            )
+        entities = {
+            key: values
+            for key, values in reading["entities"].items()
+            if key not in ("sub", "subject", "ses", "session", "run")
+        }
+        spec = BidsData.model_validate(reading | {"path": path, "entities": entities})
+        table, series = event_samples(list(scans(spec)), spec, labelled=False)
+    elif reading.get("confounds") or reading.get("samples") == "trials":
+        raise InputError("This model needs each run's events or confounds. Give the root of a BIDS tree.")
+    elif is_image(path):
+        table, series = _volumes(ImageFile(path), labels, reading)
+    elif reading.get("clean"):
+        raise InputError(
+            "This model takes volumes that are detrended and scaled within their run. Give a 4D image of whole runs."
+        )
+    else:
+        table = read_table(path, None)
+        series = listed_images(table, path.parent)
+    x = np.empty((len(table), len(grid.voxels)), np.float32)
+    for each in series:
+        each.image.check(grid, "the training images", reading.get("resample", False))
+    for rows, block in sample_blocks(series, grid):
+        x[rows] = block
+    return table, x
+
+
+def _volumes(image: ImageFile, labels: Path | None, reading: dict[str, Any]) -> tuple[Table, list[Series]]:
+    clean, length = reading.get("clean", False), reading.get("run_length")
+    if labels is None:
+        table = from_columns(image.path.name, [("", [str(volume) for volume in range(image.volumes)])])
+    else:
+        table = read_labels(labels, image, reading.get("columns", []), None)
+    runs = [range(image.volumes)]
+    if clean and labels is not None and reading.get("run"):
+        runs = runs_of(table, reading["run"])
+    elif clean and length and image.volumes % length == 0:
+        runs = [range(start, start + length) for start in range(0, image.volumes, length)]
+    if clean:
+        guess = " --labels gives other runs." * (labels is None)
+        table.notes.append(
+            f"Detrended and scaled {len(runs)} run(s), the first of {len(runs[0])} volumes.{guess}"
+        )
+    return table, whole_runs(image, runs, clean)

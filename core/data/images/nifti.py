@@ -1,0 +1,153 @@
+"""`data.kind: nifti`: a 4D image with its labels, or a table of 3D images."""
+
+import re
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from ...errors import InputError, listing
+from ...spec.data import NiftiData
+from ..dataset import Dataset
+from ..delimited import Row, lines, read_rows
+from ..formats import WORKBOOKS, read_table
+from ..numbers import Marks
+from ..samples import Samples, set_labels
+from ..table import Table
+from ..text_table import from_rows
+from .files import ImageFile, is_image, masked
+from .series import LEAST_VOLUMES, Series, image_dataset
+
+RUN_COLUMNS = ("run", "runs", "chunk", "chunks")
+
+
+def read_nifti(spec: NiftiData, fold_column: str | None) -> Dataset:
+    run: str | None = None
+    if not is_image(spec.path):
+        if spec.labels is not None or spec.clean is True:
+            raise InputError(
+                f"data.labels and data.clean are for a 4D image, and {spec.path.name} is a table of images."
+            )
+        table = read_table(spec.path, None)
+        series = listed_images(table, spec.path.parent)
+    elif spec.labels is None:
+        raise InputError("data.labels: a 4D image needs a table with a row for each volume. Name it here.")
+    else:
+        image = ImageFile(spec.path)
+        table = read_labels(spec.labels, image, spec.columns, spec.target)
+        run = _run_column(table, spec)
+        runs = None if run is None else runs_of(table, run)
+        timed = image.time_unit is not None and runs is not None and _are_runs(runs, table, spec)
+        clean = timed if spec.clean == "auto" else spec.clean
+        if (
+            clean
+            and run is not None
+            and len(runs or []) > len(set(table.text(table.column(run, "data.run"))))
+        ):
+            table.notes.append(f"A value of {run!r} that comes back later starts a new run.")
+        series = whole_runs(image, (runs if clean else None) or [range(image.volumes)], clean)
+        if clean:
+            table.notes.append(
+                f"Detrended and scaled each of {len(series)} run(s). data.clean: false leaves them as they are."
+            )
+        if spec.group is None and run is not None and len(runs or []) > 1:
+            spec = spec.model_copy(update={"group": run})
+            table.notes.append(f"Each {run!r} stays whole in one fold.")
+    samples = Samples([table], spec, fold_column)
+    masks = [] if spec.mask is None else [ImageFile(spec.mask)]
+    grid = masked(list(dict.fromkeys(each.image for each in series)), masks, spec.resample, samples.notes)
+    lengths = {len(each.volumes) for each in series}
+    reading = {
+        "clean": series[0].confounds is not None,
+        "run": run,
+        "run_length": lengths.pop() if len(lengths) == 1 else None,
+        "columns": spec.columns,
+        "resample": spec.resample,
+    }
+    files = [spec.labels or spec.path, *(path for mask in masks for path in mask.parts)]
+    return image_dataset(samples, series, grid, spec, files, reading)
+
+
+def listed_images(table: Table, folder: Path) -> list[Series]:
+    """Paths in the table start from its own folder."""
+    column, series = table.column("image", "data.path"), []
+    seen: dict[Path, int] = {}
+    for row, name in enumerate(set_labels(table, "image", np.arange(len(table)))):
+        path = (folder / name.replace("\\", "/")).resolve()
+        if not path.is_file():
+            raise InputError(f"{table.cell(row, column)}: there is no file {path}.")
+        if (first := seen.setdefault(path, row)) != row:
+            raise InputError(
+                f"{table.cell(row, column)}: {name!r} is also at {table.cell(first, column)}. Keep one."
+            )
+        if (image := ImageFile(path)).volumes != 1:
+            raise InputError(
+                f"{table.cell(row, column)}: {name!r} has {image.volumes} volumes, and a row stands for one."
+            )
+        series.append(Series(image, range(1), np.array([row]), np.array([0])))
+    return series
+
+
+def whole_runs(image: ImageFile, runs: list[range], clean: bool) -> list[Series]:
+    return [
+        Series(image, run, np.array(run), np.arange(len(run)), np.empty((len(run), 0)) if clean else None)
+        for run in runs
+    ]
+
+
+def runs_of(table: Table, name: str) -> list[range]:
+    table.column(name, "data.run")
+    labels = np.array(set_labels(table, name, np.arange(len(table))))
+    edges = [0, *(np.flatnonzero(labels[1:] != labels[:-1]) + 1).tolist(), len(labels)]
+    return [range(*pair) for pair in pairwise(edges)]
+
+
+def _run_column(table: Table, spec: NiftiData) -> str | None:
+    named = (
+        name
+        for name in RUN_COLUMNS
+        if table.find(name) is not None and name != (spec.target or "").casefold()
+    )
+    found = spec.run or next(named, None)
+    if found is None and spec.group is not None:
+        table.column(spec.group, "data.group")
+    return found or spec.group
+
+
+def _are_runs(runs: list[range], table: Table, spec: NiftiData) -> bool:
+    """Cleaning a stretch that has one outcome would erase it."""
+    outcomes = table.text(table.column(spec.target or "", "data.target"))
+    return all(len(run) >= 2 * LEAST_VOLUMES and len(set(outcomes[run.start : run.stop])) > 1 for run in runs)
+
+
+def read_labels(path: Path, image: ImageFile, columns: list[str], expected: str | None) -> Table:
+    """Text may have no header, which the number of volumes shows, and spaces between its columns."""
+    if path.suffix.lower() in (*WORKBOOKS, ".parquet") or not path.is_file():
+        table = read_table(path, None)
+    else:
+        source, separator = read_rows(path)
+        rows = list(source)
+        if all(row.width == 1 for row in rows) and len({len(row.text.split()) for row in rows}) == 1:
+            numbered = enumerate((re.findall(r"[^\s\"]+", line) for line in lines(path)), 1)
+            rows = [Row(number, "", "\t", cells) for number, cells in numbered if cells]
+        first = [cell.strip() for cell in rows[0].cells()] if rows else []
+        header = (expected or "").casefold() in map(str.casefold, first) and not (expected or "").isdigit()
+        marks = Marks("auto", separator == ";")
+        if len(rows) == image.volumes and not header:
+            names = [*columns, *map(str, range(len(columns) + 1, len(first) + 1))][: len(first)]
+            table = from_rows(path.name, names, iter(rows), None, marks)
+            table.notes.append(f"{path.name} has no header, so its columns are called {listing(names)}.")
+            if expected is not None and table.find(expected) is None:
+                raise InputError(
+                    f"data.target: {table.notes[0]} Use one of those, or name them in data.columns."
+                )
+        elif len(rows) > 1 and not rows[0].text:
+            table = from_rows(path.name, first, iter(rows[1:]), None, marks)
+        else:
+            table = read_table(path, None)
+    if len(table) != image.volumes:
+        raise InputError(
+            f"{path.name} has {len(table):,} rows below its header, and {image.path.name} has {image.volumes:,} volumes. "
+            "Give one row for each volume, in their order."
+        )
+    return table

@@ -1,0 +1,143 @@
+"""From volumes to samples: each run is cleaned, then its volumes are picked or combined."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import InputError, listing
+from ...spec.data import Images
+from ..cache import cached
+from ..dataset import Dataset, Grid, Rows, file_hashes
+from ..samples import Samples
+from .files import Block, ImageFile
+
+LEAST_VOLUMES = 10  # of a run that is cleaned
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Adjacent volumes of a file, and the samples that are made of them."""
+
+    image: ImageFile
+    volumes: range
+    rows: Rows  # the samples' numbers
+    #: For each sample its volume, counted from the first of these, or a row of weights on all of them.
+    mix: NDArray[Any]
+    #: [volumes, regressors], to be removed along with a line before scaling; None for no cleaning at all.
+    confounds: NDArray[np.float64] | None = None
+
+    def only(self, rows: Rows) -> "Series":
+        """With the samples that are among `rows`, numbered by their place there."""
+        used = np.isin(self.rows, rows)
+        return replace(self, rows=np.searchsorted(rows, self.rows[used]), mix=self.mix[used])
+
+
+def cleaned(x: Block, confounds: NDArray[np.float64]) -> Block:
+    """In place: each voxel's residual from a line and the confounds, with sd 1. Gaps stay gaps."""
+    gaps = np.isnan(x)
+    x -= np.nansum(x, axis=0) / np.maximum(len(x) - gaps.sum(0), 1).astype(np.float32)
+    x[gaps] = 0
+    regressors = np.column_stack([np.arange(len(x)), confounds])
+    regressors -= regressors.mean(0)
+    regressors = np.column_stack([np.ones(len(x)), regressors / np.maximum(regressors.std(0), 1e-30)])
+    basis, sizes, _ = np.linalg.svd(regressors, full_matrices=False)
+    basis = basis[:, sizes > 1e-8 * sizes[0]].astype(np.float32)
+    before = np.einsum("ij,ij->j", x, x)
+    x -= basis @ (basis.T @ x)
+    after = np.einsum("ij,ij->j", x, x)
+    x /= np.where(after > 1e-9 * before, np.sqrt(after / (len(x) - 1)), np.inf)
+    x[gaps] = np.nan
+    return x
+
+
+def sample_blocks(series: Sequence[Series], grid: Grid) -> Iterator[tuple[Rows, Block]]:
+    """Each file is read once, from its start, so a file's series must be in order. One run is held at a time."""
+    image, position, pending = None, 0, np.empty((0, 0), np.float32)
+    blocks: Iterator[Block] = iter(())
+    for each in (each for each in series if len(each.rows)):
+        if each.image is not image:
+            image, position, pending, blocks = each.image, 0, pending[:0], each.image.blocks(grid)
+        whole = each.confounds is not None or each.mix.ndim > 1
+        run = np.empty((len(each.volumes) * whole, len(grid.voxels)), np.float32)
+        while position < each.volumes.stop:
+            pending = pending if len(pending) else next(blocks)
+            count = min(
+                len(pending),
+                (each.volumes.stop if position >= each.volumes.start else each.volumes.start) - position,
+            )
+            block, pending, start, position = (
+                pending[:count],
+                pending[count:],
+                position - each.volumes.start,
+                position + count,
+            )
+            if start >= 0 and whole:
+                run[start : start + count] = block
+            elif start >= 0:
+                here = (each.mix >= start) & (each.mix < start + count)
+                yield each.rows[here], block[each.mix[here] - start]
+        if each.confounds is not None:
+            if len(run) < LEAST_VOLUMES + each.confounds.shape[1]:
+                raise InputError(
+                    f"{each.image.path.name} has a run of {len(run)} volume(s). Detrending and scaling within a run needs "
+                    f"{LEAST_VOLUMES + each.confounds.shape[1]}. Give whole runs, or train with data.clean: false."
+                )
+            run = cleaned(run, each.confounds)
+        if whole:
+            yield each.rows, run[each.mix] if each.mix.ndim == 1 else each.mix.astype(np.float32) @ run
+
+
+def voxels_named(names: Sequence[str], shape: tuple[int, ...], key: str) -> Rows:
+    found = {name: re.fullmatch(r"voxel_(\d{1,5})_(\d{1,5})_(\d{1,5})", name) for name in names}
+    indices = {name: [int(each) for each in match.groups()] for name, match in found.items() if match}
+    if wrong := [name for name in names if name not in indices or (np.array(indices[name]) >= shape).any()]:
+        raise InputError(
+            f"{key}: {listing(wrong)} name(s) no voxel of the grid {shape}. Write them as voxel_I_J_K."
+        )
+    return np.ravel_multi_index(tuple(np.array(list(indices.values()), np.int64).reshape(-1, 3).T), shape)
+
+
+def image_dataset(
+    samples: Samples,
+    series: list[Series],
+    grid: Grid,
+    spec: Images,
+    other_files: list[Any],
+    reading: dict[str, Any],
+) -> Dataset:
+    """The samples that are used, masked as they stream into the cache."""
+    voxels = np.setdiff1d(grid.voxels, voxels_named(spec.drop, grid.shape, "data.drop"))
+    if spec.features is not None:
+        voxels = np.intersect1d(
+            voxels, voxels_named([*spec.features, *spec.keep], grid.shape, "data.features")
+        )
+    if not len(voxels):
+        raise InputError("data.drop and data.features leave no voxel of the mask.")
+    grid, fields = replace(grid, voxels=voxels), samples.fields()
+    series = [each.only(samples.parts[0].rows) for each in series]
+    hashes = file_hashes(
+        dict.fromkeys([*(path for each in series for path in each.image.parts), *other_files])
+    )
+    digest = hashlib.sha256(grid.voxels.tobytes() + grid.affine.tobytes())
+    for each in series:
+        digest.update(
+            repr(
+                (
+                    [hashes[str(path)] for path in each.image.parts],
+                    each.volumes,
+                    len(each.rows),
+                    each.confounds is None,
+                )
+            ).encode()
+        )
+        for values in (each.rows, each.mix, each.confounds):
+            digest.update(b"" if values is None else values.tobytes())
+    x = cached(
+        [digest.hexdigest(), grid.shape], (len(samples.y), len(voxels)), lambda: sample_blocks(series, grid)
+    )
+    return Dataset(x=x, features=grid.names(), grid=grid, hashes=hashes, reading=reading, **fields)

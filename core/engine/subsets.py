@@ -1,0 +1,246 @@
+"""Invariant search: the set S of features that minimises
+
+    −gain(S) + price·|S| + γ·max(0, Q(S) − its 1 − LEVEL quantile),
+
+among the sets whose every member has a χ² above the price, log N + 2·log p. Without that condition, noise
+would be taken in to cancel Q. `invariance.py` defines the gain and Q.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc, chdtri
+
+from .design import Design
+from .invariance import Evidence, Floats, Sameness
+from .losses import Loss
+from .screen import MOST_VOTERS, Screen
+
+GAMMA = 1000.0  # so high that a set which the test rejects does not win
+LEVEL = 0.005
+DOUBT = 0.05  # the p-value below which two sets are taken to be rivals
+MEMBER_ODDS = 2.0
+FADING = 0.7  # of its χ², that a member must keep when others join it
+MOST_MEMBERS = 40
+ROUNDS = 10  # of forward selection, each without the features that the last ones lost
+RUNNERS_UP = 3  # features that become candidates at each forward step
+SWAPS = 6  # candidates that are tried in each member's place
+UNFIT = 1e12  # the score for each member that is not significant
+
+Members = tuple[int, ...]  # columns, in order
+
+
+@dataclass(frozen=True)
+class Finding:
+    members: Members
+    #: Features that predict, but were left out because their fit differs between the environments.
+    rejected: Members
+    #: Of "the members' fit is the same in every environment"; None if that cannot be tested.
+    p_value: float | None
+    sameness: Sameness
+    environments: int  # that could be compared
+
+
+class SubsetSearch:
+    def __init__(self, design: Design, gamma: float = GAMMA, most: int | None = None) -> None:
+        y = design.y.cpu().numpy().astype(np.float64)
+        labels = y[:, 0] if y.shape[1] == 1 else y.argmax(1)
+        labels = labels if design.loss is Loss.SQUARED else labels.astype(np.int64)
+        sites = design.environments
+        if len(np.unique(np.column_stack([sites, labels]), axis=0)) == sites.max() + 1:
+            sites = np.zeros_like(sites)  # the environment decides the outcome, and leaves nothing to predict
+        self.screen = Screen(design, sites)
+        self.evidence = Evidence(labels, sites, self.screen.kept)
+        self.gamma, self.most = gamma, min(MOST_MEMBERS if most is None else most, MOST_MEMBERS, len(y) // 3)
+        price = math.log(len(y)) + 2 * math.log(max(len(design.usable), 2))
+        # As rare for a noise feature with many classes as with two.
+        self.price = float(chdtri(self.evidence.outputs, chdtrc(1, price)))
+        self.places: dict[int, int] = {}  # of the candidates, in `x`
+        self.x = self.screen.kept[:, :0]
+        self.barred: set[int] = set()
+        self.least_strengths: dict[int, float] = {}  # where that is not the price
+        self.sameness = Sameness.COEFFICIENTS
+        self.scores: dict[Members, float] = {}
+
+    def find(self) -> Finding:
+        plain = self._forward(set())
+        starts, lost = [plain, self._forward(set(), wary=True), ()], set[int]()
+        for _ in range(ROUNDS):
+            if not (dropped := set(starts[0]) - set(self._pruned(starts[0]))) or len(lost) > MOST_MEMBERS:
+                break
+            lost |= dropped
+            starts.insert(0, self._forward(lost))
+        best = self._best(starts)
+        if self.gamma and self.evidence.environments > 1:
+            best = self._challenged(best)
+            best = self._widened(best, starts) if self.evidence.classes else best
+        left_out = sorted(lost.union(plain, self.barred) - set(best)) if self.gamma else []
+        rejected = tuple(at for at in left_out if at in self.barred or self._rejects((*best, at), LEVEL))
+        return Finding(best, rejected, self.p_value(best), self.sameness, self.evidence.environments)
+
+    def p_value(self, members: Members) -> float | None:
+        if not 0 < len(members) <= len(self.x) // 3:
+            return None
+        self._admit(members)
+        verdict = self.evidence.judge(self._sets([members]), self.sameness)
+        return (
+            float(chdtrc(verdict.freedom[0], verdict.disagreement[0])) if verdict.freedom[0] > 0.5 else None
+        )
+
+    def _rejects(self, members: Iterable[int], level: float) -> bool:
+        return (p_value := self.p_value(tuple(set(members)))) is not None and p_value < level
+
+    def _surprise(self, members: Members) -> float:
+        """About twice the log of the odds that the agreement is no accident: each coefficient could have
+        differed by as much as its size."""
+        if not members:
+            return 0.0
+        verdict, sites = self.evidence.judge(self._sets([members]), self.sameness), self.evidence.environments
+        each = (
+            verdict.freedom[0] / len(members) * np.log1p(verdict.strengths[0] / sites / self.evidence.outputs)
+        )
+        return float((each + MEMBER_ODDS).sum() - verdict.disagreement[0])
+
+    def _challenged(self, best: Members, fixed: Members = ()) -> Members:
+        """An effect of y can pass the test by accident, and then predicts better than y's causes. So each
+        member is barred in turn. If the set that takes its place cannot be invariant together with it, the
+        one whose agreement is the greater surprise is kept."""
+        while best:
+            rivals = {}
+            for member in sorted(set(best) - set(fixed)):
+                self.barred.add(member)
+                rival = self._best([tuple(column for column in best if column != member)], fixed)
+                self.barred.remove(member)
+                if self._rejects((*rival, member), DOUBT) and self._rejects((*rival, *best), DOUBT):
+                    rivals[member] = rival
+            member = max(rivals, key=lambda each: self._surprise(rivals[each]), default=-1)
+            if not rivals or self._surprise(rivals[member]) <= self._surprise(best):
+                break
+            self.barred.add(member)
+            best = rivals[member]
+        return best
+
+    def _best(self, starts: Iterable[Members], fixed: Members = ()) -> Members:
+        """The best end of a descent from each start, carried on with candidates from its own residual."""
+        ends = [self._descend(self._pruned(start, fixed), fixed) for start in dict.fromkeys(starts)]
+        best, before = min(ends, key=self._score), None
+        while best != before:
+            for gain in self._additions(best):
+                self._admit(at for at in _top(gain, 2 * RUNNERS_UP) if gain[at] > self.price / 2)
+            best, before = self._descend(best, fixed), best
+        return best
+
+    def _widened(self, strict: Members, starts: list[Members]) -> Members:
+        """Where labels are noisier in some environments, only the coefficients' direction is the same.
+
+        One shortcut, or several that weaken together, would pass that test too. So it may only add to what
+        passed the strict one, and without weakening that, as an effect of y would. If nothing passed, it may
+        find two or more features whose spread is the same as well.
+        """
+        self.sameness, self.scores = Sameness.DIRECTION if strict else Sameness.DIRECTION_AND_SPREAD, {}
+        barred, self.barred = self.barred, set()
+        if strict:
+            strengths = self.evidence.judge(self._sets([strict]), self.sameness).strengths[0]
+            self.least_strengths = dict(zip(strict, (FADING * strengths).tolist(), strict=True))
+        wide = self._challenged(
+            self._best([tuple(sorted({*start, *strict})) for start in starts], strict), strict
+        )
+        if len(wide) > max(len(strict), 1) and self._score(wide) < 0 < self._surprise(wide) - self._surprise(
+            strict
+        ):
+            return wide
+        self.sameness, self.scores, self.barred = Sameness.COEFFICIENTS, {}, barred
+        return strict
+
+    def _admit(self, columns: Iterable[int]) -> None:
+        if new := [column for column in dict.fromkeys(columns) if column not in self.places]:
+            self.places |= {column: place for place, column in enumerate(new, len(self.places))}
+            self.x = np.column_stack([self.x, self.screen.columns(new)])
+
+    def _sets(self, sets: list[Members]) -> np.ndarray:
+        if self.evidence.cross.shape[-1] < len(self.places):
+            self.evidence.use(self.x)
+        return np.array([[self.places[column] for column in members] for members in sets], dtype=np.int64)
+
+    def _additions(self, members: Iterable[int]) -> tuple[Floats, Floats]:
+        """Each feature's χ² when it is added; and the same, for those alone on which the environments agree."""
+        columns = list(members)
+        gain, disagreement = self.screen.additions(self.x[:, [self.places[column] for column in columns]])
+        gain[[*columns, *self.barred]] = -np.inf
+        freedom = self.evidence.outputs * max(min(self.evidence.environments, MOST_VOTERS) - 1, 1)
+        return gain, np.where(disagreement < chdtri(freedom, LEVEL), gain, -np.inf)
+
+    def _forward(self, banned: set[int], wary: bool = False) -> Members:
+        """Forward selection. It goes on below the price, since features can hide each other."""
+        members: list[int] = []
+        while len(members) < self.most:
+            gain = self._additions(members)[wary]
+            gain[list(banned)] = -np.inf
+            top = _top(gain, RUNNERS_UP)
+            self._admit(top)
+            if not top or gain[top[0]] < 0.7 * self.price:
+                break
+            members.append(top[0])
+        return tuple(sorted(members))
+
+    def _score(self, members: Members) -> float:
+        return self._scored([members])[0]
+
+    def _scored(self, sets: list[Members]) -> list[float]:
+        """Of sets of one size."""
+        self.scores[()] = 0.0
+        new = [members for members in dict.fromkeys(sets) if members not in self.scores]
+        at_once = max(1, 2**21 // (self.evidence.rows.size * len(sets[0]) ** 2 + 1))
+        for start in range(0, len(new), at_once):
+            some = new[start : start + at_once]
+            verdicts = self.evidence.judge(self._sets(some), self.sameness)
+            limit = chdtri(np.maximum(verdicts.freedom, 1), LEVEL)
+            scores = self.price * len(some[0]) - verdicts.gain
+            scores += self.gamma * np.maximum(verdicts.disagreement - limit, 0)
+            least = [[self.least_strengths.get(at, self.price) for at in members] for members in some]
+            scores += UNFIT * (verdicts.strengths < least).sum(1)
+            self.scores |= zip(some, scores.tolist(), strict=True)
+        return [self.scores[members] for members in sets]
+
+    def _least(self, sets: list[Members]) -> list[Members]:
+        return [sets[int(np.argmin(self._scored(sets)))]] if sets else []
+
+    def _pruned(self, members: Members, fixed: Members = ()) -> Members:
+        """The best set on the way down from this one. Each step drops the member that most lowers Q."""
+        path = [members, fixed]
+        while len(members) > max(len(fixed), 1) and self._score(members) > -self.price:
+            smaller = _without_one(members, fixed)
+            verdicts = self.evidence.judge(self._sets(smaller), self.sameness)
+            members = smaller[int(np.argmin(verdicts.disagreement))]
+            path += [members, *self._least(smaller)]
+        return min(path, key=self._score)
+
+    def _descend(self, members: Members, fixed: Members = ()) -> Members:
+        """Add, drop or swap one feature at a time, for as long as the score falls."""
+        while True:
+            others = [column for column in self.places if column not in members and column not in self.barred]
+            smaller = _without_one(members, fixed)
+            larger = [tuple(sorted((*members, column))) for column in others]
+            room = larger if len(members) < self.most else []
+            best = min([members, *self._least(smaller), *self._least(room)], key=self._score)
+            if best == members and smaller and larger:
+                verdicts = self.evidence.judge(self._sets(larger), self.sameness)
+                promising = np.union1d(
+                    np.argsort(-verdicts.gain)[:SWAPS], np.argsort(verdicts.disagreement)[:SWAPS]
+                )
+                swaps = [tuple(sorted((*rest, others[at]))) for rest in smaller for at in promising]
+                best = min([members, *self._least(swaps)], key=self._score)
+            if best == members:
+                return members
+            members = best
+
+
+def _without_one(members: Members, fixed: Members) -> list[Members]:
+    return [members[:at] + members[at + 1 :] for at, column in enumerate(members) if column not in fixed]
+
+
+def _top(values: Floats, count: int) -> list[int]:
+    some = np.argpartition(-values, min(count, len(values)) - 1)[:count]
+    return [int(at) for at in some[np.argsort(-values[some], kind="stable")] if np.isfinite(values[at])]

@@ -1,0 +1,97 @@
+"""Stability selection (Meinshausen and Bühlmann 2010), on complementary halves (Shah and Samworth 2013).
+
+If the halves' fits select q of p features on average, the features with a rate of at least π hold at most
+q²/((2π − 1)·p) false ones in expectation.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.dataset import Dataset, Rows
+from ..engine.design import Design
+from ..engine.plan import Advance, Stop
+from ..errors import InputError
+from ..models.fit import Fit
+from ..models.method import Floats, Method, Request, Setting, part
+from ..spec.run import Stability
+from .search import TRIAL_MEMBERS
+from .tuning import Task, Tuned
+
+LEAST_RATE, MOST_RATE = 0.6, 0.9
+AMPLE = 15  # features for each fit; π rises only as far as it must to allow this many
+PILOTS, AT_ONCE = 4, 25  # halves
+
+
+@dataclass(frozen=True)
+class Stable:
+    rates: Floats  # by each feature's first column
+    threshold: float  # π
+    mean_size: float  # q
+    bound: float
+
+
+def stability(method: Method[Fit], final: Tuned[Fit], spec: Stability, seed: int, advance: Advance) -> Stable:
+    """Each half is fitted at the sparsest setting that reaches q features, and gives its q most important."""
+    data, design, task = final.designer.data, final.design, Task(final.designer.data.train, (seed, 0))
+    kept = data.whole(design.kept.tolist())
+    features = len(data.whole(design.usable.tolist())) - len(kept)
+    least, most = (
+        math.sqrt((2 * rate - 1) * spec.false_selections * features) for rate in (LEAST_RATE, MOST_RATE)
+    )
+    size = int(min(max(least, AMPLE), most))
+    if not size:
+        raise InputError(
+            f"stability.false_selections: {features} feature(s) are too few for a bound this low. Raise it."
+        )
+    halves = list(_halves(data, spec.splits, np.random.default_rng(task.seed(3))))
+
+    def chosen(places: range, settings: list[Setting], share: float) -> list[Rows]:
+        requests = []
+        for place in places:
+            seeds = tuple(task.seed(4, place, member) for member in range(min(method.members, TRIAL_MEMBERS)))
+            half = final.designer(halves[place])
+            requests += [Request(half, setting, seeds, trial=True) for setting in settings]
+        usable = [request for request in requests if len(request.design.usable)]
+        fits = dict(zip(usable, method.fit(usable, part(advance, share)), strict=True))
+        return [
+            np.setdiff1d(_leading(fits.get(each), each.design, size + len(kept), data), kept)
+            for each in requests
+        ]
+
+    path = method.path(design, final.setting)
+    if len(path) > 1:
+        sizes = np.reshape([len(each) for each in chosen(range(PILOTS), path, 0.1)], (PILOTS, -1)).mean(0)
+        path = [path[int(sizes.argmax())]]
+    rates = np.zeros(len(data.features))
+    for start in range(0, len(halves), AT_ONCE):
+        places = range(start, min(start + AT_ONCE, len(halves)))
+        for selected in chosen(places, path, 0.9 * len(places) / len(halves)):
+            rates[selected] += 1
+    rates /= len(halves)
+    mean_size = float(rates.sum())
+    threshold = max(LEAST_RATE, (1 + mean_size**2 / (spec.false_selections * features)) / 2)
+    rates[kept] = 1
+    return Stable(rates, threshold, mean_size, mean_size**2 / ((2 * threshold - 1) * features))
+
+
+def _leading(fit: Fit | None, design: Design, count: int, data: Dataset) -> Rows:
+    return data.whole([] if fit is None or fit.stop is Stop.DIVERGED else fit.leading(design, count).tolist())
+
+
+def _halves(data: Dataset, splits: int, random: np.random.Generator) -> Iterator[Rows]:
+    """Whole groups are dealt out in pairs, within each environment and class."""
+    rows = data.train
+    _, first, units = np.unique(rows if data.groups is None else data.groups[rows], True, True)
+    if len(first) < 4:
+        raise InputError(f"stability: halving needs four or more rows or groups, and there are {len(first)}.")
+    strata = [
+        each[first] for each in (data.y if data.classes else None, data.environments) if each is not None
+    ]
+    for _ in range(splits):
+        order = np.lexsort([random.random(len(first)), *strata])
+        sides = np.empty(len(first), dtype=bool)
+        sides[order] = (np.arange(len(first)) + random.integers(2)) % 2
+        yield from (rows[sides[units]], rows[~sides[units]])

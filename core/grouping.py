@@ -1,0 +1,14 @@
+"""Sort things into lists by a key."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+Item, Key = TypeVar("Item"), TypeVar("Key")
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """The keys, and the items of each, stay in the order in which they came."""
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

@@ -1,0 +1,150 @@
+"""The rows of a run's CSV files about the selected features."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from ..data.dataset import Dataset, Rows
+from ..evaluation.effects import effects
+from ..evaluation.overlap import Pattern, agreement
+from ..evaluation.study import Result
+from ..evaluation.tuning import Tuned
+from ..models.fit import Fit
+from ..models.method import Floats, Predictor
+from .csv_files import Record
+from .tables import models
+
+MOST_EFFECTS = 5000  # features in environments.csv
+
+
+class Support:
+    """What is known of each feature, as arrays over the columns. A category stands at its first column."""
+
+    def __init__(self, result: Result) -> None:
+        self.result, self.data, self.fit = result, result.data, result.final.fit
+        self.columns = self.fit.support.cpu().numpy()
+        features, importance = (
+            each.cpu().numpy() for each in self.fit.feature_importance(result.final.design)
+        )
+        self.values = {
+            "selected": self._spread(features, 1),
+            "importance": self._spread(features, importance),
+        }
+        self.values["fold_rate"] = self._rates([each.tuned.fit.support.tolist() for each in result.folds])
+        if result.spec.model.kind == "easier_net":
+            self.values["member_rate"] = self._rates([member.columns.tolist() for member in self.fit.members])
+        for name, coefficients in self.coefficients.items():
+            self.values[name] = self._spread(self.columns, coefficients)
+            self.values[name][list(self.data.levels)] = np.nan  # they are in levels.csv
+        if stable := result.stable:
+            self.values |= {
+                "stability_rate": stable.rates,
+                "stable": 1.0 * (stable.rates >= stable.threshold - 1e-12),
+            }
+
+    def _spread(self, columns: Rows, values: Floats | float) -> Floats:
+        spread = np.zeros(len(self.data.features))
+        spread[columns] = values
+        return spread
+
+    def _rates(self, supports: list[list[int]]) -> Floats:
+        if not supports:
+            return np.full(len(self.data.features), np.nan)
+        picks = np.concatenate([self.data.whole(support) for support in supports])
+        return np.bincount(picks, minlength=len(self.data.features)) / len(supports)
+
+    @cached_property
+    def coefficients(self) -> dict[str, Floats]:
+        if (weights := self.fit.coefficients()) is None:
+            return {}
+        several = self.fit.network.outputs > 1
+        names = [f"coefficient:{label}" for label in self.data.classes] if several else ["coefficient"]
+        return dict(zip(names, weights.T.cpu().numpy(), strict=True))
+
+    @cached_property
+    def listed(self) -> Rows:
+        """The features that any fit selected, the most important first."""
+        keys = [
+            np.nan_to_num(self.values[name])
+            for name in ("fold_rate", "stability_rate")
+            if name in self.values
+        ]
+        keys += [self.values["importance"], self.values["selected"]]
+        return np.lexsort(-np.array(keys))[: int(np.any(keys, axis=0).sum())]
+
+    def rows(self) -> Iterator[Record]:
+        values = {name: each[self.listed] for name, each in self.values.items()}
+        if grid := self.data.grid:
+            values |= zip("xyz", grid.millimetres(grid.indices(self.listed)).round(3).T, strict=True)
+        table = np.column_stack(list(values.values())).tolist()
+        for column, cells in zip(self.listed.tolist(), table, strict=True):
+            yield {"feature": self.data.features[column], **dict(zip(values, cells, strict=True))}
+
+    def level_rows(self) -> Iterator[Record]:
+        """A linear model's coefficient for each value of each selected category."""
+        spread = {name: self._spread(self.columns, each) for name, each in self.coefficients.items()}
+        for column, level in self.data.levels.items() if spread else ():
+            if self.values["selected"][self.data.owners[column]]:
+                cells = {name: float(each[column]) for name, each in spread.items()}
+                yield {"feature": self.data.features[column], "level": level, **cells}
+
+    def effect_rows(self) -> Iterator[Record]:
+        data = self.data
+        if data.environments is None or not len(self.columns):
+            return
+        ranks = np.argsort(self.listed)[np.searchsorted(np.sort(self.listed), data.owners[self.columns])]
+        columns, ranks = self.columns[ranks < MOST_EFFECTS], ranks[ranks < MOST_EFFECTS]
+        found = list(effects(data, self.result.final.design, self.fit.support.new_tensor(columns)))
+        outputs = data.classes[-self.fit.network.outputs :] or [None]
+        for place in np.argsort(ranks, kind="stable"):
+            for output, label in enumerate(outputs):
+                for each in found:
+                    effect = float(each.effect[place, output])
+                    yield {
+                        "feature": data.features[columns[place]],
+                        "environment": each.environment,
+                        "effect": effect,
+                        "sign": float(np.sign(effect)),
+                        "error": float(each.error[place, output]),
+                        "alone": float(each.alone[place, output]),
+                        "adjusted": int(each.adjusted),
+                        "rows": each.rows,
+                        "class": label,
+                        "level": data.levels.get(columns[place]),
+                    }
+
+
+def pattern(tuned: Tuned[Predictor], data: Dataset, decimals: int | None) -> Pattern:
+    fit, scaler = tuned.fit, tuned.design.scaler
+    supports = [fit.support]
+    if isinstance(fit, Fit) and (weights := fit.coefficients()) is not None:
+        if decimals is not None:
+            weights = (weights * scaler.scale[fit.support, None] / scaler.y_scale).round(decimals=decimals)
+        supports = [fit.support[output != 0] for output in weights.T]
+    return [frozenset(data.whole(support.tolist()).tolist()) for support in supports]
+
+
+def patterns(result: Result) -> dict[str, dict[str, Pattern]]:
+    """By model and fold."""
+    decimals = result.spec.evaluation.overlap_decimals
+    found = {
+        model: {each.fold.name: pattern(each.tuned, result.data, decimals) for each in folds}
+        for model, folds in models(result).items()
+    }
+    # A fold whose network had nothing to fit on has a linear model's several outputs.
+    return {
+        model: own
+        if len(set(map(len, own.values()))) < 2
+        else {name: [frozenset().union(*each)] for name, each in own.items()}
+        for model, own in found.items()
+    }
+
+
+def overlap_rows(result: Result) -> Iterator[Record]:
+    across = "environment" if result.spec.evaluation.kind == "per_environment" else "fold"
+    for model, own in patterns(result).items():
+        for (a, first), (b, second) in combinations(own.items(), 2):
+            overlap, jaccard = agreement(first, second)
+            yield {"model": model, "across": across, "a": a, "b": b, "overlap": overlap, "jaccard": jaccard}

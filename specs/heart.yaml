@@ -1,0 +1,7 @@
+# Heart disease in four hospitals, each held out in turn, with the recipe of docs/cohorts.md.
+#
+#   sparsinv train heart --set data.path=heart_4hospitals.csv
+data: {path: heart_4hospitals.csv, target: disease, environment: hospital}
+preprocess: {transform: [none, rank]}
+model: {kind: elastic_net, max_features: 30}
+baselines: [lasso, forest]
