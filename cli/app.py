@@ -6,14 +6,17 @@ import typer
 
 from sparsinv import __version__
 
-from . import predict, report, sweep, train
+from . import check, init, predict, report, schema, sweep, train
 from .console import guarded
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(guarded(init.init))
+app.command()(guarded(check.check))
 app.command()(guarded(train.train))
 app.command()(guarded(sweep.sweep))
 app.command()(guarded(report.report))
 app.command()(guarded(predict.predict))
+app.command()(guarded(schema.schema))
 
 
 def _show_version(wanted: bool) -> None:

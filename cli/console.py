@@ -1,6 +1,7 @@
 """Standard output for tables; standard error for progress, notes and errors; and the exit status."""
 
 import io
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -36,7 +37,7 @@ def console(stderr: bool = False) -> "Console":
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show is no reason to fail
     result = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-    if not result.is_terminal:
+    if not result.is_terminal and "COLUMNS" not in os.environ:
         result.width = 200  # a file or a pipe has no edge to wrap at
     return result
 

@@ -12,7 +12,9 @@ from .console import say
 
 def predict(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run.")],
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A table of new samples.")],
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="New samples: a table, an image or a BIDS tree.")
+    ],
     out: Annotated[Path, typer.Option("--out", metavar="FILE", help="The CSV file to write.")],
     decimal: Annotated[
         str,
@@ -20,12 +22,19 @@ def predict(
             metavar="MARK", help="DATA's decimal mark, . or , where numbers like 1,234 leave it open."
         ),
     ] = "auto",
+    labels: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A table of sample columns: kept features, cohorts or runs."),
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="A workbook's sheet.")] = None,
+    resample: Annotated[bool, typer.Option("--resample", help="Put images onto the training grid.")] = False,
 ) -> None:
     """Apply a run's final fit to new samples. Features are matched by name."""
     if decimal not in ("auto", ".", ","):
         raise InputError(f'--decimal: found {decimal!r}; expected "." or ",".')
 
+    from sparsinv.runs.predict import NewData
     from sparsinv.runs.predict import predict as apply
 
-    for note in [*apply(folder, data, out, decimal), f"Saved in {out}."]:
+    for note in [*apply(folder, NewData(data, labels, decimal, sheet, resample), out), f"Saved in {out}."]:
         say(note)

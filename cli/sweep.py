@@ -1,5 +1,7 @@
 """`sparsinv sweep`."""
 
+from typing import Annotated
+
 import typer
 
 from sparsinv.errors import InputError
@@ -8,21 +10,39 @@ from .console import FAILED, WRONG_INPUT, console, listening, say
 from .options import OUTPUTS, OutOption, SetOption, SpecArgument
 
 
-def sweep(spec: SpecArgument, settings: SetOption = None, out: OutOption = None) -> None:
-    """Train every combination of the spec's swept values. Runs that are already in the folder are kept."""
+def sweep(
+    spec: SpecArgument,
+    settings: SetOption = None,
+    out: OutOption = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=1024, metavar="N", help="Processes. Default: one for each GPU, or else each core."
+        ),
+    ] = None,
+    threads: Annotated[int, typer.Option(min=1, max=1024, metavar="N", help="CPU threads for each run.")] = 1,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster whose scheduler is there.")
+    ] = None,
+) -> None:
+    """Train each of the spec's swept settings. Runs that are already in the folder are kept."""
     from sparsinv.spec.load import Draft
 
+    if jobs is not None and scheduler is not None:
+        raise InputError("--jobs is for this machine, and --scheduler for a cluster. Give one of them.")
     points = Draft.read(spec, settings or []).points()
 
-    from sparsinv.runs.sweep import sweep as run_all
+    from sparsinv.runs.read import SweepIndex
+    from sparsinv.sweeps.sweep import Sweep, Workers
 
-    from .show_many import show_sweep
+    from .show import show_sweep
 
     folder = out or OUTPUTS / points[0].spec.name
     with listening() as listener:
-        errors = run_all(points, folder, listener)
-    show_sweep(console(), folder)
-    say(f"Saved in {folder}." + f" {len(errors)} of {len(points)} runs failed." * bool(errors))
-    if errors:
-        wrong = len(errors) == len(points) and all(isinstance(error, InputError) for error in errors)
-        raise typer.Exit(WRONG_INPUT if wrong else FAILED)
+        work = Sweep(points, folder, listener)
+        work.run(Workers(jobs, threads, scheduler))
+    show_sweep(console(), SweepIndex(folder))
+    failed, count = work.failures, len(work.planned)
+    say(f"Saved in {folder}." + f" {len(failed)} of {count} runs failed." * bool(failed))
+    if failed:
+        raise typer.Exit(WRONG_INPUT if sum(each.wrong_input for each in failed) == count else FAILED)

@@ -14,7 +14,7 @@ def train(spec: SpecArgument, settings: SetOption = None, out: OutOption = None)
 
     from sparsinv.runs import execute
 
-    from .show_run import show_run
+    from .show import show_run
 
     with listening() as listener:
         run = execute.train(checked, out or OUTPUTS / checked.name, listener)

@@ -7,7 +7,19 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-FLOW = ["errors", "spec", "data", "engine", "models", "evaluation", "runs"]
+FLOW = [
+    "errors",
+    "grouping",
+    "spec",
+    "data",
+    "engine",
+    "models",
+    "evaluation",
+    "runs",
+    "sweeps",
+    "report",
+    "estimators",
+]
 
 
 def test_the_package_list_matches_the_tree():
@@ -20,10 +32,11 @@ def test_the_package_list_matches_the_tree():
 
 
 def test_each_step_imports_only_earlier_ones_and_core_has_no_terminal():
-    for path in ROOT.glob("core/*/*.py"):
+    for path in ROOT.glob("core/*/**/*.py"):
+        step, *below = path.relative_to(ROOT / "core").parts
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level == 2 and node.module:
-                assert FLOW.index(node.module.split(".")[0]) < FLOW.index(path.parent.name), path
+            if isinstance(node, ast.ImportFrom) and node.level == len(below) + 1 and node.module:
+                assert FLOW.index(node.module.split(".")[0]) < FLOW.index(step), path
             elif isinstance(node, ast.ImportFrom | ast.Import):
                 modules = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
                 assert not {name.split(".")[0] for name in modules} & {"rich", "typer", "core", "cli"}, path
@@ -42,4 +55,5 @@ def test_a_wheel_runs_a_shipped_spec_by_name():
     small = ["data.rows=60", "model={kind: elastic_net, l1: 0.1, l2: 0}", "baselines=[]"]
     command = [sys.executable, "-c", code, "train", "demo", *(f"--set={each}" for each in small)]
     subprocess.run(command, cwd="site", check=True, capture_output=True)
-    assert Path("site/outputs/demo/metrics.csv").is_file()
+    subprocess.run([sys.executable, "-c", code, "report"], cwd="site", check=True, capture_output=True)
+    assert Path("site/outputs/demo/report.html").is_file()

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import GIVEN, about, frame, mean, planted, selected, table, write
+from helpers import GIVEN, about, files, frame, mean, planted, selected, table, write
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,22 +14,10 @@ from sparsinv.models import storage
 from sparsinv.runs import write as writer
 from sparsinv.runs.csv_files import read_csv, write_csv
 
-SWEEP = """
-data: {path: table.csv, target: y}
-model: {kind: elastic_net, l2: 0}
-evaluation: {folds: 3}
-baselines: []
-sweep: {model.l1: [0.1, 1e-2], seed: [0, 1]}
-"""
-
 
 @pytest.fixture(autouse=True)
 def _table(_own_folder):
     write(*planted(3), who=[f"{row:03}" for row in range(60)])
-
-
-def files(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def test_the_folder_has_the_promised_files_and_columns(train):
@@ -142,34 +130,6 @@ def test_report_reads_saved_files_alone(train, cli):
     assert "spinn" in compared and f"{mean(first, 'accuracy'):.3f}" in compared
     (first / "metrics.csv").write_text("model\nx,y\n")
     assert "metrics.csv is missing or damaged" in cli("report", status=2).stderr
-
-
-def test_a_sweep_runs_its_grid_and_keeps_what_is_done(cli):
-    Path("grid.yaml").write_text(SWEEP)
-    cli("sweep", "grid.yaml")
-    folder = Path("outputs/grid")
-    rows = table(folder, "sweep")
-    assert rows[["model.l1", "seed"]].values.tolist() == [[0.1, 0], [0.1, 1], [0.01, 0], [0.01, 1]]
-    assert set(rows.status) == {"done"}
-    last = folder / "runs" / read_csv(folder / "sweep.csv")[3]["run"]
-    assert rows.accuracy[3] == pytest.approx(mean(last, "accuracy"))
-    assert rows.overlap[3] == pytest.approx(table(last, "overlap").overlap.mean())
-    cli("train", "grid.yaml", "--set", "model.l1=0.01", "--set", "seed=1", "--out", "alone")
-    assert table(Path("alone"), "predictions").equals(table(last, "predictions"))
-
-    before = files(folder)
-    cli("sweep", "grid.yaml")
-    assert files(folder) == before and "flatters" in cli("report", folder).stdout
-    write(*planted(3, seed=1))
-    cli("sweep", "grid.yaml")
-    assert len(list((folder / "runs").iterdir())) == 8
-    assert (folder / "sweep.1.csv").read_bytes() == before[Path("sweep.csv")]
-
-
-def test_a_failed_run_of_a_sweep_is_recorded_and_the_rest_go_on(cli):
-    Path("grid.yaml").write_text(SWEEP.replace("seed: [0, 1]", "evaluation.folds: [100, 2]"))
-    assert "100 folds" in cli("sweep", "grid.yaml", "--out", "grid", status=1).stderr
-    assert list(table(Path("grid"), "sweep").status) == ["failed", "done"] * 2
 
 
 def test_users_text_stays_text(train, cli):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ..errors import InputError, listing
 from .dataset import Dataset
 
-Values = NDArray[np.floating[Any]]
+Values = NDArray[Any]
 
 LEAST_ROWS = 10
 

@@ -34,7 +34,7 @@ class Grid:
         return np.column_stack(np.unravel_index(self.voxels[columns], self.shape))
 
     def millimetres(self, indices: NDArray[Any]) -> NDArray[np.float64]:
-        return indices @ self.affine[:3, :3].T + self.affine[:3, 3]
+        return np.asarray(indices @ self.affine[:3, :3].T + self.affine[:3, 3])
 
     def names(self) -> list[str]:
         return [f"voxel_{i}_{j}_{k}" for i, j, k in self.indices().tolist()]

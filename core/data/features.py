@@ -57,6 +57,10 @@ def choose_features(
             reasons.pop(column, None)
             categories[column] = _levels(values, f"{table.source}, column {table.title(column)}")
 
+    naming = [at for at, why in reasons.items() if why == "it names the samples"][:3]
+    for column in {*naming, table.index if spec.id is None else table.find(spec.id)}:
+        if column is not None:
+            samples.remark_on_repeats(column)
     for why, group in grouped(sorted(reasons), reasons.__getitem__).items():
         more = f" and {len(group) - 12:,} more" if len(group) > 12 else ""
         samples.notes += (

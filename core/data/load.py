@@ -15,8 +15,7 @@ from .tabular import read_tabular
 
 
 def load(spec: Spec) -> Dataset:
-    data = _read(spec)
-    return replace(data, kept=_kept(data, spec.data.keep)) if spec.data.keep else data
+    return with_kept(_read(spec), spec.data.keep)
 
 
 def _read(spec: Spec) -> Dataset:
@@ -41,7 +40,9 @@ def _read(spec: Spec) -> Dataset:
     return read_mnist(source, spec.seed) if isinstance(source, MnistData) else generate(source, spec.seed)
 
 
-def _kept(data: Dataset, names: list[str]) -> tuple[int, ...]:
+def with_kept(data: Dataset, names: list[str]) -> Dataset:
+    if not names:
+        return data
     alike = grouped(range(len(data.features)), lambda column: data.features[column].casefold())
     kept: set[int] = set()
     for name in names:
@@ -50,4 +51,4 @@ def _kept(data: Dataset, names: list[str]) -> tuple[int, ...]:
                 f"data.keep: {name!r} is not among the features. {suggestion(name, data.features)}"
             )
         kept.update([column for column in columns if data.features[column] == name] or columns)
-    return tuple(sorted(kept))
+    return replace(data, kept=tuple(sorted(kept)))

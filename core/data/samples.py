@@ -1,5 +1,6 @@
 """Which rows of a table are used, and what it says of each: its outcome, name, environment and group."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,7 +56,9 @@ class Samples:
 
     def fields(self) -> dict[str, Any]:
         """For a Dataset."""
-        spec = self.spec
+        spec, groups = self.spec, self.labels(self.spec.group)
+        if groups is not None and spec.group_before is not None:
+            groups = np.array([name.rsplit(spec.group_before, 1)[0] for name in groups.tolist()])
         return {
             "y": self.y,
             "classes": self.classes,
@@ -65,13 +68,29 @@ class Samples:
                 for name in sample_names(part.table, spec.id, part.rows, unique=True)
             ],
             "environments": self.labels(spec.environment),
-            "groups": self.labels(spec.group),
+            "groups": groups,
             "fold_labels": self.labels(self.fold_column),
             "test_rows": sum(len(part.rows) for part in self.parts[1:]),
             "id_column": spec.id,
             "environment_column": spec.environment,
             "notes": self.notes,
         }
+
+    def remark_on_repeats(self, column: int) -> None:
+        """Names such as 309_1 and 309_2, with one outcome for each stem, are a subject's repeated rows."""
+        table, rows = self.parts[0].table, self.parts[0].rows
+        texts = table.text(column)
+        found = [match for row in rows if (match := re.fullmatch(r"(.+)([_.-])\w{1,5}", texts[row]))]
+        if self.spec.group is not None or len(found) < len(rows):
+            return
+        stems = {match[1] for match in found}
+        outcomes = {(match[1], label) for match, label in zip(found, self.y.tolist(), strict=False)}
+        if max(3 * len(self.classes), 6) <= len(stems) == len(outcomes) <= len(rows) / 2:
+            self.notes.append(
+                f"Warning: the names in column {table.title(column)} look like repeated rows of {len(stems):,} subjects, "
+                "and folds that split a subject flatter the model. If they are, make that column data.group, "
+                f"with data.group_before: {found[0][2]!r}."
+            )
 
     def labels(self, name: str | None) -> NDArray[np.str_] | None:
         """A test table may lack the column; its labels are then empty."""
@@ -91,8 +110,8 @@ class Samples:
         for name, wanted in spec.where.items():
             if training or table.find(name) is not None:
                 column = table.column(name, "data.where")
-                texts = [table.text(column), *([spellings] if column == target else [])]
-                used &= _matches(table, column, texts, wanted, "data.where" if training else None)
+                both = [table.text(column), *([spellings] if column == target else [])]
+                used &= _matches(table, column, both, wanted, "data.where" if training else None)
         if not used.all():
             self.notes.append(
                 f"data.where keeps {used.sum():,} of the {len(table):,} rows of {table.source}."

@@ -23,7 +23,7 @@ def _eills(spec: Eills, random: Generator) -> Draw:
     signal = 3 * x1 + 2 * x2 - 0.5 * x3
     y = signal + random.normal(size=len(x))
     x7 = np.choose(site, [0.5 * x3 + y, 4 * x3 + np.tanh(y), 0.5 * x3 - y]) + u7
-    x8 = 0.5 * x7 - y + x10 + u8
+    x8 = 0.5 * x7 + np.where(site == 2, y, -y) + x10 + u8
     x9 = np.tanh(x7) + 0.1 * np.cos(x8) + u9
     x[:, :11] = np.column_stack(
         [x1, x2, x3, x4, np.sin(x3 + u5), 0.8 * y * u6, x7, x8, x9, x10, 0.4 * (x7 + x8) * u11]
@@ -50,10 +50,10 @@ def _structural(spec: Structural, random: Generator) -> Draw:
     site = _sites(sizes, spec.test_rows)
 
     def effects(number: int, low: float = 0.5, high: float = 1.5) -> np.ndarray:
-        return random.uniform(low, high, number) * random.choice([-1, 1], number)
+        return np.multiply(random.uniform(low, high, number), random.choice([-1.0, 1.0], number))
 
     def by_site(low: float, high: float) -> np.ndarray:
-        return random.uniform(low, high, count + 1)[site]
+        return np.take(random.uniform(low, high, count + 1), site)
 
     ancestors, parents, children, grandchildren = np.split(
         np.arange(20), np.cumsum([3, random.integers(2, 6), random.integers(1, 5), random.integers(1, 4)])

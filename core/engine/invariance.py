@@ -82,12 +82,28 @@ class Evidence:
         for cell, (rows, basis, outcome) in self.cells.items():
             own = x[rows] - basis @ (basis.T @ x[rows])
             self.gram[cell], self.cross[cell] = own.T @ own, outcome @ own
+        precision = self.rows / (self.total + 1e-30)
+        self.pooled_gram, self.pooled_cross = (
+            (self.gram * precision[..., None]).sum(1),
+            (self.cross * precision).sum(1),
+        )
+
+    def rough_strengths(self, sets: Sets) -> Floats:
+        """Each member's χ² in a fit that weights the environments by the outcome's variance. It costs as much
+        as one environment's part in `judge`."""
+        gram, cross = self.pooled_gram[:, sets[:, :, None], sets[:, None, :]], self.pooled_cross[:, sets]
+        covariance = _inverse(gram)
+        weights, rows = _times(covariance, cross), self.rows.sum(1)
+        noise = np.maximum(rows - _dot(weights, cross), 1e-9) / np.maximum(rows - sets.shape[1], 1)
+        return np.asarray(
+            self.share * (weights**2 / np.einsum("...ii->...i", covariance) / noise[..., None]).sum(0)
+        )
 
     def judge(self, sets: Sets, sameness: Sameness = Sameness.COEFFICIENTS) -> Verdicts:
         rows, size = self.rows, sets.shape[1]
         gram, cross = self.gram[:, :, sets[:, :, None], sets[:, None, :]], self.cross[:, :, sets]
         ridge = RIDGE * (rows + 1)
-        inverse = np.linalg.inv(gram + ridge[..., None, None] * np.eye(size))
+        inverse = _ridged_inverse(gram, ridge)
         explained = _dot(cross, _times(inverse, cross))
         rank = size - ridge * np.einsum("...ii", inverse)
 
@@ -133,16 +149,16 @@ def _times(matrix: Floats, vector: Floats) -> Floats:
     return np.asarray(np.einsum("...ij,...j", matrix, vector))
 
 
+def _ridged_inverse(matrix: Floats, ridge: Floats) -> Floats:
+    return np.asarray(np.linalg.inv(matrix + ridge[..., None, None] * np.eye(matrix.shape[-1])), np.float64)
+
+
 def _inverse(matrix: Floats) -> Floats:
-    size = np.einsum("...ii", matrix)[..., None, None] + 1e-20
-    return np.asarray(np.linalg.inv(matrix + 1e-10 * size * np.eye(matrix.shape[-1])), dtype=np.float64)
+    return _ridged_inverse(matrix, 1e-10 * np.einsum("...ii", matrix) + 1e-30)
 
 
 def _rank(gram: Floats, ridge: Floats) -> Floats:
-    size = gram.shape[-1]
-    return np.asarray(
-        size - ridge * np.einsum("...ii", np.linalg.inv(gram + ridge[..., None, None] * np.eye(size)))
-    )
+    return np.asarray(gram.shape[-1] - ridge * np.einsum("...ii", _ridged_inverse(gram, ridge)))
 
 
 def _common(gram: Floats, cross: Floats, precision: Floats) -> tuple[Floats, Floats]:

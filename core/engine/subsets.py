@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import chdtrc, chdtri
 
 from .design import Design
-from .invariance import Evidence, Floats, Sameness
+from .invariance import Evidence, Floats, Sameness, Verdicts
 from .losses import Loss
 from .screen import MOST_VOTERS, Screen
 
@@ -27,6 +27,9 @@ MOST_MEMBERS = 40
 ROUNDS = 10  # of forward selection, each without the features that the last ones lost
 RUNNERS_UP = 3  # features that become candidates at each forward step
 SWAPS = 6  # candidates that are tried in each member's place
+HOPELESS = 0.25  # of the price, for a member's rough χ²
+#: Entries of the matrices that were inverted: a few seconds' worth. Beyond it, the search only drops.
+MOST_WORK = 2 * 10**7
 UNFIT = 1e12  # the score for each member that is not significant
 
 Members = tuple[int, ...]  # columns, in order
@@ -59,6 +62,7 @@ class SubsetSearch:
         self.price = float(chdtri(self.evidence.outputs, chdtrc(1, price)))
         self.places: dict[int, int] = {}  # of the candidates, in `x`
         self.x = self.screen.kept[:, :0]
+        self.work = 0
         self.barred: set[int] = set()
         self.least_strengths: dict[int, float] = {}  # where that is not the price
         self.sameness = Sameness.COEFFICIENTS
@@ -68,14 +72,18 @@ class SubsetSearch:
         plain = self._forward(set())
         starts, lost = [plain, self._forward(set(), wary=True), ()], set[int]()
         for _ in range(ROUNDS):
-            if not (dropped := set(starts[0]) - set(self._pruned(starts[0]))) or len(lost) > MOST_MEMBERS:
+            if (
+                not (dropped := set(starts[0]) - set(self._pruned(starts[0])))
+                or len(lost) > MOST_MEMBERS
+                or self.work > MOST_WORK
+            ):
                 break
             lost |= dropped
             starts.insert(0, self._forward(lost))
         best = self._best(starts)
         if self.gamma and self.evidence.environments > 1:
             best = self._challenged(best)
-            best = self._widened(best, starts) if self.evidence.classes else best
+            best = self._widened(best, starts) if self.evidence.classes and self.work < MOST_WORK else best
         left_out = sorted(lost.union(plain, self.barred) - set(best)) if self.gamma else []
         rejected = tuple(at for at in left_out if at in self.barred or self._rejects((*best, at), LEVEL))
         return Finding(best, rejected, self.p_value(best), self.sameness, self.evidence.environments)
@@ -84,7 +92,7 @@ class SubsetSearch:
         if not 0 < len(members) <= len(self.x) // 3:
             return None
         self._admit(members)
-        verdict = self.evidence.judge(self._sets([members]), self.sameness)
+        verdict = self._judged([members])
         return (
             float(chdtrc(verdict.freedom[0], verdict.disagreement[0])) if verdict.freedom[0] > 0.5 else None
         )
@@ -97,7 +105,7 @@ class SubsetSearch:
         differed by as much as its size."""
         if not members:
             return 0.0
-        verdict, sites = self.evidence.judge(self._sets([members]), self.sameness), self.evidence.environments
+        verdict, sites = self._judged([members]), self.evidence.environments
         each = (
             verdict.freedom[0] / len(members) * np.log1p(verdict.strengths[0] / sites / self.evidence.outputs)
         )
@@ -110,6 +118,8 @@ class SubsetSearch:
         while best:
             rivals = {}
             for member in sorted(set(best) - set(fixed)):
+                if self.work > MOST_WORK:
+                    break
                 self.barred.add(member)
                 rival = self._best([tuple(column for column in best if column != member)], fixed)
                 self.barred.remove(member)
@@ -124,7 +134,11 @@ class SubsetSearch:
 
     def _best(self, starts: Iterable[Members], fixed: Members = ()) -> Members:
         """The best end of a descent from each start, carried on with candidates from its own residual."""
-        ends = [self._descend(self._pruned(start, fixed), fixed) for start in dict.fromkeys(starts)]
+        ends: list[Members] = []
+        for start in sorted(
+            {self._pruned(start, fixed) for start in starts}, key=lambda each: (self._score(each), each)
+        ):
+            ends += [self._descend(start, fixed)] if not ends or self.work < MOST_WORK else []
         best, before = min(ends, key=self._score), None
         while best != before:
             for gain in self._additions(best):
@@ -142,7 +156,7 @@ class SubsetSearch:
         self.sameness, self.scores = Sameness.DIRECTION if strict else Sameness.DIRECTION_AND_SPREAD, {}
         barred, self.barred = self.barred, set()
         if strict:
-            strengths = self.evidence.judge(self._sets([strict]), self.sameness).strengths[0]
+            strengths = self._judged([strict]).strengths[0]
             self.least_strengths = dict(zip(strict, (FADING * strengths).tolist(), strict=True))
         wide = self._challenged(
             self._best([tuple(sorted({*start, *strict})) for start in starts], strict), strict
@@ -191,30 +205,45 @@ class SubsetSearch:
     def _scored(self, sets: list[Members]) -> list[float]:
         """Of sets of one size."""
         self.scores[()] = 0.0
-        new = [members for members in dict.fromkeys(sets) if members not in self.scores]
-        at_once = max(1, 2**21 // (self.evidence.rows.size * len(sets[0]) ** 2 + 1))
-        for start in range(0, len(new), at_once):
-            some = new[start : start + at_once]
-            verdicts = self.evidence.judge(self._sets(some), self.sameness)
-            limit = chdtri(np.maximum(verdicts.freedom, 1), LEVEL)
-            scores = self.price * len(some[0]) - verdicts.gain
-            scores += self.gamma * np.maximum(verdicts.disagreement - limit, 0)
-            least = [[self.least_strengths.get(at, self.price) for at in members] for members in some]
-            scores += UNFIT * (verdicts.strengths < least).sum(1)
-            self.scores |= zip(some, scores.tolist(), strict=True)
+        if new := [members for members in dict.fromkeys(sets) if members not in self.scores]:
+            least = np.array(
+                [[self.least_strengths.get(at, self.price) for at in members] for members in new]
+            )
+            rough = self.evidence.rough_strengths(self._sets(new)) - self.evidence.outputs + 1
+            # Most sets have a member that is far from significant, which is cheap to see.
+            shortfall = np.maximum(1 - rough / (HOPELESS * least), 0).sum(1)
+            scores = UNFIT * (len(new[0]) + shortfall)
+            if (hopeful := np.flatnonzero(shortfall == 0)).size:
+                verdicts = self._judged([new[at] for at in hopeful])
+                excess = np.maximum(verdicts.disagreement - chdtri(np.maximum(verdicts.freedom, 1), LEVEL), 0)
+                unfit = (verdicts.strengths < least[hopeful]).sum(1)
+                scores[hopeful] = (
+                    self.price * len(new[0]) - verdicts.gain + self.gamma * excess + UNFIT * unfit
+                )
+            self.scores |= zip(new, scores.tolist(), strict=True)
         return [self.scores[members] for members in sets]
+
+    def _judged(self, sets: list[Members]) -> Verdicts:
+        size = self.evidence.rows.size * (len(sets[0]) ** 2 + 10)
+        self.work += size * len(sets)
+        pieces = np.array_split(self._sets(sets), min(len(sets), 1 + size * len(sets) // 2**20))
+        parts = [vars(self.evidence.judge(piece, self.sameness)).values() for piece in pieces]
+        return Verdicts(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _least(self, sets: list[Members]) -> list[Members]:
         return [sets[int(np.argmin(self._scored(sets)))]] if sets else []
 
     def _pruned(self, members: Members, fixed: Members = ()) -> Members:
-        """The best set on the way down from this one. Each step drops the member that most lowers Q."""
+        """The best set on the way down from this one. Each step drops the member that most lowers Q; from a
+        large set, several."""
         path = [members, fixed]
         while len(members) > max(len(fixed), 1) and self._score(members) > -self.price:
             smaller = _without_one(members, fixed)
-            verdicts = self.evidence.judge(self._sets(smaller), self.sameness)
-            members = smaller[int(np.argmin(verdicts.disagreement))]
-            path += [members, *self._least(smaller)]
+            verdicts = self._judged(smaller)
+            path += self._least(smaller)
+            leaving = np.argsort(verdicts.disagreement, kind="stable")[: max(1, len(smaller) // 3 - 3)]
+            members = tuple(sorted(set(members).intersection(*(smaller[at] for at in leaving))))
+            path.append(members)
         return min(path, key=self._score)
 
     def _descend(self, members: Members, fixed: Members = ()) -> Members:
@@ -223,10 +252,10 @@ class SubsetSearch:
             others = [column for column in self.places if column not in members and column not in self.barred]
             smaller = _without_one(members, fixed)
             larger = [tuple(sorted((*members, column))) for column in others]
-            room = larger if len(members) < self.most else []
+            room = larger if len(members) < self.most and self.work < MOST_WORK else []
             best = min([members, *self._least(smaller), *self._least(room)], key=self._score)
-            if best == members and smaller and larger:
-                verdicts = self.evidence.judge(self._sets(larger), self.sameness)
+            if best == members and smaller and larger and self.work < MOST_WORK:
+                verdicts = self._judged(larger)
                 promising = np.union1d(
                     np.argsort(-verdicts.gain)[:SWAPS], np.argsort(verdicts.disagreement)[:SWAPS]
                 )

@@ -95,8 +95,9 @@ class Study:
                 rival = self._tune(baseline(name), model, self._tasks(), progress(name), plain=True)
                 self._baselines[key] = self._scored(rival)
             baselines[name] = self._baselines[key]
-        stable = spec.stability and stability(method, final, spec.stability, spec.seed, progress("stability"))
-        permutations = None
+        stable = permutations = None
+        if spec.stability is not None:
+            stable = stability(method, final, spec.stability, spec.seed, progress("stability"))
         if count := spec.evaluation.permutations:
             permutations = self._permuted(model, folds, count, progress("permutations"))
         seconds["fit"] = time.perf_counter() - started

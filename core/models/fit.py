@@ -86,7 +86,7 @@ class Fit(Predictor):
         It is a linear model's |coefficient| × sd. An ensemble's is the mean of its members'.
         """
         if (coefficients := self.coefficients()) is not None:
-            return coefficients.norm(dim=1) * self._sd(design)
+            return coefficients.square().sum(1).sqrt() * self._sd(design)
         _, squares = self._slopes(design)
         return squares.sum(1).sqrt().mean(0) * self._sd(design) * self.scaler.y_scale / self.scaler.scale
 

@@ -141,7 +141,8 @@ def common_fit(design: Design, columns: Tensor) -> Fit:
     out = design.y.new_tensor(x @ weights + intercept)
     loss = float(design.weights @ design.loss.by_row(out, design.y)) / len(design)
     weights = weights / sd[:, None]
-    return Fit.linear(design, columns, *map(design.y.new_tensor, (weights, intercept - mean @ weights)), loss)
+    intercept = intercept - mean @ weights
+    return Fit.linear(design, columns, out.new_tensor(weights), out.new_tensor(intercept), loss)
 
 
 def _least_squares(x: Floats, y: Floats, sites: Floats) -> Floats:

@@ -87,6 +87,19 @@ def publishing(folder: Path) -> Iterator[Publication]:
                     entry.rename(folder / entry.name)
 
 
+def publish_once(folder: Path, files: dict[str, bytes]) -> None:
+    """As `publishing`, but if another process gets there first, its folder stands."""
+    folder = folder.resolve()
+    with _scratch(folder) as draft:
+        for name, content in files.items():
+            (draft / Path(name).name).write_bytes(content)
+        try:
+            draft.rename(folder)
+        except OSError:
+            if manifest(folder) is None:
+                raise
+
+
 def next_free(path: Path, suffix: str = "") -> Path:
     stem = path.name.removesuffix(suffix)
     return next(

@@ -14,6 +14,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from ..errors import InputError
+from ..grouping import grouped
 from ..spec.run import Spec
 from .csv_files import read_csv
 from .folder import RUN_FILE, SWEEP_FILE
@@ -26,6 +27,21 @@ CHANCE = "chance"
 class Gap(BaseModel):
     mean: float | None
     margin: float | None
+
+
+class Invariance(BaseModel):
+    p_value: float | None
+    rejected: list[str]
+
+
+class Stability(BaseModel):
+    threshold: float
+    bound: float
+
+
+class Permutations(BaseModel):
+    count: int
+    p_value: float
 
 
 class Description(BaseModel):
@@ -42,7 +58,13 @@ class Description(BaseModel):
     folds: dict[str, Any]
     nogueira: dict[str, float | None]
     differences: dict[str, Gap]
+    preprocess: dict[str, str]
+    invariance: Invariance | None = None
+    stability: Stability | None = None
+    permutations: Permutations | None = None
+    notes: list[str]
     warnings: list[str]
+    files: list[str]
     seconds: dict[str, float]
 
 
@@ -80,9 +102,9 @@ class Run:
         except InputError:
             raise
         except (ValidationError, ValueError, KeyError, TypeError):
-            raise self._damaged(RUN_FILE) from None
+            raise self.damaged(RUN_FILE) from None
 
-    def _damaged(self, name: str) -> InputError:
+    def damaged(self, name: str) -> InputError:
         return InputError(f"{self.folder / name} is missing or damaged. Copy the run again, or train again.")
 
     def table(self, name: str, text: Iterable[str], numbers: Iterable[str]) -> list[dict[str, Any]]:
@@ -96,7 +118,56 @@ class Run:
                 for row in read_csv(self.folder / name)
             ]
         except (OSError, ValueError, KeyError, IndexError, csv.Error):
-            raise self._damaged(name) from None
+            raise self.damaged(name) from None
+
+    def optional(self, name: str, text: Iterable[str], numbers: Iterable[str]) -> list[dict[str, Any]]:
+        """The same for a file that not every run has."""
+        return self.table(name, text, numbers) if name in self.about.files else []
+
+    def check_whole(self) -> None:
+        for name in (name for name in self.about.files if not (self.folder / name).is_file()):
+            raise self.damaged(name)
+        _ = self.scores
+
+    @cached_property
+    def support(self) -> list[dict[str, Any]]:
+        rows = self.table("support.csv", ["feature"], ["selected", "importance", "fold_rate"])
+        further = {"coefficient", "member_rate", "stability_rate", "stable"}.intersection(
+            rows[0] if rows else ()
+        )
+        try:
+            return [row | {key: float(row[key]) if row[key] else None for key in further} for row in rows]
+        except ValueError:
+            raise self.damaged("support.csv") from None
+
+    @cached_property
+    def effects(self) -> dict[str, list[dict[str, Any]]]:
+        """A row for each environment, by feature. With many classes, for the class that it bears on most."""
+        rows = self.optional(
+            "environments.csv", ["feature", "environment", "class", "level"], ["effect", "error", "adjusted"]
+        )
+        effects = {}
+        for (feature, level), own in grouped(rows, lambda row: (row["feature"], row["level"])).items():
+            by_class = grouped(own, lambda row: row["class"])
+            label = max(by_class, key=lambda name: abs(sum(row["effect"] or 0 for row in by_class[name])))
+            effects[feature + f" = {level}" * bool(level) + f" → {label}" * (len(by_class) > 1)] = by_class[
+                label
+            ]
+        return effects
+
+    @cached_property
+    def worst_environments(self) -> dict[str, tuple[str, float, float]]:
+        """By model: the environment with the lowest accuracy or the highest MSE, that score, and the mean."""
+        metric, worst = ("accuracy", min) if self.about.classes else ("mse", max)
+        rows = self.optional("environment_scores.csv", ["model", "environment", "metric"], ["value"])
+        found = {}
+        for model, own in grouped(
+            (row for row in rows if row["metric"] == metric), lambda row: row["model"]
+        ).items():
+            values = {row["environment"]: row["value"] or 0.0 for row in own}
+            name = worst(values, key=values.__getitem__)
+            found[model] = name, values[name], statistics.fmean(values.values())
+        return found
 
     @cached_property
     def scores(self) -> dict[str, dict[str, Estimate]]:
@@ -118,6 +189,9 @@ class Run:
                     found[name] = Estimate(statistics.fmean(each), None)
             if (index := self.about.nogueira.get(model)) is not None:
                 found["nogueira"] = Estimate(index, None)
+            if model in self.worst_environments:
+                name = "worst_accuracy" if self.about.classes else "worst_mse"
+                found[name] = Estimate(self.worst_environments[model][1], None)
         return scores
 
     @property
@@ -138,16 +212,28 @@ def results_under(folder: Path) -> Iterator[Path]:
                 yield from results_under(child)
 
 
-def sweep_index(folder: Path) -> tuple[list[str], list[dict[str, str]]]:
-    """The swept keys, and the rows of sweep.csv."""
-    try:
-        rows = read_csv(folder / "sweep.csv")
-        swept = [key for key in rows[0] if key.split(".")[0] in Spec.model_fields]
-        for row in rows:
-            _ = row["run"], row["status"]
-            _ = [float(row[key]) for key in row.keys() - {"run", "status", "error", *swept} if row[key]]
-    except (OSError, ValueError, KeyError, IndexError, csv.Error):
-        raise InputError(
-            f"{folder / 'sweep.csv'} is missing or damaged. Run the sweep again: it keeps what is done."
-        ) from None
-    return swept, rows
+class SweepIndex:
+    """The rows of sweep.csv, and which of their columns are swept keys."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        try:
+            self.rows = read_csv(folder / "sweep.csv")
+            self.swept = [key for key in self.rows[0] if key.split(".")[0] in Spec.model_fields]
+            for row in self.rows:
+                _ = row["run"], row["status"]
+                _ = [
+                    float(row[key])
+                    for key in row.keys() - {"run", "status", "error", *self.swept}
+                    if row[key]
+                ]
+        except (OSError, ValueError, KeyError, IndexError, csv.Error):
+            raise InputError(
+                f"{folder / 'sweep.csv'} is missing or damaged. Run the sweep again: it keeps what is done."
+            ) from None
+
+    def ranked(self) -> list[dict[str, str]]:
+        """From the lowest held-out loss up."""
+        return sorted(
+            self.rows, key=lambda row: (float(row.get("log_loss") or row.get("mse") or "inf"), row["status"])
+        )

@@ -41,7 +41,7 @@ class Support:
         if stable := result.stable:
             self.values |= {
                 "stability_rate": stable.rates,
-                "stable": 1.0 * (stable.rates >= stable.threshold - 1e-12),
+                "stable": (stable.rates >= stable.threshold - 1e-12).astype(np.float64),
             }
 
     def _spread(self, columns: Rows, values: Floats | float) -> Floats:
@@ -97,7 +97,7 @@ class Support:
         ranks = np.argsort(self.listed)[np.searchsorted(np.sort(self.listed), data.owners[self.columns])]
         columns, ranks = self.columns[ranks < MOST_EFFECTS], ranks[ranks < MOST_EFFECTS]
         found = list(effects(data, self.result.final.design, self.fit.support.new_tensor(columns)))
-        outputs = data.classes[-self.fit.network.outputs :] or [None]
+        outputs = data.classes[-self.fit.network.outputs :] or [""]
         for place in np.argsort(ranks, kind="stable"):
             for output, label in enumerate(outputs):
                 for each in found:

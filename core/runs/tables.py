@@ -107,7 +107,10 @@ def history_rows(result: Result) -> Iterator[Record]:
                 kept = (
                     {}
                     if result.spec.model.ilc is None
-                    else {"kept": 1 if record.kept is None else record.kept}
+                    else {
+                        "kept": 1 if record.kept is None else record.kept,
+                        "masked": int(record.kept is not None),
+                    }
                 )
                 point = {
                     "step": record.step,
@@ -124,12 +127,26 @@ def tuning_rows(result: Result) -> Iterator[Record]:
             chosen = int(trial.setting == tuned.setting and trial.designer is tuned.designer)
             yield {
                 "fold": fold,
+                "path": _path_name(trial, len(result.spec.preprocess.choices()) > 1),
                 "chosen": chosen,
                 "inner_loss": loss,
                 "n_selected": trial.size,
                 **trial.values,
                 **(preparation(trial.designer) if len(result.spec.preprocess.choices()) > 1 else {}),
             }
+
+
+def _path_name(trial: Trial, prepared: bool) -> str:
+    setting = trial.setting
+    parts = [
+        value
+        for value in preparation(trial.designer).values()
+        if prepared and value not in ("none", "standard")
+    ]
+    parts += [f"τ {setting.threshold:g}"] * bool(setting.threshold) + [f"l2/l1 {setting.blend:g}"] * bool(
+        setting.blend
+    )
+    return ", ".join(parts + ["relaxed"] * setting.relaxed) or "plain"
 
 
 def _in_paths(trial: Trial) -> tuple[object, ...]:

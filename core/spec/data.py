@@ -26,6 +26,10 @@ class Labelled(Source):
     id: Name | None = Field(None, description="The column of sample names.")
     environment: Name | None = Field(None, description="The column of sites, cohorts, batches or sessions.")
     group: Name | None = Field(None, description="Rows with the same value here stay in one fold.")
+    group_before: Name | None = Field(
+        None,
+        description="The group is what stands before the last of these, as `_` makes `309_1` mouse `309`.",
+    )
     drop: Names = Field([], description="Features to leave out.")
     features: Names | None = Field(None, description="The only features to use.")
     where: dict[Name, Names] = Field({}, description="Rows to use, as `{column: [values]}`.")
@@ -39,6 +43,8 @@ class Labelled(Source):
         section: Self = handler(value)
         if section.target is None and section._needs_target():
             raise complaint({"target": "this key is required. Add target: <the outcome's column>."})
+        if section.group_before is not None and section.group is None:
+            raise complaint({"group_before": "it needs data.group, the column whose values it shortens."})
         return section
 
 
@@ -134,10 +140,13 @@ class BidsData(Images):
     events: File | None = Field(
         None, description="The raw tree, for derivatives that lie outside it and hold no events."
     )
-    samples: Literal["volumes", "trials"] = Field(
-        "volumes", description="Each event's volumes after the lag, or one GLM estimate for each event."
+    lag: float | None = Field(
+        None,
+        ge=-60,
+        le=60,
+        description="Take as samples the volumes this many seconds after each event. Without it, each event is one "
+        "sample, estimated by a GLM.",
     )
-    lag: float = Field(4.0, ge=-60, le=60, description="Seconds from an event to its volumes.")
     confounds: Names = Field([], description="Columns of the confounds files to regress out.")
     tr: float | None = Field(
         None, gt=0, description="Seconds between volumes, whatever sidecars and headers say."

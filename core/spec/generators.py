@@ -88,7 +88,7 @@ class Screening(Generated):
 
 class Eills(Generated):
     """The example of Fan, Fang, Gu and Zhang: three causes, and effects of y that change between two
-    environments. In the test rows the first of those effects is reversed."""
+    environments. In the test rows those effects are reversed."""
 
     generator: Literal["eills"] = "eills"
     rows: Count = Field(300, description="Training rows in each environment.")

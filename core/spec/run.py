@@ -12,7 +12,8 @@ from .model import Model
 Baseline = Literal["lasso", "ridge", "additive", "forest", "boosting"]
 
 
-Transform, Scale = Literal["none", "log", "rank"], Literal["standard", "per_environment", "none"]
+Transform = Literal["none", "log", "rank"]
+Scale = Literal["standard", "per_environment", "none"]
 
 
 class Preprocess(Section):

@@ -17,7 +17,7 @@ from .layout import Scan, scans
 from .series import Series, image_dataset
 
 #: The keys that say how a tree is read, which a stored model needs in order to read another.
-READING = {"entities", "samples", "lag", "confounds", "tr", "clean", "resample", "target"}
+READING = {"entities", "lag", "confounds", "tr", "clean", "resample", "target"}
 
 
 def read_bids(spec: BidsData, fold_column: str | None) -> Dataset:
@@ -48,7 +48,7 @@ def event_samples(found: list[Scan], spec: BidsData, labelled: bool = True) -> t
         times = scan.start + scan.tr * np.arange(scan.image.volumes)
         rows, onsets, durations = timing(events, times, scan.tr)
         confounds = _confounds(scan, spec.confounds)
-        if spec.samples == "trials":
+        if spec.lag is None:
             which, mix = estimated(onsets, durations, times, confounds)
             names = [f"{run}_event-{row}" for row in rows[which]]
             lost += len(events) - len(which)
@@ -90,7 +90,7 @@ def event_samples(found: list[Scan], spec: BidsData, labelled: bool = True) -> t
     )
     how = (
         "a GLM estimate for each event"
-        if spec.samples == "trials"
+        if spec.lag is None
         else f"the volumes {spec.lag:g} s after each event (data.lag)"
     )
     table.notes.append(

@@ -24,7 +24,7 @@ def timing(events: Table, times: Floats, tr: float) -> tuple[Rows, Floats, Float
     for column, wrong in zip(
         columns, (onsets > end + TICK, (durations > end - times[0]) | (durations < 0)), strict=True
     ):
-        for row in np.flatnonzero(wrong):
+        for row in np.flatnonzero(wrong).tolist():
             raise InputError(
                 f"{events.cell(row, column)}: {events.numbers[row, column]:g} does not fit in the run, which ends at "
                 f"{end:g} s ({len(times)} volumes, {tr:g} s apart). Are the events in milliseconds, or is the TR wrong?"

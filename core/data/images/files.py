@@ -49,7 +49,7 @@ class ImageFile:
         self.path = path
         with _reading(path):
             image: Any = nibabel.load(path)
-        if not isinstance(image, nibabel.AnalyzeImage) or image.get_data_dtype().kind not in "iuf":
+        if not issubclass(type(image), nibabel.AnalyzeImage) or image.get_data_dtype().kind not in "iuf":
             raise InputError(f"{path} is not a NIfTI or Analyze image of real numbers.")
         shape = (*image.shape, 1, 1, 1)
         self.shape, self.volumes, self.header, self.affine = (

@@ -103,9 +103,11 @@ def scans(spec: BidsData) -> Iterator[Scan]:
         ]
         image = ImageFile(path)
         tr, start = spec.tr or _tr(image, about.get("RepetitionTime")), about.get("StartTime", 0.0)
-        yield Scan(
-            image, entities, tr, start, events[-1], (confounds or [None])[-1], (masks or [None])[-1], sidecars
-        )
+        yield Scan(image, entities, tr, start, events[-1], _last(confounds), _last(masks), sidecars)
+
+
+def _last(paths: list[Path]) -> Path | None:
+    return paths[-1] if paths else None
 
 
 def _chosen(tree: Tree, spec: BidsData) -> list[Path]:
@@ -142,7 +144,9 @@ def _chosen(tree: Tree, spec: BidsData) -> list[Path]:
 def _sidecar(path: Path) -> dict[str, float]:
     try:
         content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
-        found = {key: float(content[key]) for key in ("RepetitionTime", "StartTime") if key in content}
+        found: dict[str, float] = {
+            key: float(content[key]) for key in ("RepetitionTime", "StartTime") if key in content
+        }
         if np.isfinite(list(found.values())).all() and found.get("RepetitionTime", 1) > 0:
             return found
     except (ValueError, TypeError):

@@ -21,7 +21,7 @@ from .series import Series, sample_blocks
 def read_new(path: Path, labels: Path | None, grid: Grid, reading: dict[str, Any]) -> tuple[Table, Block]:
     """A table with a row for each sample, and the samples' values at the grid's voxels."""
     if path.is_dir():
-        if "samples" not in reading:
+        if "lag" not in reading:
             raise InputError(
                 f"{path} is a folder, and this model was not trained on a BIDS tree. Give an image, or a table of them."
             )
@@ -32,7 +32,7 @@ def read_new(path: Path, labels: Path | None, grid: Grid, reading: dict[str, Any
         }
         spec = BidsData.model_validate(reading | {"path": path, "entities": entities})
         table, series = event_samples(list(scans(spec)), spec, labelled=False)
-    elif reading.get("confounds") or reading.get("samples") == "trials":
+    elif reading.get("confounds") or reading.get("lag", 0) is None:
         raise InputError("This model needs each run's events or confounds. Give the root of a BIDS tree.")
     elif is_image(path):
         table, series = _volumes(ImageFile(path), labels, reading)

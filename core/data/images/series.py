@@ -99,7 +99,8 @@ def voxels_named(names: Sequence[str], shape: tuple[int, ...], key: str) -> Rows
         raise InputError(
             f"{key}: {listing(wrong)} name(s) no voxel of the grid {shape}. Write them as voxel_I_J_K."
         )
-    return np.ravel_multi_index(tuple(np.array(list(indices.values()), np.int64).reshape(-1, 3).T), shape)
+    places = np.array(list(indices.values()), np.int64).reshape(-1, 3)
+    return np.asarray(np.ravel_multi_index(tuple(places.T), shape))
 
 
 def image_dataset(

@@ -1,13 +1,8 @@
-"""How tables and their numbers look."""
+"""How scores and other numbers are written."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
-from rich import box
-from rich.table import Table
-
-from sparsinv.runs.read import Estimate
-
-from .console import printable
+from ..runs.read import Estimate
 
 HEADINGS = {
     "accuracy": "accuracy",
@@ -23,6 +18,9 @@ HEADINGS = {
     "nogueira": "Nogueira",
     "support_precision": "precision",
     "support_recall": "recall",
+    "support_dice": "Dice",
+    "worst_accuracy": "worst env.",
+    "worst_mse": "worst env.",
 }
 #: For a table with one line a run.
 BRIEF = ("accuracy", "log_loss", "mse", "r2", "signal_mse", "n_selected", "overlap", "support_recall")
@@ -53,19 +51,6 @@ def score(metric: str, value: Estimate | None, error: bool = True) -> str:
     )
     spread = f" ±{form.format(value.error).removeprefix('0')}" if error and value.error is not None else ""
     return form.format(value.mean) + spread
-
-
-def table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> Table:
-    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=False)
-    result.title, result.title_justify, result.title_style = printable(title), "left", "bold"
-    result.min_width = min(len(title), 78)
-    for place, heading in enumerate(headings):
-        result.add_column(
-            printable(heading), justify="left" if place < text_columns else "right", overflow="fold"
-        )
-    for row in rows:
-        result.add_row(*map(printable, row))
-    return result
 
 
 def present(metrics: Iterable[str], scores: Iterable[Mapping[str, object]]) -> list[str]:

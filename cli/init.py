@@ -1,0 +1,29 @@
+"""`sparsinv init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .console import say
+
+
+def init(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A table.")],
+    target: Annotated[str, typer.Option(metavar="COLUMN", help="The outcome.")],
+    environment: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The site, cohort or batch.")
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A second table that holds those columns.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The spec to write. Default: DATA's name, with .yaml.")
+    ] = None,
+) -> None:
+    """Write a starter spec for a table."""
+    from sparsinv.runs.listener import Listener
+    from sparsinv.runs.starter import write_starter
+
+    path = write_starter(data, target, environment, labels, out, Listener(say=say))
+    say(f"Wrote {path}. Next: sparsinv check {path}, then sparsinv train {path}")

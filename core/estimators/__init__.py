@@ -1,0 +1,1 @@
+"""scikit-learn estimators over the code that the command line uses."""

@@ -1,0 +1,175 @@
+"""From an estimator's parameters and arrays to a spec and a Dataset, and on to the same final fit as `train`'s."""
+
+import warnings
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ..data.dataset import Dataset
+from ..data.load import with_kept
+from ..errors import InputError
+from ..evaluation.study import Study
+from ..models.method import Floats
+from ..models.storage import Inputs, Stored
+from ..runs.listener import Listener
+from ..spec.load import Draft
+from ..spec.run import Spec
+
+
+class FitWarning(UserWarning):
+    """What `train` would say after "Warning:"."""
+
+
+# scikit-learn reads an estimator's parameters from the `__init__` that `dataclass` writes.
+@dataclass(eq=False, repr=False, kw_only=True)
+class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
+    """Parameters have the names and defaults of the spec's keys (docs/spec.md). `random_state` is its `seed`,
+    and `feature_transform` its `preprocess.transform`."""
+
+    max_features: int | None = None
+    keep: Any = ()
+    feature_transform: Any = "none"
+    scale: Any = "standard"
+    inner_folds: Any = "auto"
+    device: str = "auto"
+    random_state: Any = 0
+
+    _kind: ClassVar[str]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _spec(self) -> Spec:
+        shared = {each.name for each in fields(Estimator)} - {"max_features"}
+        model = {name: _plain(value) for name, value in self.get_params().items() if name not in shared}
+        seed = self.random_state
+        value = {
+            "seed": _plain(seed)
+            if isinstance(seed, int | np.integer)
+            else int(check_random_state(seed).randint(2**31)),
+            "device": self.device,
+            "data": {"path": "X", "target": "y"},
+            "preprocess": {"transform": _plain(self.feature_transform), "scale": _plain(self.scale)},
+            "model": {"kind": self._kind, **model, "class_weight": model.get("class_weight") or "none"},
+            "evaluation": {"kind": "none", "inner_folds": _plain(self.inner_folds)},
+        }
+        return Draft(type(self).__name__, value, {(): "parameter"}).spec()
+
+    def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
+        raise NotImplementedError
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        environments: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """`environments` are the rows' sites. Rows of one of the `groups` stay in one inner fold."""
+        spec = self._spec()
+        x, y = validate_data(
+            self,
+            X,
+            y,
+            dtype=np.float64,
+            order="C",
+            ensure_all_finite="allow-nan",
+            ensure_min_samples=2,
+            force_writeable=True,
+        )
+        outcome, classes = self._outcome(np.asarray(y))
+        names = list(getattr(self, "feature_names_in_", [f"x{at}" for at in range(x.shape[1])]))
+        data = Dataset(x, outcome, names, [], classes, _labels(environments, x), _labels(groups, x))
+        keep = [self.keep] if isinstance(self.keep, str | int) else list(self.keep)
+        data = with_kept(data, [each if isinstance(each, str) else names[each] for each in keep])
+        result = Study(spec, data).run(spec, Listener().progress)
+        for warning in result.warnings:
+            warnings.warn(warning, FitWarning, stacklevel=2)
+
+        fit, self.columns_ = result.final.fit, result.final.fit.support.cpu().numpy()
+        self.model_ = Stored(fit, Inputs.of(result.final.designer, self.columns_.tolist()))
+        self.penalties_ = fit.chosen
+        self.feature_importances_ = np.zeros(x.shape[1])
+        self.feature_importances_[self.columns_] = fit.importance(result.final.design).cpu().numpy()
+        self.invariance_p_value_ = fit.finding and fit.finding.p_value
+        return self
+
+    def _get_support_mask(self) -> NDArray[np.bool_]:
+        check_is_fitted(self)
+        return np.isin(np.arange(self.n_features_in_), self.columns_)
+
+    @property
+    def coef_(self) -> Floats:
+        """A linear model's weights in the data's units: [outputs, features], or one row for a regression."""
+        if (weights := self.model_.fit.coefficients()) is None:
+            raise AttributeError("A network has no coef_. See feature_importances_.")
+        result = np.zeros((weights.shape[1], self.n_features_in_))
+        result[:, self.columns_] = weights.T.cpu().numpy()
+        return result if self.model_.inputs.classes else result[0]
+
+    @property
+    def intercept_(self) -> Any:
+        if (intercept := self.model_.fit.intercept()) is None:
+            raise AttributeError("A network has no intercept_.")
+        return intercept.cpu().numpy() if self.model_.inputs.classes else float(intercept)
+
+    def _predicted(self, X: ArrayLike, environments: ArrayLike | None) -> Floats:
+        check_is_fitted(self)
+        x = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
+        return self.model_.predict(x.take(self.columns_, axis=1), _labels(environments, x))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    class_weight: str | None = None
+
+    def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InputError("y has one class. A fit needs two.")
+        return codes, [str(label) for label in self.classes_]
+
+    def predict_proba(self, X: ArrayLike, environments: ArrayLike | None = None) -> Floats:
+        """`environments` matter only where features are ranked or scaled within each."""
+        return self._predicted(X, environments)
+
+    def predict(self, X: ArrayLike, environments: ArrayLike | None = None) -> NDArray[Any]:
+        best = self._predicted(X, environments).argmax(1)
+        return np.asarray(self.classes_[best])
+
+
+class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
+        return y.astype(np.float64), []
+
+    def predict(self, X: ArrayLike, environments: ArrayLike | None = None) -> Floats:
+        """`environments` matter only where features are ranked or scaled within each."""
+        return self._predicted(X, environments)[:, 0]
+
+
+def _plain(value: Any) -> Any:
+    return (
+        value.tolist()
+        if isinstance(value, np.generic | np.ndarray)
+        else list(value)
+        if isinstance(value, tuple)
+        else value
+    )
+
+
+def _labels(values: ArrayLike | None, x: Floats) -> NDArray[np.str_] | None:
+    if values is None:
+        return None
+    check_consistent_length(values, x)
+    return np.asarray(column_or_1d(values), dtype=str)

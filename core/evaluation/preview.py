@@ -1,0 +1,79 @@
+"""What a spec and its data come to, without a fit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..data.dataset import Rows
+from ..data.load import load
+from ..errors import listing
+from ..spec.run import Spec
+from .splits import in_order, outer_folds, resolved_kind
+from .suitability import cautions, preparations, settled
+
+MOST_LINES, MOST_CLASSES = 30, 12
+LIBRARIES, MODELS = 0.45 * 2**30, 2**30  # bytes; the second is the most that a wave of models takes on a CPU
+
+
+class Preview:
+    """It raises the errors that `train` would raise before its first fit."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec, self.data = spec, load(spec)
+        self.kind = resolved_kind(self.data, spec.evaluation)
+        self.folds = outer_folds(self.data, spec.evaluation, spec.seed)
+        _, self.refusals = preparations(spec.preprocess, self.data)
+        settled(spec.model, self.data, self.kind)
+
+    def facts(self) -> Iterator[str]:
+        data, on_disk = self.data, isinstance(self.data.x, np.memmap)
+        test = f" and {data.test_rows:,} test rows" if data.test_rows else ""
+        task = f"classification into {len(data.classes)} classes" if data.classes else "regression"
+        yield f"{len(data.train):,} rows{test}, {data.feature_count:,} features; {task}."
+        yield f"Features: {listing(dict.fromkeys(data.features), 6)}."
+        yield from [
+            f"Always in the model: {listing(data.features[at] for at in data.whole(data.kept))}."
+        ] * bool(data.kept)
+        yield from data.notes
+        gaps = sum(int(np.isnan(data.x[start : start + 64]).sum()) for start in range(0, len(data.x), 64))
+        if not gaps or on_disk:
+            yield f"{gaps:,} missing values."
+        if data.groups is not None:
+            yield f"{len(np.unique(data.groups[data.train])):,} groups."
+        yield f"Model: {self.spec.model.kind}. Evaluation: {self.kind}, {len(self.folds)} fold(s)."
+        held = 2**30 * min(data.x.nbytes / 2**28, 1.5) if on_disk else data.x.nbytes + 8 * data.x.size
+        yield (
+            f"Memory: the data take {data.x.nbytes / 2**20:,.1f} MiB{' on disk' * on_disk}, and a run about "
+            f"{(LIBRARIES + held) / 2**30:,.1f} to {(LIBRARIES + held + MODELS) / 2**30:,.1f} GiB."
+        )
+
+    def counts(self) -> Iterator[tuple[str, list[str], list[list[str]]]]:
+        """Tables, each as its title, headings and rows."""
+        data = self.data
+        headings = ["rows", *(data.classes[:MOST_CLASSES] or ["mean", "sd"])]
+        sets = {"all": data.train}
+        if data.environments is not None:
+            sites = data.environments[data.train]
+            sets = {name: data.train[sites == name] for name in in_order(sites)[:MOST_LINES]} | {
+                "(all)": data.train
+            }
+        yield (
+            "The outcome",
+            ["environment" * (len(sets) > 1), *headings],
+            [[name, *self._cells(rows)] for name, rows in sets.items()],
+        )
+        if self.folds:
+            rows = [
+                [fold.name, f"{len(fold.train):,}", *self._cells(fold.test)]
+                for fold in self.folds[:MOST_LINES]
+            ]
+            yield "Held out in each fold", ["fold", "trained on", *headings], rows
+
+    def _cells(self, rows: Rows) -> list[str]:
+        y, classes = self.data.y[rows], len(self.data.classes)
+        if not classes:
+            return [f"{len(rows):,}", f"{y.mean():.4g}", f"{y.std():.4g}"]
+        return [f"{count:,}" for count in (len(rows), *np.bincount(y, minlength=classes)[:MOST_CLASSES])]
+
+    def warnings(self) -> list[str]:
+        return [*self.refusals, *cautions(self.data, self.folds)]

@@ -1,0 +1,87 @@
+"""What the plots share."""
+
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+WIDTH = 8.0  # inches
+#: Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "osD^vPX"
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str  # of its file
+    title: str
+    caption: str
+    png: bytes
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    settings: Any = {
+        "text.parse_math": False,  # a name with a $ in it is text
+        "font.size": 9,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.formatter.useoffset": False,
+        "legend.frameon": False,
+    }
+    with matplotlib.rc_context(settings), warnings.catch_warnings(action="ignore"):  # such as a missing glyph
+        yield
+
+
+def canvas(height: float, columns: int = 1, rows: int = 1, **options: Any) -> tuple[Figure, list[Any]]:
+    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+    return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+
+
+def finished(figure: Figure, name: str, title: str, caption: str) -> Plot:
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=130)
+    return Plot(name, title, caption, file.getvalue())
+
+
+def look(place: int) -> dict[str, Any]:
+    return {
+        "color": COLOURS[place % len(COLOURS)],
+        "marker": MARKERS[(place + place // len(COLOURS)) % len(MARKERS)],
+        "markersize": 4,
+    }
+
+
+def short(text: str, most: int = 32) -> str:
+    """With a space before a leading underscore, for which a legend would leave it out."""
+    text = " " * text.startswith("_") + text
+    return text if len(text) <= most else text[: most // 2] + "…" + text[1 - most // 2 :]
+
+
+def name_ticks(axes: Any, names: Sequence[str], room: int = 45) -> None:
+    places = range(0, len(names), -(-len(names) // 20))
+    shown = [short(names[at], 18) for at in places]
+    slanted = len(shown) * (1 + max(map(len, shown))) > room
+    axes.set_xticks(
+        places, shown, **({"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {})
+    )
+
+
+def name_rows(axes: Any, names: Sequence[str]) -> None:
+    axes.set_yticks(range(len(names)), [short(name) for name in names])
+    axes.set_ylim(len(names) - 0.5, -0.5)
+
+
+def log_x(axes: Any) -> None:
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("")
+
+
+def legend(figure: Figure, axes: Any, title: str | None = None) -> None:
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper", title=title)

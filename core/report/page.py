@@ -1,0 +1,106 @@
+"""report.html: one file that needs no other, and beside it each plot as a file."""
+
+import base64
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from .. import __version__
+from ..errors import InputError
+from ..runs.folder import PLOTS, REPORT_FILE, replacing
+from ..runs.read import Run, SweepIndex
+from . import tables
+from .answer import answer
+from .canvas import Plot, style
+from .many_plots import comparison_plots, sweep_plots
+from .run_plots import run_plots
+
+MARK = '<meta name="generator" content="sparsinv'
+MOST_ROWS = 200  # of a table
+MOST_ANSWERS = 20
+
+
+def run_page(run: Run, folder: Path) -> Path:
+    about = run.about
+    with style():
+        plots = run_plots(run)
+    sheets = [*tables.held_out(run), *tables.supports(run), *tables.details(run, MOST_ROWS)]
+    subtitle = f"{about.model} on {about.rows:,} rows × {about.features:,} features"
+    spec = (run.folder / "spec.yaml").read_text(encoding="utf-8", errors="replace")
+    return _write(
+        folder,
+        plots,
+        title=about.name,
+        subtitle=subtitle,
+        answers={"": answer(run)},
+        warnings=about.warnings,
+        sheets=sheets,
+        notes=about.notes,
+        spec=spec,
+    )
+
+
+def sweep_page(index: SweepIndex, folder: Path) -> Path:
+    with style():
+        plots = list(sweep_plots(index))
+    answers, failed = {}, [row for row in index.rows if row["status"] != "done"]
+    if (best := index.ranked()[0])["status"] == "done":
+        values = ", ".join(f"{key} = {tables.swept_value(key, best[key])}" for key in index.swept)
+        answers[f"The run with the lowest held-out loss: {best['run']} ({values})"] = answer(
+            Run(index.folder / "runs" / Path(best["run"]).name)
+        )
+    warnings = [tables.FLATTERY, *(f"Run {row['run']} failed: {row.get('error')}" for row in failed[:10])]
+    subtitle = f"A sweep of {len(index.rows):,} runs" + f", of which {len(failed):,} failed" * bool(failed)
+    return _write(
+        folder,
+        plots,
+        title=index.folder.resolve().name,
+        subtitle=subtitle,
+        answers=answers,
+        warnings=warnings,
+        sheets=[tables.sweep(index, MOST_ROWS)],
+    )
+
+
+def comparison_page(runs: Sequence[Run], folder: Path) -> Path:
+    with style():
+        plots = list(comparison_plots(runs))
+    named = list(zip(tables.labels(runs), runs, strict=True))[:MOST_ANSWERS]
+    warnings = [
+        "Scores compare only between runs on the same data and folds, and the best of several flatters itself."
+    ]
+    warnings += [f"{label}: {warning}" for label, run in named for warning in run.about.warnings]
+    answers = {label: [" ".join(answer(run))] for label, run in named}
+    return _write(
+        folder,
+        plots,
+        title="Comparison",
+        subtitle=f"{len(runs):,} runs",
+        answers=answers,
+        warnings=warnings,
+        sheets=list(tables.comparison(runs)),
+    )
+
+
+def _write(folder: Path, plots: list[Plot], **content: Any) -> Path:
+    path = folder / REPORT_FILE
+    if path.exists():
+        with path.open("rb") as file:
+            if MARK.encode() not in file.read(500):
+                raise InputError(
+                    f"{path} was not written by sparsinv, and is left alone. Give --out another folder."
+                )
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["base64"] = lambda png: base64.b64encode(png).decode()
+    template = environment.from_string(
+        files("sparsinv.report").joinpath("page.html").read_text(encoding="utf-8")
+    )
+    for plot in plots:
+        with replacing(folder / PLOTS / f"{plot.name}.png") as draft:
+            draft.write_bytes(plot.png)
+    with replacing(path) as draft:
+        draft.write_text(template.render(plots=plots, version=__version__, **content), encoding="utf-8")
+    return path

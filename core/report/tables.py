@@ -1,0 +1,175 @@
+"""The tables of the terminal and of the page, as text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from ..grouping import grouped
+from ..runs.read import CHANCE, Estimate, Run, SweepIndex
+from .cells import BRIEF, HEADINGS, number, present, score
+
+PREDICTION = (
+    "accuracy",
+    "balanced_accuracy",
+    "log_loss",
+    "auc",
+    "mse",
+    "r2",
+    "signal_mse",
+    "worst_accuracy",
+    "worst_mse",
+)
+SELECTION = (
+    "n_selected",
+    "overlap",
+    "jaccard",
+    "nogueira",
+    "support_precision",
+    "support_recall",
+    "support_dice",
+)
+SIDE_BY_SIDE = 6  # environments; more are counted instead
+FLATTERY = (
+    "The best row is picked on its held-out score, and so flatters itself. For an honest score set the value to "
+    "auto, which chooses on training rows alone."
+)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+    text_columns: int = 1
+
+
+def _part(count: int, most: int, file: str) -> str:
+    return f"; the first {most:,} (all are in {file})" if count > most else ""
+
+
+def held_out(run: Run) -> Iterator[Sheet]:
+    count = len(run.about.folds)
+    spread = f"{count} folds, mean ± standard error" if count > 1 else "1 fold"
+    yield from _scores(run, f"Held out ({run.about.evaluation}: {spread})", PREDICTION)
+
+
+def supports(run: Run) -> Iterator[Sheet]:
+    yield from _scores(run, "Supports of the folds' fits", SELECTION)
+
+
+def _scores(run: Run, title: str, metrics: tuple[str, ...]) -> Iterator[Sheet]:
+    if shown := present(metrics, run.scores.values()):
+        rows = [
+            [model.removeprefix("baseline:"), *(score(name, found.get(name)) for name in shown)]
+            for model, found in run.scores.items()
+            if found.keys() & set(shown)
+        ]
+        yield Sheet(title, ["model", *(HEADINGS[name] for name in shown)], rows)
+
+
+def details(run: Run, most: int) -> Iterator[Sheet]:
+    """`most` limits the features that are listed."""
+    if rows := [row for row in run.support if row["selected"] or row.get("stable")]:
+        shown = present(
+            ("importance", "coefficient", "fold_rate", "member_rate", "stability_rate", "stable"), rows
+        )
+        cells = [[row["feature"], *(number(row[name]) for name in shown)] for row in rows[:most]]
+        title = (
+            f"The final fit needs {run.about.n_selected:,} feature(s){_part(len(rows), most, 'support.csv')}"
+        )
+        yield Sheet(
+            title,
+            ["feature", *(name.replace("stability", "half").replace("_", " ") for name in shown)],
+            cells,
+        )
+    yield from _effects(run, min(most, 100))
+    if clusters := run.optional(
+        "clusters.csv", [], columns := ["voxels", "volume_mm3", "importance", "x", "y", "z"]
+    ):
+        cells = [
+            [row["cluster"], *(number(row[name]) for name in columns)] for row in clusters[: min(most, 30)]
+        ]
+        title = f"{len(clusters):,} cluster(s), with their peaks in mm{_part(len(clusters), len(cells), 'clusters.csv')}"
+        yield Sheet(title, ["cluster", "voxels", "mm³", *columns[2:]], cells)
+    if layers := run.optional("layers.csv", ["layer"], ["share", "live_units", "depth"]):
+        by_layer = grouped(layers, lambda row: row["layer"])
+        cells = [
+            [label, *(form.format(fmean(row[name] for row in group)) for group in by_layer.values())]
+            for label, name, form in (
+                ("share of variance", "share", "{:.2f}"),
+                ("live units", "live_units", "{:.0f}"),
+            )
+        ]
+        yield Sheet(
+            f"Layers, averaged over members: depth {fmean(row['depth'] for row in layers):.1f}",
+            ["layer", *by_layer],
+            cells,
+        )
+
+
+def _effects(run: Run, most: int) -> Iterator[Sheet]:
+    if not (effects := list(run.effects.items())[:most]):
+        return
+    sites = [row["environment"] for row in effects[0][1]][: SIDE_BY_SIDE + 1]
+    few, cells = len(sites) <= SIDE_BY_SIDE, []
+    for label, rows in effects:
+        known = [row["effect"] for row in rows if row["effect"] is not None]
+        values = (
+            [row["effect"] for row in rows] if few else [min(known, default=None), max(known, default=None)]
+        )
+        signs = f"{sum(each > 0 for each in known)}+ {sum(each < 0 for each in known)}−"
+        cells.append(
+            [
+                label,
+                *(
+                    "–" if each is None else f"{each:+.2f}" if 0.005 < abs(each) < 1000 else f"{each:+.0e}"
+                    for each in values
+                ),
+                signs,
+            ]
+        )
+    how = "given the others" if effects[0][1][0]["adjusted"] else "each alone"
+    title = f"Effect of one sd in each environment, {how}{_part(len(run.effects), most, 'environments.csv')}"
+    yield Sheet(title, ["feature", *(sites if few else ["lowest", "highest"]), "signs"], cells)
+
+
+def labels(runs: Sequence[Run]) -> list[str]:
+    names = [run.folder.resolve().name for run in runs]
+    return names if len(set(names)) == len(names) else [str(run.folder) for run in runs]
+
+
+def comparison(runs: Sequence[Run]) -> Iterator[Sheet]:
+    named = list(zip(labels(runs), runs, strict=True))
+    for classes, group in grouped(named, lambda each: bool(each[1].about.classes)).items():
+        shown = present(BRIEF[:-1], (run.own_scores for _, run in group))
+        rows = []
+        for label, run in group:
+            for model, found in (run.scores or {run.about.model: {}}).items():
+                cells = [
+                    score(name, found.get(name), error=name == shown[0] and model != CHANCE) for name in shown
+                ]
+                rows.append([label * (model == run.about.model), model.removeprefix("baseline:"), *cells])
+        title = f"{'Classification' if classes else 'Regression'}: held-out means"
+        yield Sheet(title, ["run", "model", *(HEADINGS[name] for name in shown)], rows, 2)
+
+
+def swept_value(key: str, text: str) -> str:
+    return Path(text).name if key in ("data.path", "data.test", "data.mask") else text
+
+
+def sweep(index: SweepIndex, most: int) -> Sheet:
+    rows, shown = index.rows, present(BRIEF, index.rows)
+    title = f"Held-out means of {len(rows):,} runs"
+    if len(rows) > most:
+        rows, title = index.ranked()[:most], f"{title}; the best {most:,} (all are in sweep.csv)"
+    cells = [
+        [
+            row["run"][:6] if row["status"] == "done" else row["status"],
+            *(swept_value(key, row[key]) for key in index.swept),
+            *(score(name, Estimate(float(row[name]), None) if row[name] else None) for name in shown),
+        ]
+        for row in rows
+    ]
+    headings = ["run", *(key.rsplit(".", 1)[-1] for key in index.swept), *(HEADINGS[name] for name in shown)]
+    return Sheet(title, headings, cells, 1 + len(index.swept))

@@ -1,0 +1,79 @@
+"""A short spec for a table, which runs as it is."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from ..data.formats import read_table
+from ..data.tabular import read_tabular, stem
+from ..errors import InputError
+from ..spec.data import TableData
+from .folder import replacing
+from .listener import Listener
+
+
+def write_starter(
+    path: Path,
+    target: str,
+    environment: str | None,
+    labels: Path | None,
+    out: Path | None,
+    listener: Listener,
+) -> Path:
+    out = out or Path(f"{stem(path)}.yaml")
+    if out.exists():
+        raise InputError(f"{out} exists, and is left alone. Give --out another name.")
+    if not target.strip() or (environment is not None and not environment.strip()):
+        raise InputError("--target and --environment each need a column's name.")
+    source = TableData(path=path, target=target, environment=environment, labels=labels)
+    data = read_tabular(source, None)
+    listener.describe(data)
+    names = None if labels else _names_column(path, [*data.features, target, environment or ""])
+
+    def line(key: str, value: str | Path | None, remark: str, example: str = "COLUMN") -> str:
+        if isinstance(value, Path):
+            value = os.path.relpath(value.resolve(), out.resolve().parent)
+        text = f"# {key}: {example}" if value is None else f"{key}: {_scalar(value)}"
+        return f"  {text:<30}  # {remark}"
+
+    lines = [
+        "# `sparsinv check` says what this spec comes to, and `sparsinv train` runs it.",
+        "data:",
+        line("path", path, "from this file's folder"),
+        *([line("labels", labels, "joined by sample name")] if labels else []),
+        line("target", target, "the outcome"),
+        line("task", "classification" if data.classes else "regression", "classification or regression"),
+        line("id", names, "sample names"),
+        line("environment", environment, "sites or batches; each is held out in turn"),
+        line("group", None, "rows that must stay in one fold, such as a patient's"),
+        line("drop", None, "columns that are no features", "[COLUMN]"),
+        line("keep", None, "features that are always in the model", "[COLUMN]"),
+        "model:",
+        line("kind", "elastic_net", "or spinn, sier_net, easier_net, invariant_search"),
+        line("max_features", None, "the longest list that you can use", "30"),
+        *(["evaluation: {folds: 3}"] if len(data.y) < 10 else []),
+        "baselines: [lasso]                # also ridge, additive, forest, boosting",
+        "# stability: {false_selections: 1}",
+    ]
+    with replacing(out) as draft:
+        draft.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return out
+
+
+def _scalar(text: str) -> str:
+    plain = re.fullmatch(r"[\w./][\w./-]*", text, re.ASCII) and text != "null"
+    return text if plain else json.dumps(text, ensure_ascii=False)
+
+
+def _names_column(path: Path, used: list[str]) -> str | None:
+    """The first column that has a name, no role, and a different value in every row."""
+    table, taken = read_table(path, []), {name.casefold() for name in used}
+    if table.index is not None or table.find(used[-2]) is None:
+        return None  # the format names the samples itself
+    free = (
+        at
+        for at, name in enumerate(table.names)
+        if name and name.casefold() not in taken and table.names.count(name) == 1
+    )
+    return next((table.names[at] for at in free if len(set(table.text(at))) == len(table)), None)

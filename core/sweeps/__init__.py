@@ -1,0 +1,1 @@
+"""Many runs into one folder, on one machine or on a cluster."""

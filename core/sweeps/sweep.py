@@ -1,0 +1,144 @@
+"""Run each point of a sweep into one folder, keeping the runs that it already holds."""
+
+import json
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..data.dataset import Dataset
+from ..data.load import load
+from ..errors import InputError
+from ..grouping import grouped
+from ..runs.csv_files import Cell
+from ..runs.listener import Listener
+from ..runs.read import Run
+from ..spec.load import Point
+from . import pools
+from .store import Store
+from .tasks import Outcome, Task, batches, data_key, run_key
+
+INDEX_SECONDS = 2  # between two writes of sweep.csv
+
+
+@dataclass(frozen=True)
+class Workers:
+    jobs: int | None = None
+    threads: int = 1  # of each run
+    scheduler: str | None = None
+
+
+class Sweep:
+    def __init__(self, points: Sequence[Point], folder: Path, listener: Listener) -> None:
+        self.points, self.listener = points, listener
+        self.store = Store(folder, points[0].spec.name, listener)
+        self.planned: dict[str, Point] = {}  # by key
+        self.rows: dict[str, dict[str, Cell]] = {}
+        self.failures: list[Outcome] = []
+        self.data: dict[str, Dataset] = {}  # the last that was read
+        self.data_bytes = 0
+
+    def run(self, workers: Workers) -> None:
+        with ExitStack() as stack:
+            say = self.listener.say
+            client = (
+                None
+                if workers.scheduler is None
+                else stack.enter_context(pools.cluster(workers.scheduler, say))
+            )
+            tasks = self._plan(workers.threads)
+            count = sum(len(task.specs) for task in tasks)
+            if done := len(self.rows) - len(self.failures):
+                say(f"{done:,} of the {len(self.planned):,} runs are done already.")
+            gpus = any(point.spec.device != "cpu" for point in self.points)
+            if client is not None:
+                outcomes = pools.on_cluster(tasks, client)
+            elif (
+                not tasks
+                or (
+                    jobs := min(
+                        workers.jobs or pools.default_jobs(workers.threads, self.data_bytes, gpus), len(tasks)
+                    )
+                )
+                > 1
+            ):
+                self.data.clear()
+                outcomes = pools.in_processes(tasks, jobs if tasks else 0)
+            else:
+                outcomes = pools.in_this_process(tasks, self.data)
+            stack.callback(self._index, last=True)
+            advance, written = self.listener.progress(f"{count:,} runs"), -np.inf
+            for outcome in stack.enter_context(closing(outcomes)):
+                self._take(outcome)
+                advance(1 / count)
+                if time.monotonic() > written + INDEX_SECONDS:
+                    self._index(last=False)
+                    written = time.monotonic()
+
+    def _plan(self, threads: int) -> list[Task]:
+        tasks, keys = [], dict[int, str]()
+        sharing = grouped(range(len(self.points)), lambda place: data_key(self.points[place].spec))
+        for number, places in enumerate(sharing.values()):
+            spec, hashes, error = self.points[places[0]].spec, {}, ""
+            try:
+                if not number or spec.data.kind != "synthetic":  # which has no file to hash
+                    hashes = self._read(self.points[places[0]], aloud=not number)
+            except InputError as wrong:
+                if len(sharing) == 1:
+                    raise
+                error = str(wrong)
+            keys |= {place: run_key(self.points[place].spec, hashes) for place in places}
+            own = {keys[place]: self.points[place] for place in places}
+            self.planned |= own
+            for key in own:
+                if error:
+                    self._take(Outcome(key, error=error, wrong_input=True))
+                elif run := self.store.finished(key):
+                    self._record(key, run)
+            for batch in batches({key: point.spec for key, point in own.items()}):
+                if left := {key: spec for key, spec in batch.items() if key not in self.rows}:
+                    tasks.append(Task(left, hashes, threads))
+        self.planned = {keys[place]: point for place, point in enumerate(self.points)}
+        return tasks
+
+    def _read(self, point: Point, aloud: bool) -> dict[str, str]:
+        self.data.clear()
+        data = self.data[data_key(point.spec)] = load(point.spec)
+        if aloud:
+            self.listener.describe(data)
+        self.data_bytes = max(
+            self.data_bytes, min(data.x.nbytes, 2**28) if isinstance(data.x, np.memmap) else data.x.nbytes
+        )
+        return data.hashes
+
+    def _swept(self, key: str) -> dict[str, Cell]:
+        return {name: _cell(value) for name, value in self.planned[key].values.items()}
+
+    def _take(self, outcome: Outcome) -> None:
+        key = outcome.key
+        label = ", ".join(f"{name}={value}" for name, value in self._swept(key).items())
+        if outcome.files:
+            self._record(key, run := self.store.add(key, outcome.files))
+            for warning in run.about.warnings:
+                self.listener.say(f"Warning ({label}): {warning}")
+        else:
+            self.failures.append(outcome)
+            self.rows[key] = {"run": key, "status": "failed", **self._swept(key), "error": outcome.error}
+            self.listener.say(f"Failed ({label}): {outcome.error}")
+
+    def _record(self, key: str, run: Run) -> None:
+        means = {name: each.mean for name, each in run.own_scores.items()}
+        self.rows[key] = {"run": key, "status": "done", **self._swept(key), "overlap": None, **means}
+
+    def _index(self, last: bool) -> None:
+        if rows := [self.rows[key] for key in self.planned if key in self.rows]:
+            self.store.index(list(self.points[0].values), rows, self.planned, last)
+
+
+def _cell(value: object) -> Cell:
+    return (
+        value if isinstance(value, str | int | float) and not isinstance(value, bool) else json.dumps(value)
+    )

@@ -1,0 +1,22 @@
+# Mansouri et al. 2021, section 3.3, on SIMULATED scans: a network with one hidden layer learns five imbalanced
+# events from two sessions, and is scored on the third. The volumes take 7 GiB in the cache.
+# `--set data.shape=[26,31,26] --set data.volumes=3000` takes seconds.
+#
+#   sparsinv train stop_signal
+#   sparsinv sweep stop_signal
+data: {kind: synthetic, generator: stop_signal}
+model:
+  kind: elastic_net
+  hidden: [16]
+  l1: 0.01
+  l2: 0.001
+  epochs: 30
+  class_weight: balanced
+  ilc: {threshold: 1, over: environment}
+evaluation: {held_out: [3], groups_may_span: true}
+baselines: []
+sweep:
+  model.ilc:
+    - {threshold: 0}
+    - {threshold: 0.1, over: sample}
+    - {threshold: 1, over: environment}
