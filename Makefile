@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench reproduce
+.PHONY: demo test lint bench reproduce cohorts fmri
 
 demo: .venv/installed
 	$(BIN)/sparsinv train demo
@@ -17,12 +17,12 @@ lint: .venv/installed
 	mkdir -p build/typing && ln -sfn ../../core build/typing/sparsinv
 	MYPYPATH=build/typing $(BIN)/mypy -p sparsinv -p cli
 
-# Both read real data from the folder in SPARSINV_DATA. ONLY="name ..." picks some.
+# These read real data from the folder in SPARSINV_DATA. ONLY="name ..." picks some.
 bench: .venv/bench-installed
 	$(BIN)/python benchmarks/speed.py $(ONLY)
 
-reproduce: .venv/installed
-	$(BIN)/python benchmarks/reproduce.py $(ONLY)
+reproduce cohorts fmri: .venv/installed
+	$(BIN)/python benchmarks/$@.py $(ONLY)
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -336,7 +336,7 @@ def scaled(kind, rows, columns, members):
     with timed() as measure:
         tune(
             method_for(model),
-            Designer(data, CPU, "standard"),
+            [Designer(data, CPU, "standard")],
             [Task(data.train, (0, 0))],
             partial(inner_folds, data),
             quiet,

@@ -10,5 +10,6 @@ data:
   target: category
   environment: run
   where: {category: [bottle, cat, chair, face, house, scissors, scrambledpix, shoe]}
-model: {kind: elastic_net}
+model: {kind: spinn}
+evaluation: {inner_folds: 3}
 baselines: []

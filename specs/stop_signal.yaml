@@ -8,15 +8,15 @@ data: {kind: synthetic, generator: stop_signal}
 model:
   kind: elastic_net
   hidden: [16]
-  l1: 0.01
+  l1: 0.03
   l2: 0.001
   epochs: 30
   class_weight: balanced
-  ilc: {threshold: 1, over: environment}
+  ilc: {threshold: 0.15, over: sample}
 evaluation: {held_out: [3], groups_may_span: true}
 baselines: []
 sweep:
   model.ilc:
     - {threshold: 0}
-    - {threshold: 0.1, over: sample}
+    - {threshold: 0.15, over: sample}
     - {threshold: 1, over: environment}

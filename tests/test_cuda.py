@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import GIVEN, SMALL, about, mean, planted, table, write
+from helpers import GIVEN, SMALL, about, mean, planted, selected, table, write
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
@@ -29,3 +29,27 @@ def test_tuning_caps_and_baselines_run_on_cuda(train, kind):
     keys = {"model": SMALL[kind] | {"max_features": 4}, "evaluation": {"folds": 2}}
     run = train(device="cuda", baselines=["lasso", "additive", "forest"], **keys)
     assert mean(run, "r2") > 0.9 and mean(run, "r2", "baseline:additive") > 0.8
+
+
+@pytest.mark.parametrize("model", [{"kind": "invariant_search"}, GIVEN["spinn"] | {"select": "invariant"}])
+def test_the_search_kept_features_and_stability_run_on_cuda(train, model):
+    x, y = planted(0, 180)
+    write(np.exp(x), y, site=np.arange(180) % 3)
+    data = {"environment": "site", "keep": "g5"}
+    run = train(
+        device="cuda",
+        data=data,
+        model=model,
+        preprocess={"transform": ["none", "log"]},
+        stability={"splits": 5},
+    )
+    assert selected(run) >= {"g0", "g1", "g5"} and mean(run, "r2") > 0.8
+
+
+def test_images_that_stay_on_the_cpu_are_fitted_on_cuda(train, monkeypatch):
+    monkeypatch.setattr("sparsinv.models.preprocess.free_bytes", lambda device: 0)
+    monkeypatch.setattr("sparsinv.models.preprocess.copy_bytes", lambda device, on_disk: 10**6)
+    source = {"kind": "synthetic", "generator": "stop_signal", "shape": [10, 10, 10], "volumes": 600}
+    keys = {"data": source, "evaluation": {"held_out": [3], "groups_may_span": True}}
+    cpu, cuda = (table(train(device, device=device, **keys), "predictions") for device in ("cpu", "cuda"))
+    np.testing.assert_allclose(cuda["p:go-success"], cpu["p:go-success"], atol=0.01)

@@ -68,7 +68,7 @@ def workbook(path):
 
 WRITERS = {
     "t.xlsx": workbook,
-    "t.parquet": lambda path: pytest.importorskip("pyarrow") and CLEAN.set_index("sample").to_parquet(path),
+    "t.parquet": lambda path: CLEAN.set_index("sample").to_parquet(path),
     "t.h5ad": h5ad,
     "t.npz": lambda path: np.savez(path, x=X, y=np.array(CLEAN.y, str), features=GENES, sample=NAMES),
     "t_series_matrix.txt.gz": lambda path: series_matrix(path, CLEAN),

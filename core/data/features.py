@@ -58,9 +58,9 @@ def choose_features(
             categories[column] = _levels(values, f"{table.source}, column {table.title(column)}")
 
     naming = [at for at, why in reasons.items() if why == "it names the samples"][:3]
-    for column in {*naming, table.index if spec.id is None else table.find(spec.id)}:
-        if column is not None:
-            samples.remark_on_repeats(column)
+    for named in {*naming, table.index if spec.id is None else table.find(spec.id)}:
+        if named is not None:
+            samples.remark_on_repeats(named)
     for why, group in grouped(sorted(reasons), reasons.__getitem__).items():
         more = f" and {len(group) - 12:,} more" if len(group) > 12 else ""
         samples.notes += (
@@ -157,7 +157,7 @@ def feature_values(
         written = _labels(table, columns[name], rows)
         texts = np.array([text.casefold() for text in written])
         x[:, places] = texts[:, None] == [levels[place].casefold() for place in places]
-        x[np.ix_(~np.isin(texts, list(known)), places)] = np.nan
+        x[np.flatnonzero(~np.isin(texts, list(known)))[:, None], places] = np.nan
         if new := sorted({text for text in written if text and text.casefold() not in known}):
             notes.append(
                 f"{table.source}, column {name!r}: {listing(new)} did not occur in training, and count as missing."

@@ -114,7 +114,9 @@ def _frame(source: str, frame: pd.DataFrame) -> Table:
 
 
 def _parquet(path: Path) -> Table:
-    about = optional("pyarrow.parquet", "formats", "Reading Parquet").read_metadata(path)
+    from pyarrow.parquet import read_metadata
+
+    about = read_metadata(path)
     _check_shape(path, (about.num_rows, about.num_columns))
     frame = pd.read_parquet(path)
     unnamed = frame.index.names == [None]

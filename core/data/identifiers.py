@@ -22,7 +22,7 @@ def identifiers(names: list[str], x: NDArray[np.float64]) -> dict[int, str]:
     """The reason for each column of `x` that is no feature."""
     rows, count = x.shape
     whole = np.flatnonzero((x[:8] == np.round(x[:8])).all(0))
-    whole = whole[(x[:, whole] == np.round(x[:, whole])).all(0)]
+    whole = whole[((x[:, whole] == np.round(x[:, whole])) & (np.abs(x[:, whole]) < 1e150)).all(0)]
     found = {at: "it has no name" for at, name in enumerate(names) if not name}
     ordered = np.sort(x[:, whole], axis=0)
     distinct = (np.diff(ordered, axis=0) > 0).all(0)

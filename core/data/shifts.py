@@ -1,4 +1,4 @@
-"""Generators of a few environments, in which some features are effects of y and change from one to the next."""
+"""Generators of a few environments, between which some effects of y change."""
 
 import numpy as np
 from numpy.random import Generator
@@ -50,7 +50,7 @@ def _structural(spec: Structural, random: Generator) -> Draw:
     site = _sites(sizes, spec.test_rows)
 
     def effects(number: int, low: float = 0.5, high: float = 1.5) -> np.ndarray:
-        return np.multiply(random.uniform(low, high, number), random.choice([-1.0, 1.0], number))
+        return np.asarray(random.uniform(low, high, number) * random.choice([-1, 1], number))
 
     def by_site(low: float, high: float) -> np.ndarray:
         return np.take(random.uniform(low, high, count + 1), site)

@@ -1,7 +1,5 @@
 """From delimited text to a Table."""
 
-import csv
-import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,8 +8,9 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+import pyarrow
 from numpy.typing import NDArray
+from pyarrow import csv
 
 from ..errors import InputError
 from .delimited import Row, read_rows, split_header
@@ -122,7 +121,7 @@ class _Reader:
         return np.nan
 
     def _quickly(self, chunk: list[Row]) -> NDArray[np.float64] | None:
-        """Through pandas' parser, if all but the known columns of text are plain numbers or missing."""
+        """Through Arrow's parser, if all but the known columns of text are plain numbers or missing."""
         table, separator = self.table, chunk[0].separator
         # With features in rows, a row of labels puts a word in every column.
         wordy = (column for column, words in table.words.items() if len(words) > len(table.written_rows))
@@ -137,23 +136,17 @@ class _Reader:
         text = separator.join(map(separator.join, blanked)) + separator
         if self.mark != "." and "." in text:
             return None  # it may group thousands
-        # As one long column, since pandas spends more on each column than on a thousand cells.
+        # As one long column, since a parser spends more on each column than on a thousand cells.
         try:
-            column_of_cells = pd.read_csv(
-                io.BytesIO(text.encode()),
-                sep="\0",
-                lineterminator=separator,
-                header=None,
-                names=["cell"],
-                dtype=np.float64,
-                decimal=self.mark or ".",
-                na_values=_GAPS,
-                keep_default_na=False,
-                skip_blank_lines=False,
-                quoting=csv.QUOTE_NONE,
-                low_memory=False,
+            parsed = csv.read_csv(
+                pyarrow.py_buffer(text.replace(separator, "\n").encode()),
+                csv.ReadOptions(column_names=["cell"], use_threads=False),
+                csv.ParseOptions(delimiter="\x01", quote_char=False, ignore_empty_lines=False),
+                csv.ConvertOptions(
+                    column_types={"cell": "float64"}, null_values=_GAPS, decimal_point=self.mark or "."
+                ),
             )
-            block = column_of_cells.to_numpy(copy=True).reshape(len(chunk), len(table.names))
+            block = np.array(parsed["cell"], np.float64).reshape(len(chunk), len(table.names))
         except ValueError:
             return None
         block[:, slow] = self._one_by_one(starts, slow)

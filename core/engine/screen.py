@@ -47,7 +47,7 @@ class Screen:
         return np.asarray((self.sites == np.arange(len(self.sizes))[:, None]) @ values / self.sizes[:, None])
 
     def _centred(self, values: Floats) -> Floats:
-        return np.subtract(values, self._means(values)[self.sites])
+        return np.asarray(values - self._means(values)[self.sites])
 
     def _products(self, values: Floats) -> Floats:
         left: Tensor = torch.as_tensor(values.T, dtype=torch.float32, device=self.design.device)

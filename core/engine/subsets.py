@@ -19,13 +19,15 @@ from .losses import Loss
 from .screen import MOST_VOTERS, Screen
 
 GAMMA = 1000.0  # so high that a set which the test rejects does not win
+STRICT = 20.0  # below this γ, disagreement is a price to pay, and no member is challenged for it
 LEVEL = 0.005
 DOUBT = 0.05  # the p-value below which two sets are taken to be rivals
 MEMBER_ODDS = 2.0
 FADING = 0.7  # of its χ², that a member must keep when others join it
 MOST_MEMBERS = 40
 ROUNDS = 10  # of forward selection, each without the features that the last ones lost
-RUNNERS_UP = 3  # features that become candidates at each forward step
+SHORTLIST = 6  # features that become candidates with each pass over all of them
+LENIENT = 0.7  # of the price, for a forward step
 SWAPS = 6  # candidates that are tried in each member's place
 HOPELESS = 0.25  # of the price, for a member's rough χ²
 #: Entries of the matrices that were inverted: a few seconds' worth. Beyond it, the search only drops.
@@ -81,7 +83,7 @@ class SubsetSearch:
             lost |= dropped
             starts.insert(0, self._forward(lost))
         best = self._best(starts)
-        if self.gamma and self.evidence.environments > 1:
+        if self.gamma >= STRICT and self.evidence.environments > 1:
             best = self._challenged(best)
             best = self._widened(best, starts) if self.evidence.classes and self.work < MOST_WORK else best
         left_out = sorted(lost.union(plain, self.barred) - set(best)) if self.gamma else []
@@ -142,7 +144,7 @@ class SubsetSearch:
         best, before = min(ends, key=self._score), None
         while best != before:
             for gain in self._additions(best):
-                self._admit(at for at in _top(gain, 2 * RUNNERS_UP) if gain[at] > self.price / 2)
+                self._admit(at for at in _top(gain, SHORTLIST) if gain[at] > self.price / 2)
             best, before = self._descend(best, fixed), best
         return best
 
@@ -187,16 +189,24 @@ class SubsetSearch:
         return gain, np.where(disagreement < chdtri(freedom, LEVEL), gain, -np.inf)
 
     def _forward(self, banned: set[int], wary: bool = False) -> Members:
-        """Forward selection. It goes on below the price, since features can hide each other."""
+        """Forward selection, with several steps on a shortlist for each pass over all features. It goes on
+        below the price, since features can hide each other."""
         members: list[int] = []
         while len(members) < self.most:
             gain = self._additions(members)[wary]
             gain[list(banned)] = -np.inf
-            top = _top(gain, RUNNERS_UP)
-            self._admit(top)
-            if not top or gain[top[0]] < 0.7 * self.price:
+            shortlist = [at for at in _top(gain, SHORTLIST + len(members)) if gain[at] > LENIENT * self.price]
+            if not shortlist:
                 break
-            members.append(top[0])
+            self._admit(shortlist)
+            members.append(shortlist.pop(0))
+            while shortlist and len(members) < self.most:
+                strengths = self.evidence.rough_strengths(self._sets([(*members, at) for at in shortlist]))[
+                    :, -1
+                ]
+                if strengths.max() < self.price:
+                    break
+                members.append(shortlist.pop(int(strengths.argmax())))
         return tuple(sorted(members))
 
     def _score(self, members: Members) -> float:

@@ -1,4 +1,4 @@
-"""From an estimator's parameters and arrays to a spec and a Dataset, and on to the same final fit as `train`'s."""
+"""From an estimator's parameters and arrays to a spec and a Dataset, and on to `train`'s final fit."""
 
 import warnings
 from dataclasses import dataclass, fields
@@ -131,7 +131,7 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
-    class_weight: str | None = None
+    class_weight: Any = None
 
     def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
         check_classification_targets(y)
@@ -159,6 +159,8 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _plain(each) for key, each in value.items()}
     return (
         value.tolist()
         if isinstance(value, np.generic | np.ndarray)

@@ -75,10 +75,10 @@ def support_scores(data: Dataset, support: NDArray[np.int64]) -> dict[str, float
     return result
 
 
-def chance(data: Dataset, train: Rows, count: int) -> Floats:
+def chance(data: Dataset, train: Rows, count: int, weights: Floats | None = None) -> Floats:
     """What is predicted without features: the training rows' class frequencies, or their mean."""
     y = data.y[train]
-    row = np.bincount(y, minlength=len(data.classes)) / len(y) if data.classes else np.array([y.mean()])
+    row = np.bincount(y, weights, len(data.classes)) / len(y) if data.classes else np.array([y.mean()])
     return np.tile(row, (count, 1))
 
 

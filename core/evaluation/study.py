@@ -64,13 +64,12 @@ class Study:
         self.kind = resolved_kind(data, spec.evaluation)
         self.folds = outer_folds(data, spec.evaluation, spec.seed)
         self.preparations, self.refusals = preparations(spec.preprocess, data)
-        self._baselines: dict[tuple[str, bool], list[Scored[Predictor]]] = {}
+        self._baselines: dict[tuple[str, str], list[Scored[Predictor]]] = {}
         self._ready: dict[str, tuple[list[Tuned[Fit]], float]] = {}
 
     @cached_property
-    def _designers(self) -> dict[bool, list[Designer]]:
-        plain = [Designer(self.data, self.device, scale, transform) for transform, scale in self.preparations]
-        return {False: plain, True: [each.balancing() for each in plain]}
+    def _designers(self) -> list[Designer]:
+        return [Designer(self.data, self.device, scale, transform) for transform, scale in self.preparations]
 
     def prepare(self, specs: Sequence[Spec]) -> None:
         """Fit in one batch, for `run` to pick up, models that differ only in their given numbers."""
@@ -91,7 +90,7 @@ class Study:
         seconds = {"model": time.perf_counter() - started}
         baselines: dict[str, list[Scored[Predictor]]] = {}
         for name in spec.baselines if self.folds else []:
-            if (key := (name, model.class_weight == "balanced")) not in self._baselines:
+            if (key := (name, str(model.class_weight))) not in self._baselines:
                 rival = self._tune(baseline(name), model, self._tasks(), progress(name), plain=True)
                 self._baselines[key] = self._scored(rival)
             baselines[name] = self._baselines[key]
@@ -128,14 +127,14 @@ class Study:
         """A `plain` method takes no more from `model` than its class weights."""
         least_environments = 1 + (not plain and compares_environments(model))
 
+        designers = [each.weighting(model.class_weight) for each in self._designers]
+
         def split(rows: Rows, count: int, seed: int) -> list[Fold]:
             given = self.spec.evaluation.inner_folds
             return inner_folds(self.data, rows, count if given == "auto" else given, seed, least_environments)
 
         try:
-            return tune(
-                method, self._designers[model.class_weight == "balanced"], tasks, split, advance, at_once
-            )
+            return tune(method, designers, tasks, split, advance, at_once)
         except torch.OutOfMemoryError:
             raise FitError(f"{self.device} ran out of memory. Is another job using it?") from None
 

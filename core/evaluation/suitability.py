@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data import cohorts
 from ..data.dataset import Dataset
-from ..errors import InputError, listing
+from ..errors import InputError, listing, suggestion
 from ..spec.model import InvariantSearch, Model
 from ..spec.run import Preprocess, Scale, Transform
 from .splits import Fold
@@ -16,10 +16,13 @@ CONFOUNDED = 0.5  # of the outcome's variance, explained by the environment alon
 
 def settled(model: Model, data: Dataset, evaluation: str) -> Model:
     """The model with `ilc.over` decided, or an error if it does not suit the data."""
-    if model.class_weight == "balanced" and not data.classes:
-        raise InputError(
-            "model.class_weight: balanced needs classes, and this outcome is a number. Remove it."
-        )
+    if model.class_weight != "none" and not data.classes:
+        raise InputError("model.class_weight needs classes, and this outcome is a number. Remove it.")
+    for name in model.class_weight if isinstance(model.class_weight, dict) else ():
+        if name not in data.classes:
+            raise InputError(
+                f"model.class_weight: there is no class {name!r}. {suggestion(name, data.classes)}"
+            )
     if model.max_features is not None and (kept := len(data.whole(data.kept))) > model.max_features:
         raise InputError(f"model.max_features: {model.max_features} is fewer than the {kept} in data.keep.")
     if isinstance(model, InvariantSearch) or model.ilc is None:

@@ -33,7 +33,8 @@ class Designer:
         self, data: Dataset, device: torch.device, scale: Scale, transform: Transform = "none"
     ) -> None:
         self.data, self.device, self.transform, self.scale = data, device, transform, scale
-        self.standardise, self.balanced = scale != "none", False
+        self.standardise = scale != "none"
+        self.class_weight: str | dict[str, float] = "none"
         keep_freed_memory()
         x = data.x
         if cohorts.by_cohort(transform, scale):
@@ -44,22 +45,25 @@ class Designer:
         self.owners = torch.as_tensor(data.owners, device=device)
         self.gaps = bool(self.table.sum().isnan())
         self.loss = Loss.for_classes(len(data.classes))
-        self._recent: dict[tuple[bool, bytes], Design] = {}
+        self._recent: dict[tuple[str, bytes], Design] = {}
 
-    def balancing(self) -> "Designer":
-        """One that gives each class the same weight, on the same table."""
+    def weighting(self, class_weight: str | dict[str, float]) -> "Designer":
+        """One with other weights for the classes, on the same table."""
         other = copy(self)
-        other.balanced = True
+        other.class_weight = class_weight
         return other
 
     def row_weights(self, outcome: NDArray[Any]) -> NDArray[np.float64]:
         """With mean 1."""
-        weights = 1 / np.bincount(outcome)[outcome] if self.balanced else np.ones(len(outcome))
+        if isinstance(given := self.class_weight, dict):
+            weights = np.array([given.get(name, 1.0) for name in self.data.classes])[outcome]
+        else:
+            weights = 1 / np.bincount(outcome)[outcome] if given == "balanced" else np.ones(len(outcome))
         return np.asarray(weights / weights.mean())
 
     def __call__(self, rows: NDArray[np.int64]) -> Design:
         """The model, its baselines and a sweep's other runs ask for the same rows, and share the answer."""
-        key = self.balanced, rows.tobytes()
+        key = str(self.class_weight), rows.tobytes()
         self._recent[key] = self._recent.pop(key) if key in self._recent else self._design(rows)
         if len(self._recent) > REMEMBERED:
             del self._recent[next(iter(self._recent))]

@@ -28,13 +28,16 @@ def _quality(run: Run) -> Iterator[str]:
         yield "No rows were held out, so how well it predicts is not known."
     elif run.about.classes:
         yield f"On held-out rows, {own['accuracy'].mean:.1%} of the predictions are right, against {chance['accuracy'].mean:.1%} without features."
+        if run.about.weighted or chance["accuracy"].mean > 1.3 * chance["balanced_accuracy"].mean:
+            balanced = (each["balanced_accuracy"].mean for each in (own, chance))
+            yield "With each class counting equally, that is {:.1%} against {:.1%}.".format(*balanced)
     else:
         yield f"On held-out rows, the mean squared error is {number(own['mse'].mean)}, against {number(chance['mse'].mean)} without features."
 
 
 def verdicts(run: Run) -> Iterator[str]:
     """Whether the model's loss differs from chance's and each baseline's by more than the noise."""
-    loss = "Brier score" if run.about.classes else "MSE"
+    loss = "weighted " * run.about.weighted + "Brier score" if run.about.classes else "MSE"
     few = f", from only {len(run.about.folds)} folds" * (1 < len(run.about.folds) < 5)
     for rival, gap in run.about.differences.items():
         if gap.mean is None:

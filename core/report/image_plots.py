@@ -45,7 +45,7 @@ def brain_maps(run: Run) -> Iterator[Plot]:
     (mask, affine), maps = _upright(run, "mask"), [_upright(run, name)[0] for name in labels]
     # Axial slices, unless the image is a single slice in another plane.
     axis = int(np.argmin(mask.shape)) if min(mask.shape) == 1 else 2
-    weight, chosen = np.moveaxis(maps[0], axis, 0).sum((1, 2)), list[int]()
+    weight, chosen = np.moveaxis(maps[0] ** 2, axis, 0).sum((1, 2)), list[int]()
     while len(chosen) < SLICES and weight.max() > 0:
         chosen.append(peak := int(weight.argmax()))
         weight[max(peak - len(weight) // 25, 0) : peak + len(weight) // 25 + 1] = 0
@@ -57,10 +57,10 @@ def brain_maps(run: Run) -> Iterator[Plot]:
         row = axes[line * len(chosen) :][: len(chosen)]
         for own, place in zip(row, sorted(chosen), strict=True):
             options = {"origin": "lower", "aspect": sizes[up] / sizes[across], "interpolation": "nearest"}
-            own.imshow(mask.take(place, axis).T, cmap="Greys", vmin=0, vmax=7, **options)
+            own.imshow(mask.take(place, axis).T, cmap="Greys", vmin=0, vmax=4, **options)
             shown = own.imshow(
                 np.ma.masked_equal(volume.take(place, axis).T, 0),
-                cmap="viridis",
+                cmap="YlOrRd",
                 vmin=0,
                 vmax=volume.max(),
                 **options,

@@ -119,16 +119,8 @@ def _effects(run: Run, most: int) -> Iterator[Sheet]:
             [row["effect"] for row in rows] if few else [min(known, default=None), max(known, default=None)]
         )
         signs = f"{sum(each > 0 for each in known)}+ {sum(each < 0 for each in known)}−"
-        cells.append(
-            [
-                label,
-                *(
-                    "–" if each is None else f"{each:+.2f}" if 0.005 < abs(each) < 1000 else f"{each:+.0e}"
-                    for each in values
-                ),
-                signs,
-            ]
-        )
+        form = "{:+.3f}" if 0.01 < max(map(abs, known), default=1) < 100 else "{:+.1e}"
+        cells.append([label, *("–" if each is None else form.format(each) for each in values), signs])
     how = "given the others" if effects[0][1][0]["adjusted"] else "each alone"
     title = f"Effect of one sd in each environment, {how}{_part(len(run.effects), most, 'environments.csv')}"
     yield Sheet(title, ["feature", *(sites if few else ["lowest", "highest"]), "signs"], cells)

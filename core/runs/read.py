@@ -51,6 +51,7 @@ class Description(BaseModel):
     model: str
     evaluation: str
     classes: list[str]
+    weighted: bool
     rows: int
     features: int
     n_selected: int

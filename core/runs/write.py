@@ -77,6 +77,7 @@ def _description(result: Result) -> dict[str, Any]:
         "evaluation": result.spec.evaluation.kind,
         "task": "classification" if data.classes else "regression",
         "classes": data.classes,
+        "weighted": result.spec.model.class_weight != "none",
         "rows": len(data.train),
         "features": data.feature_count,
         "n_selected": len(data.whole(fit.support.tolist())),
@@ -141,11 +142,19 @@ def _intercept(result: Result) -> dict[str, list[float]]:
 
 
 def _differences(result: Result) -> dict[str, dict[str, float]]:
-    """The model's held-out squared error (for classes, the Brier score) less chance's and each baseline's."""
+    """The model's held-out squared error (for classes, the Brier score) less chance's and each baseline's.
+
+    Rows count as they did in training, or a fit with balanced classes would lose for doing what it was asked.
+    """
+    weights = result.final.designer.row_weights
     data, folds = result.data, [each.fold for each in result.folds]
     if not folds:
         return {}
-    rivals = {"chance": [metrics.chance(data, fold.train, len(fold.test)) for fold in folds]}
+    rivals = {
+        "chance": [
+            metrics.chance(data, fold.train, len(fold.test), weights(data.y[fold.train])) for fold in folds
+        ]
+    }
     rivals |= {name: [each.predicted for each in scored] for name, scored in result.baselines.items()}
     shared = min(1.0, float(np.mean([len(fold.test) / len(fold.train) for fold in folds])))
     differences = {}
@@ -155,6 +164,7 @@ def _differences(result: Result) -> dict[str, dict[str, float]]:
             - metrics.squared_errors(other, data.y[own.fold.test])
             for own, other in zip(result.folds, predictions, strict=True)
         ]
+        gaps = [gap * weights(data.y[fold.test]) for gap, fold in zip(gaps, folds, strict=True)]
         differences[name] = asdict(metrics.difference(gaps, shared))
     return differences
 

@@ -3,9 +3,19 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, SerializeAsAny, TypeAdapter, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    SerializeAsAny,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
 
-from .base import Auto, Count, File, Name, Names, Section, Source, by_tag, complaint, expecting, tagged
+from .base import OWN, Auto, Count, File, Name, Names, Section, Source, by_tag, complaint, expecting, tagged
 from .generators import GENERATORS, Synthetic
 
 Switch = Annotated[bool | Auto, expecting("true, false or auto")]
@@ -14,8 +24,9 @@ Switch = Annotated[bool | Auto, expecting("true, false or auto")]
 class Labelled(Source):
     """Tables and images take these. For images, the columns are those of the labels or the events."""
 
+    path: Any
     target: Name | None = Field(
-        None, description="The outcome column. Required, except for an npz file's `y`."
+        None, validate_default=True, description="The outcome column. Required, except for an npz file's `y`."
     )
     task: Literal["auto", "classification", "regression"] = Field(
         "auto", description="`auto` takes text, or whole numbers with at most 10 values, for classes."
@@ -34,18 +45,22 @@ class Labelled(Source):
     features: Names | None = Field(None, description="The only features to use.")
     where: dict[Name, Names] = Field({}, description="Rows to use, as `{column: [values]}`.")
 
-    def _needs_target(self) -> bool:
-        return True
-
-    @model_validator(mode="wrap")
+    @field_validator("target")
     @classmethod
-    def _has_target(cls, value: Any, handler: Any) -> Self:
-        section: Self = handler(value)
-        if section.target is None and section._needs_target():
-            raise complaint({"target": "this key is required. Add target: <the outcome's column>."})
-        if section.group_before is not None and section.group is None:
+    def _is_given(cls, target: str | None, info: ValidationInfo) -> str | None:
+        files = info.data.get("path")
+        files = files if isinstance(files, list) else [Cohort(path=files or Path())]
+        if target is None and any(
+            each.target is None and each.path.suffix.lower() != ".npz" for each in files
+        ):
+            raise PydanticCustomError(OWN, "this key is required. Add target: <the outcome's column>.")
+        return target
+
+    @model_validator(mode="after")
+    def _has_group(self) -> Self:
+        if self.group_before is not None and self.group is None:
             raise complaint({"group_before": "it needs data.group, the column whose values it shortens."})
-        return section
+        return self
 
 
 class Cohort(Section):
@@ -95,9 +110,6 @@ class TableData(Labelled):
     @property
     def cohorts(self) -> list[Cohort]:
         return self.path if isinstance(self.path, list) else [Cohort(path=self.path)]
-
-    def _needs_target(self) -> bool:
-        return any(each.target is None and each.path.suffix.lower() != ".npz" for each in self.cohorts)
 
 
 class Images(Labelled):

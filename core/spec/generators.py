@@ -119,7 +119,8 @@ class Structural(Generated):
 
 class StopSignal(Source):
     """Simulated scans of a stop-signal task, with the ILC paper's grid and class counts: planted regions,
-    and artefacts that differ between three sessions. Sessions are the environments and subjects the groups."""
+    and artefacts that differ between three sessions. Sessions are the environments and subjects the
+    groups."""
 
     kind: Literal["synthetic"] = "synthetic"
     generator: Literal["stop_signal"] = "stop_signal"

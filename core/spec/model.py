@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
-from .base import Auto, AutoCount, Count, OneOrMore, Section, Share, Strength, by_tag, expecting, tagged
+from .base import Auto, AutoCount, Count, Name, OneOrMore, Section, Share, Strength, by_tag, expecting, tagged
 
 Activation = Literal["tanh", "relu", "leaky_relu", "sigmoid"]
 Units = Annotated[int, Field(ge=1, le=100_000)]
@@ -34,9 +34,10 @@ class Selector(Section):
 
     kind: str
     max_features: Count | None = Field(None, description="A cap on the features that the fitted model needs.")
-    class_weight: Literal["none", "balanced"] = Field(
-        "none", description="`balanced` weights each class equally."
-    )
+    class_weight: Annotated[
+        Literal["none", "balanced"] | dict[Name, Annotated[float, Field(gt=0, le=1e9)]],
+        expecting("none, balanced, or {class: weight > 0}"),
+    ] = Field("none", description="`balanced` weights each class equally. Or give `{class: weight}`.")
 
     def given(self) -> dict[str, float] | None:
         """The penalties and τ, if nothing is left to choose."""
@@ -44,7 +45,8 @@ class Selector(Section):
 
 
 class Trained(Selector):
-    """The kinds with penalties take these. One that is `auto` is chosen on inner folds of the training rows."""
+    """The kinds with penalties take these. One that is `auto` is chosen on inner folds of the training
+    rows."""
 
     select: Literal["penalty", "invariant"] = Field(
         "penalty", description="With `invariant`, the invariant search picks the features to fit on."

@@ -60,7 +60,9 @@ def reference() -> str:
         return f"`{key}: {section.model_fields[key].default}`"
 
     def own(title: str, section: type[Section], parent: type[Section]) -> Iterator[str]:
-        return _section(title, section, ("generator", *parent.model_fields))
+        own_path = "path" in section.model_fields and section.model_fields["path"].description
+        inherited = [name for name in (*parent.model_fields, "path") if name != "path" or not own_path]
+        return _section(title, section, ("generator", *inherited))
 
     sections = [
         _section("Top level", Spec),

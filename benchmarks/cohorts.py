@@ -1,0 +1,146 @@
+"""`make cohorts`: the tables of docs/cohorts.md. Name cases to run only those."""
+
+from statistics import fmean, median
+from tempfile import NamedTemporaryFile
+
+import numpy as np
+import pandas as pd
+from harness import data_folder
+from studies import heading, line, main, trained
+
+from sparsinv.data.dataset import Dataset
+from sparsinv.evaluation.study import Study
+from sparsinv.runs.listener import Listener
+from sparsinv.spec.run import Spec
+
+SEEDS = range(1000, 1050)  # none of them was used in developing the search
+SEARCH = {"kind": "invariant_search"}
+STUDIES = {
+    "heart_4hospitals": {"target": "disease", "environment": "hospital"},
+    "stemcells": {"target": "celltype", "environment": "study", "id": "sample"},
+    "crc_species": {"target": "condition", "environment": "study", "id": "sample"},
+}
+RECIPE = {"transform": ["none", "rank"]}
+
+
+def recovery(label, model, metric="mse", environments=None, seeds=SEEDS, **source):
+    runs = []
+    for seed in seeds:
+        sites = {"environments": environments[seed % len(environments)]} if environments else {}
+        runs.append(trained(data={"kind": "synthetic", **source, **sites}, model=model, seed=seed))
+    scores = [{name: each.mean for name, each in run.own_scores.items()} for run in runs]
+    exact = sum(each.get("support_precision") == each["support_recall"] == 1 for each in scores)
+    means = (fmean(each[name] for each in scores) for name in ("n_selected", metric))
+    line(label, f"{exact} of {len(runs)}", *means, median(run.about.seconds["model"] for run in runs))
+
+
+def generators():
+    heading("fit", "exact", "features", "MSE, shortcuts reversed", "seconds")
+    for generator in ("eills", "same_sign"):
+        recovery(f"{generator}, search", SEARCH, generator=generator)
+        recovery(
+            f"{generator}, search, p = 20,000", SEARCH, generator=generator, columns=20_000, test_rows=200
+        )
+        recovery(f"{generator}, lasso", {"kind": "elastic_net", "l2": 0}, generator=generator)
+        recovery(
+            f"{generator}, ElasticNet+ILC",
+            {"kind": "elastic_net", "ilc": {"threshold": 1}},
+            generator=generator,
+        )
+
+
+def structural():
+    heading("fit", "exact", "features", "MSE or accuracy, children reversed", "seconds")
+    for classes, metric in ((0, "mse"), (2, "accuracy")):
+        for name, model in (("search", SEARCH), ("lasso", {"kind": "elastic_net", "l2": 0})):
+            keys = {"generator": "structural", "classes": classes, "seeds": range(1000, 1100)}
+            recovery(f"{classes or 'no'} classes, {name}", model, metric, [2, 3, 4, 5], **keys)
+
+
+def stability():
+    """200 × 5,000, with neighbouring features correlated at 0.3; each of the planted has a coefficient of ±1."""
+    heading("data", "false selections, mean", "stated bound, mean", "planted found", "seconds")
+    keys = {"data": {"path": "x", "target": "y"}, "model": {"kind": "elastic_net", "l2": 0}}
+    for planted in (0, 10):
+        rows = []
+        for seed in range(1000, 1100):
+            random = np.random.default_rng(seed)
+            x = random.normal(size=(200, 5001))
+            x, true = x[:, 1:] + x[:, :-1] / 3, random.choice(5000, planted, replace=False)
+            y = x[:, true] @ random.choice([-1.0, 1.0], planted) + random.normal(size=200)
+            spec = Spec.model_validate(keys | {"stability": {}, "evaluation": {"kind": "none"}, "seed": seed})
+            result = Study(spec, Dataset(x, y, [""] * 5000, [])).run(spec, Listener().progress)
+            stable = np.flatnonzero(result.stable.rates >= result.stable.threshold - 1e-12)
+            found = np.isin(stable, true).sum()
+            rows.append(
+                (len(stable) - found, result.stable.bound, found / max(planted, 1), result.seconds["fit"])
+            )
+        line(f"{planted} planted", *np.mean(rows, 0).tolist())
+
+
+def _cohort_lines(label, **keys):
+    sources = (
+        {"path": data_folder() / f"cohorts/{name}.csv", **columns} for name, columns in STUDIES.items()
+    )
+    runs = [trained(data=source, **keys) for source in sources]
+    for model in (model for model in runs[0].scores if model != "chance"):
+        scores = [run.scores[model] for run in runs]
+        cells = (
+            f"{each['accuracy'].mean:.3f} ± {each['accuracy'].error:.3f} ({each['n_selected'].mean:.0f})"
+            for each in scores
+        )
+        means = (fmean(each[name].mean for each in scores) for name in ("accuracy", "balanced_accuracy"))
+        line(model, label, *cells, *means)
+
+
+def cohorts():
+    heading("model", "recipe", *STUDIES, "mean", "balanced")
+    _cohort_lines("defaults", model={"kind": "elastic_net"}, baselines=["lasso", "forest"])
+    short = {"max_features": 30, "class_weight": "balanced"}
+    _cohort_lines("recipe", model={"kind": "elastic_net", **short}, preprocess=RECIPE, baselines=["lasso"])
+    _cohort_lines("recipe, unweighted", model={"kind": "elastic_net", "max_features": 30}, preprocess=RECIPE)
+    _cohort_lines(
+        "recipe, always ranked", model={"kind": "elastic_net", **short}, preprocess={"transform": "rank"}
+    )
+    scales = {"scale": ["standard", "per_environment"]}
+    _cohort_lines(
+        "recipe, scale chosen too", model={"kind": "elastic_net", **short}, preprocess=RECIPE | scales
+    )
+    for kind in ("invariant_search", "spinn", "sier_net", "easier_net"):
+        _cohort_lines("recipe", model={"kind": kind, **short}, preprocess=RECIPE)
+    _cohort_lines("recipe, ILC", model={"kind": "elastic_net", "ilc": {}, **short}, preprocess=RECIPE)
+    _cohort_lines(
+        "recipe, select: invariant",
+        model={"kind": "spinn", "select": "invariant", **short},
+        preprocess=RECIPE,
+    )
+
+
+def sachs():
+    """Each protein in turn is the outcome, on the logarithms."""
+
+    table, edges = (pd.read_csv(data_folder() / f"cohorts/{name}.csv") for name in ("sachs", "sachs_edges"))
+    proteins, reference = (
+        list(table.columns.drop("condition")),
+        set(zip(edges.cause, edges.effect, strict=True)),
+    )
+    heading("model", "selected", f"parents (of {len(reference)})", "children", "neither", "empty supports")
+    with NamedTemporaryFile(suffix=".csv") as file:
+        np.log(table[proteins]).assign(condition=table.condition).to_csv(file.name, index=False)
+        for label, model in (
+            ("search", SEARCH),
+            ("search, γ = 2", SEARCH | {"gamma": 2}),
+            ("lasso", {"kind": "elastic_net", "l2": 0}),
+        ):
+            pairs = set()
+            for protein in proteins:
+                source = {"path": file.name, "target": protein, "environment": "condition"}
+                run = trained(data=source, model=model, evaluation={"kind": "none"})
+                pairs |= {(row["feature"], protein) for row in run.support if row["selected"]}
+            parents, children = pairs & reference, pairs & {edge[::-1] for edge in reference}
+            empty = len(set(proteins) - {protein for _, protein in pairs})
+            line(label, len(pairs), len(parents), len(children), len(pairs - parents - children), empty)
+
+
+if __name__ == "__main__":
+    main(generators, structural, stability, cohorts, sachs)
