@@ -58,7 +58,8 @@ def structural():
 
 
 def stability():
-    """200 × 5,000, with neighbouring features correlated at 0.3; each of the planted has a coefficient of ±1."""
+    """200 × 5,000, with neighbouring features correlated at 0.3; each of the planted has a coefficient of
+    ±1."""
     heading("data", "false selections, mean", "stated bound, mean", "planted found", "seconds")
     keys = {"data": {"path": "x", "target": "y"}, "model": {"kind": "elastic_net", "l2": 0}}
     for planted in (0, 10):

@@ -19,7 +19,8 @@ from sparsinv.spec.load import Draft
 pytest.importorskip("bids")
 glm = pytest.importorskip("nilearn.glm.first_level")
 
-EVENTS = "onset\tduration\ttrial_type\n-4\t4\ta\n10\t4\tb\nn/a\t1\ta\n21.3\tn/a\ta\n30\t2\tn/a\n40\t4\ta\n42\t4\tb\n"
+EVENTS = "onset\tduration\ttrial_type\n-4\t4\ta\n10\t4\tb\nn/a\t1\ta\n"
+EVENTS += "21.3\tn/a\ta\n30\t2\tn/a\n40\t4\ta\n42\t4\tb\n"
 SOURCE = {"kind": "bids", "path": "raw", "target": "trial_type"}
 
 

@@ -250,3 +250,11 @@ def test_any_table_is_read_or_refused_in_the_projects_own_words(rows, labelled):
     with suppress(InputError):
         data = read(path="t.csv", **({"labels": "l.csv"} if labelled else {}))
         assert data.x.shape == (len(data.y), len(data.features)) and not np.isinf(data.x).any()
+
+
+def test_feature_names_are_found_behind_row_numbers_and_sample_names_in_another_case():
+    CLEAN.set_index("sample")[GENES].T.rename(columns=str.upper).reset_index(names="gene").to_csv("t.csv")
+    CLEAN[["sample", "y"]].to_csv("labels.csv", index=False)
+    data = read(path="t.csv", labels="labels.csv")
+    assert data.features == GENES and list(data.y) == list(Y)
+    np.testing.assert_array_equal(data.x, X)

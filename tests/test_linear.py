@@ -101,7 +101,9 @@ def test_a_constant_column_is_never_selected_among_many_rows():
         assert fitted(x, y, l1, 0.01)[0][:, 0].nonzero()[0].tolist() == [0, 1, 2, 3, 5, 6, 7]
 
 
-def test_many_rows_and_classes_reach_the_optimum():
+@pytest.mark.parametrize("newton_rows", [1, 10**9])
+def test_many_rows_and_classes_reach_the_optimum(monkeypatch, newton_rows):
+    monkeypatch.setattr(convex, "NEWTON_ROWS", newton_rows)
     x, y = correlated(3, 4000, 30)
     oracle = LogisticRegression(
         C=1 / (4000 * 0.003), l1_ratio=1, solver="saga", tol=1e-7, max_iter=10**4

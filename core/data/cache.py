@@ -42,8 +42,8 @@ def cached(
                     partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
-            f"Cannot write {size / 2**30:,.2f} GiB of images to the cache in {path.parent}: {error.strerror}. "
-            "Free some space, or set SPARSINV_CACHE to a folder on another disk."
+            f"Cannot write {size / 2**30:,.2f} GiB of images to the cache in {path.parent}: "
+            f"{error.strerror}. Free some space, or set SPARSINV_CACHE to a folder on another disk."
         ) from None
     # torch takes only arrays that can be written to. Nothing does, and with "r+" no memory is set aside for it.
     return np.memmap(path, np.float32, "r+", shape=shape)

@@ -37,7 +37,8 @@ def check_sizes(cohorts: NDArray[np.str_], advice: str) -> None:
 def check_signs(x: Values, features: list[str]) -> None:
     if (negative := np.flatnonzero(np.fmin.reduce(x, axis=0) < 0)).size:
         raise InputError(
-            f"preprocess.transform: log needs values ≥ 0, and {listing((features[at] for at in negative), 4)} "
+            "preprocess.transform: log needs values ≥ 0, "
+            f"and {listing((features[at] for at in negative), 4)} "
             "go below. Are the data logarithms already?"
         )
 

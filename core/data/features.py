@@ -76,7 +76,8 @@ def choose_features(
         if table.names[at]
     ]:
         samples.notes.append(
-            f"Sample columns are not features, unless data.keep or data.features lists them: {listing(unused)}."
+            "Sample columns are not features, unless data.keep or data.features lists them: "
+            f"{listing(unused)}."
         )
 
     columns = sorted({*others, *asked} - dropped - reasons.keys())
@@ -160,7 +161,8 @@ def feature_values(
         x[np.flatnonzero(~np.isin(texts, list(known)))[:, None], places] = np.nan
         if new := sorted({text for text in written if text and text.casefold() not in known}):
             notes.append(
-                f"{table.source}, column {name!r}: {listing(new)} did not occur in training, and count as missing."
+                f"{table.source}, column {name!r}: {listing(new)} did not occur in training, "
+                "and count as missing."
             )
     return x
 

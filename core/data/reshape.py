@@ -9,6 +9,7 @@ from itertools import accumulate
 import numpy as np
 
 from ..errors import InputError, listing
+from ..grouping import grouped
 from .table import Table
 from .text_table import from_columns
 
@@ -18,7 +19,9 @@ def oriented(
 ) -> Table:
     """With samples in rows. `columns` and `samples` are names that should be on one edge or the other."""
     if orientation == "auto" and table.index is None:
-        across, down = ({name.casefold() for name in edge} for edge in (table.names[1:], table.text(0)))
+        across, down = (
+            {name.casefold() for name in edge} for edge in (table.names[1:], table.text(_key(table)))
+        )
         wanted, named = (
             {name.casefold() for name in names} - {table.names[0].casefold(), ""}
             for names in (columns, samples)
@@ -29,21 +32,49 @@ def oriented(
         orientation = "features_in_rows" if turned else orientation
     if orientation != "features_in_rows" or table.index is not None:
         return table
+    if not _key(table) and table.names[0] in samples and not table.words.get(0):
+        raise InputError(f"{table.source} has samples in columns, but no column of feature names. Add one.")
     table = transposed(table)
     table.notes.append(f"{table.source} has features in rows.")
     return table
 
 
+def _text_columns(table: Table) -> list[int]:
+    return sorted(at for at, words in table.words.items() if len(words) > len(table) / 2)
+
+
+def _counts_rows(table: Table) -> bool:
+    return bool(table.numbers[0, 0] in (0, 1) and (np.diff(table.numbers[:, 0]) == 1).all())
+
+
+def _key(table: Table) -> int:
+    """The column of names: the first, unless that numbers the rows or holds decimals, and another holds
+    text."""
+    plain = (
+        _counts_rows(table) or (np.nan_to_num(table.numbers[:, 0], posinf=0, neginf=0) % 1 > 0).mean() > 0.5
+    )
+    return next(iter(_text_columns(table)), 0) if plain else 0
+
+
 def transposed(table: Table) -> Table:
-    """The first column names the features, and the header the samples."""
+    """One column names the features, and the header the samples."""
     filled = (~np.isnan(table.numbers)).sum(0)
-    texts = [at for at, words in table.words.items() if at and len(words) > max(filled[at], len(table) / 2)]
-    kept = [at for at, name in enumerate(table.names) if at and at not in texts and (name or filled[at])]
+    key = _key(table)
+    texts = [at for at in _text_columns(table) if at != key]
+    skipped = {key, *texts, *([0] if _counts_rows(table) else [])}
+    kept = [at for at, name in enumerate(table.names) if at not in skipped and (name or filled[at])]
     numbers = np.full((len(kept), 1 + len(table)), np.nan)
     numbers[:, 1:] = table.numbers[:, kept].T
     written = {row + 1: [cells[at] for at in kept] for row, cells in table.written_rows.items()}
     turned = Table(
-        table.source, [table.names[0], *table.text(0)], kept, numbers, {}, written, index=0, notes=table.notes
+        table.source,
+        [table.names[key], *table.text(key)],
+        kept,
+        numbers,
+        {},
+        written,
+        index=0,
+        notes=table.notes,
     )
     turned.written[0] = [table.names[at] for at in kept]
     for old, new in ((table.words, turned.words), (table.gap_words, turned.gap_words)):
@@ -87,20 +118,31 @@ def annotated(table: Table, about: Table, rows: list[int]) -> Table:
     return result
 
 
+def _shared(texts: list[str], names: list[str]) -> int:
+    return len({*map(str.casefold, texts)} & {*map(str.casefold, names)})
+
+
 def joined(table: Table, labels: Table, id_column: str | None) -> Table:
     """By sample name, and never by position. Without `id_column`, the names are the table's first column,
     and the column of the labels that has the most of them."""
     key = None if id_column is None else table.find(id_column)
-    key = (table.index or 0) if key is None else key
+    key = (_key(table) if table.index is None else table.index) if key is None else key
     names = table.text(key)
     source = None if id_column is None else labels.find(id_column)
     if source is None:
-        source = max(range(len(labels.names)), key=lambda at: len(set(labels.text(at)).intersection(names)))
+        source = max(range(len(labels.names)), key=lambda at: _shared(labels.text(at), names))
     counts = Counter(labels.text(source))
+    alike = grouped(counts, str.casefold)
+    names = [
+        name if name in counts or len(found := alike.get(name.casefold(), [])) != 1 else found[0]
+        for name in names
+    ]
     if absent := [name for name in names if name not in counts]:
         raise InputError(
-            f"{labels.source} lacks {len(absent):,} of the {len(names):,} samples of {table.source}: {listing(absent, 4)}. "
-            f"Its column {labels.title(source)} has names such as {listing(counts, 3)}. Add them, or remove them from the data."
+            f"{labels.source} lacks {len(absent):,} of the {len(names):,} samples of "
+            f"{table.source}: {listing(absent, 4)}. "
+            f"Its column {labels.title(source)} has names such as {listing(counts, 3)}. Add them, "
+            "or remove them from the data."
         )
     if repeated := [name for name in names if counts[name] > 1]:
         raise InputError(
@@ -110,7 +152,7 @@ def joined(table: Table, labels: Table, id_column: str | None) -> Table:
     result = annotated(replace(table, index=key), labels, [places[name] for name in names])
     if unused := len(labels) - len(set(names)):
         result.notes.append(f"{unused:,} row(s) of {labels.source} name no sample of {table.source}.")
-    return result
+    return replace(result, source=f"{table.source} with {labels.source}")
 
 
 def stacked(tables: list[Table], names: list[str], environment: str) -> Table:
@@ -152,7 +194,8 @@ def stacked(tables: list[Table], names: list[str], environment: str) -> Table:
         shared = {*own, *table.annotations}
         if lost := [name for at, name in enumerate(table.names) if name and at not in shared]:
             result.notes.append(
-                f"Left out {len(lost):,} column(s) of {table.source} that another file lacks: {listing(lost, 4)}."
+                f"Left out {len(lost):,} column(s) of {table.source} that another file lacks: "
+                f"{listing(lost, 4)}."
             )
     labels = [name for name, table in zip(names, tables, strict=True) for _ in range(len(table))]
     return annotated(result, from_columns(source, [(environment, labels)]), list(range(starts[-1])))

@@ -87,7 +87,8 @@ class Samples:
         outcomes = {(match[1], label) for match, label in zip(found, self.y.tolist(), strict=False)}
         if max(3 * len(self.classes), 6) <= len(stems) == len(outcomes) <= len(rows) / 2:
             self.notes.append(
-                f"Warning: the names in column {table.title(column)} look like repeated rows of {len(stems):,} subjects, "
+                f"Warning: the names in column {table.title(column)} look like repeated rows of "
+                f"{len(stems):,} subjects, "
                 "and folds that split a subject flatter the model. If they are, make that column data.group, "
                 f"with data.group_before: {found[0][2]!r}."
             )
@@ -190,7 +191,9 @@ def sample_names(table: Table, name: str | None, rows: Rows, unique: bool = Fals
     for row in rows.tolist() if unique else ():
         if (first := seen.setdefault(texts[row], row)) != row:
             raise InputError(
-                f"{table.cell(row, column)}: the sample {texts[row]!r} is also at {table.cell(first, column)}. "
-                "If one subject has several rows, give each its own name, and make the subject's column data.group."
+                f"{table.cell(row, column)}: "
+                f"the sample {texts[row]!r} is also at {table.cell(first, column)}. "
+                "If one subject has several rows, give each its own name, "
+                "and make the subject's column data.group."
             )
     return [texts[row] for row in rows]

@@ -21,6 +21,8 @@ from .restricted import Restricted, Solution
 
 # On the CPU coordinate descent beats matrix products up to this many features and, for many classes, rows.
 COORDINATE_FEATURES, COORDINATE_ROWS = 2048, 512
+# From this many rows, a pass over them costs more than Newton's method spends on saving passes.
+NEWTON_ROWS = 3000
 
 
 def solve(problems: Sequence[Problem], advance: Advance = lambda share: None, block: int = 1) -> list[Member]:
@@ -67,16 +69,27 @@ def _waves(designs: list[Design]) -> Iterator[list[Design]]:
         designs = designs[size:]
 
 
+def _suits_newton(part: Restricted) -> bool:
+    """Its Hessians are small only under ℓ₁."""
+    features, rows = part.x.shape
+    sparse = not part.grouped and bool(part.level.any())
+    return sparse and len(part.y) > 1 and rows >= max(NEWTON_ROWS, 6 * features)
+
+
 def _descend(parts: list[Restricted], threads: Executor) -> list[Solution]:
     small, alike = [], defaultdict(list)
+    solutions: dict[Restricted, Solution] = {}
     for part in parts:
         features, rows = part.x.shape
         narrow = features <= COORDINATE_FEATURES and (len(part.y) == 1 or rows <= COORDINATE_ROWS)
         if part.x.is_cpu and narrow and not part.grouped:
             small.append(part)
+        elif part.x.is_cpu and _suits_newton(part):
+            from . import newton
+
+            solutions[part] = newton.descend(part)
         else:
             alike[part.x.shape, part.weights.shape, part.level.shape, part.grouped].append(part)
-    solutions: dict[Restricted, Solution] = {}
     if small:
         from . import coordinate  # numba is slow to import, and CUDA has no use for it
 

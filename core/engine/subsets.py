@@ -181,7 +181,8 @@ class SubsetSearch:
         return np.array([[self.places[column] for column in members] for members in sets], dtype=np.int64)
 
     def _additions(self, members: Iterable[int]) -> tuple[Floats, Floats]:
-        """Each feature's χ² when it is added; and the same, for those alone on which the environments agree."""
+        """Each feature's χ² when it is added; and the same, for those alone on which the environments
+        agree."""
         columns = list(members)
         gain, disagreement = self.screen.additions(self.x[:, [self.places[column] for column in columns]])
         gain[[*columns, *self.barred]] = -np.inf

@@ -21,14 +21,17 @@ def remarks(
             fix = (
                 "Raise model.epochs, or leave it on auto." if given else "A larger penalty converges sooner."
             )
-            yield f"{stopped} of {len(fits)} {name} fit(s) stopped at the limit of steps, not converged. {fix}"
+            yield (
+                f"{stopped} of {len(fits)} {name} fit(s) stopped at the limit of steps, not converged. {fix}"
+            )
     final = own[-1].fit
     if final.finding is not None and getattr(model, "gamma", "auto") != 0:
         yield from _on_invariance(final.finding)
         blind = sum(each.fit.finding is not None and each.fit.finding.environments < 2 for each in own)
         if blind and final.finding.environments > 1:
             yield (
-                f"{blind} fold(s) had one environment to train on, so their fits could not test invariance, and "
+                f"{blind} fold(s) had one environment to train on, "
+                "so their fits could not test invariance, and "
                 "their scores are a plain sparse fit's."
             )
     if not len(final.support):
@@ -47,6 +50,11 @@ def _on_invariance(finding: Finding) -> Iterator[str]:
             "This is a plain sparse fit, and may hold shortcuts."
         )
     elif not finding.members:
-        yield "No invariant set of features predicts: the fit of each one that does differs between the environments."
+        yield (
+            "No invariant set of features predicts: "
+            "the fit of each one that does differs between the environments."
+        )
     if finding.sameness is not Sameness.COEFFICIENTS:
-        yield "The fit is the same in every environment only up to a factor, as when some have noisier labels."
+        yield (
+            "The fit is the same in every environment only up to a factor, as when some have noisier labels."
+        )

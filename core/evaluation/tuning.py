@@ -59,7 +59,8 @@ def tune(
     advance: Advance,
     at_once: int = 8,
 ) -> list[Tuned[P]]:
-    """A tuned fit for each task, on the best of the designers. `at_once` tasks' trial fits are held together."""
+    """A tuned fit for each task, on the best of the designers. `at_once` tasks' trial fits are held
+    together."""
     results: list[Tuned[P]] = []
     count = -(-len(tasks) // at_once)
     for places in np.array_split(np.arange(len(tasks)), count):

@@ -9,7 +9,8 @@ from .method import Method, Request, Wrapper, part
 
 
 class Capped(Wrapper[Fit]):
-    """A fit that needs too many features is made again on its most important ones, with the same penalties."""
+    """A fit that needs too many features is made again on its most important ones, with the same
+    penalties."""
 
     def __init__(self, method: Method[Fit], most: int) -> None:
         super().__init__(method)

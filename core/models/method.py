@@ -89,7 +89,8 @@ class Method(ABC, Generic[P]):
         return np.stack([fit.on(design.table, rows) for fit in fits])
 
     def path(self, design: Design, chosen: Setting) -> list[Setting]:
-        """The settings that differ from this one only in how many features they let in, the sparsest first."""
+        """The settings that differ from this one only in how many features they let in, the sparsest
+        first."""
         return [each for each in self.grid(design) if replace(each, level=chosen.level) == chosen] or [chosen]
 
     def slack(self, design: Design) -> Slack:

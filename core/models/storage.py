@@ -73,7 +73,8 @@ class Stored:
     inputs: Inputs
 
     def predict(self, x: Floats, environments: NDArray[np.str_] | None = None) -> Floats:
-        """From the support's raw values, which it may overwrite. Without environments, the rows are one cohort."""
+        """From the support's raw values, which it may overwrite. Without environments, the rows are one
+        cohort."""
         inputs = self.inputs
         if inputs.transform == "log":
             cohorts.check_signs(x, inputs.features)

@@ -19,7 +19,10 @@ def _features(run: Run) -> Iterator[str]:
         yield f"The final {about.model} fit selected none of the {about.features:,} features."
         return
     lead = "" if len(names) <= NAMED else ", led by"
-    yield f"The final {about.model} fit needs {len(names):,} of the {about.features:,} features{lead or ':'} {', '.join(names[:NAMED])}."
+    yield (
+        f"The final {about.model} fit needs {len(names):,} of the {about.features:,} "
+        f"features{lead or ':'} {', '.join(names[:NAMED])}."
+    )
 
 
 def _quality(run: Run) -> Iterator[str]:
@@ -27,12 +30,18 @@ def _quality(run: Run) -> Iterator[str]:
     if not run.about.folds:
         yield "No rows were held out, so how well it predicts is not known."
     elif run.about.classes:
-        yield f"On held-out rows, {own['accuracy'].mean:.1%} of the predictions are right, against {chance['accuracy'].mean:.1%} without features."
+        yield (
+            f"On held-out rows, {own['accuracy'].mean:.1%} of the predictions are right, "
+            f"against {chance['accuracy'].mean:.1%} without features."
+        )
         if run.about.weighted or chance["accuracy"].mean > 1.3 * chance["balanced_accuracy"].mean:
             balanced = (each["balanced_accuracy"].mean for each in (own, chance))
             yield "With each class counting equally, that is {:.1%} against {:.1%}.".format(*balanced)
     else:
-        yield f"On held-out rows, the mean squared error is {number(own['mse'].mean)}, against {number(chance['mse'].mean)} without features."
+        yield (
+            f"On held-out rows, the mean squared error is {number(own['mse'].mean)}, "
+            f"against {number(chance['mse'].mean)} without features."
+        )
 
 
 def verdicts(run: Run) -> Iterator[str]:
@@ -55,7 +64,8 @@ def _stability(run: Run) -> Iterator[str]:
     if overlap := run.own_scores.get("overlap"):
         always = sum(row["selected"] == 1 and row["fold_rate"] == 1 for row in run.support)
         yield (
-            f"Two folds' fits share {overlap.mean:.0%} of their features on average, and {always:,} of the final "
+            f"Two folds' fits share {overlap.mean:.0%} of their features on average, "
+            f"and {always:,} of the final "
             f"fit's {run.about.n_selected:,} were picked in all {len(run.about.folds)} folds."
         )
 
@@ -64,7 +74,10 @@ def worst(run: Run) -> Iterator[str]:
     if found := run.worst_environments.get(run.about.model):
         name, value, mean = found
         scores = f"accuracy {value:.1%}" if run.about.classes else f"MSE {number(value)}"
-        yield f"The worst environment is {name}, with {scores} against a mean of {f'{mean:.1%}' if run.about.classes else number(mean)}."
+        yield (
+            f"The worst environment is {name}, with {scores} against a mean of "
+            f"{f'{mean:.1%}' if run.about.classes else number(mean)}."
+        )
 
 
 def tests(run: Run) -> Iterator[str]:
@@ -73,16 +86,24 @@ def tests(run: Run) -> Iterator[str]:
         stable = [row["feature"] for row in run.support if row.get("stable")]
         named = f": {', '.join(stable[:NAMED])}{', …' * (len(stable) > NAMED)}" if stable else ""
         yield (
-            f"{len(stable):,} feature(s) are stable, being picked in at least {about.stability.threshold:.0%} of the "
+            f"{len(stable):,} feature(s) are stable, "
+            f"being picked in at least {about.stability.threshold:.0%} of the "
             f"half-samples{named}. At most {about.stability.bound:.2g} false one(s) are expected among them."
         )
     if about.invariance:
         if about.invariance.p_value is not None:
             yield (
-                f"That this fit is the same in every environment has p = {about.invariance.p_value:.2g} (computed "
+                "That this fit is the same in every environment has p = "
+                f"{about.invariance.p_value:.2g} (computed "
                 "after selection, so it flatters the fit)."
             )
         if rejected := about.invariance.rejected:
-            yield f"Left out because their fit differs between environments: {', '.join(rejected[:NAMED])}{', …' * (len(rejected) > NAMED)}."
+            yield (
+                "Left out because their fit differs between environments: "
+                f"{', '.join(rejected[:NAMED])}{', …' * (len(rejected) > NAMED)}."
+            )
     if about.permutations:
-        yield f"Against {about.permutations.count:,} shuffles of the outcome, the held-out error has p = {about.permutations.p_value:.3g}."
+        yield (
+            f"Against {about.permutations.count:,} shuffles of the outcome, "
+            f"the held-out error has p = {about.permutations.p_value:.3g}."
+        )

@@ -70,7 +70,8 @@ def comparison_page(runs: Sequence[Run], folder: Path) -> Path:
         plots = list(comparison_plots(runs))
     named = list(zip(tables.labels(runs), runs, strict=True))[:MOST_ANSWERS]
     warnings = [
-        "Scores compare only between runs on the same data and folds, and the best of several flatters itself."
+        "Scores compare only between runs on the same data and folds, "
+        "and the best of several flatters itself."
     ]
     warnings += [f"{label}: {warning}" for label, run in named for warning in run.about.warnings]
     answers = {label: [" ".join(answer(run))] for label, run in named}

@@ -30,7 +30,8 @@ def _scores(run: Run) -> Iterator[Plot]:
     }
     if not by_fold:
         return
-    if not panels["environment"] or run.about.evaluation == "leave_one_environment_out":
+    by_site = run.about.evaluation == "leave_one_environment_out"
+    if by_site or not panels["environment"]:
         del panels["environment"]  # the folds are the environments
     figure, axes = canvas(3.2, len(panels), sharey=True)
     for own, (key, rows) in zip(axes, panels.items(), strict=True):
@@ -50,7 +51,7 @@ def _scores(run: Run) -> Iterator[Plot]:
             )
         name_ticks(own, list(places), 90 // len(panels))
         own.set(
-            xlabel=f"held-out {'environment' if run.about.evaluation == 'leave_one_environment_out' else key}",
+            xlabel=f"held-out {'environment' if by_site else key}",
             xlim=(-0.6, len(places) - 0.4),
         )
         own.grid(axis="y", alpha=0.3)

@@ -31,7 +31,8 @@ SELECTION = (
 )
 SIDE_BY_SIDE = 6  # environments; more are counted instead
 FLATTERY = (
-    "The best row is picked on its held-out score, and so flatters itself. For an honest score set the value to "
+    "The best row is picked on its held-out score, and so flatters itself. "
+    "For an honest score set the value to "
     "auto, which chooses on training rows alone."
 )
 
@@ -90,7 +91,10 @@ def details(run: Run, most: int) -> Iterator[Sheet]:
         cells = [
             [row["cluster"], *(number(row[name]) for name in columns)] for row in clusters[: min(most, 30)]
         ]
-        title = f"{len(clusters):,} cluster(s), with their peaks in mm{_part(len(clusters), len(cells), 'clusters.csv')}"
+        title = (
+            f"{len(clusters):,} cluster(s), "
+            f"with their peaks in mm{_part(len(clusters), len(cells), 'clusters.csv')}"
+        )
         yield Sheet(title, ["cluster", "voxels", "mm³", *columns[2:]], cells)
     if layers := run.optional("layers.csv", ["layer"], ["share", "live_units", "depth"]):
         by_layer = grouped(layers, lambda row: row["layer"])

@@ -51,13 +51,15 @@ def predict(folder: Path, new: NewData, out: Path) -> list[str]:
     if by_cohort(inputs.transform, inputs.scale):
         cohorts = np.array(set_labels(table, inputs.environment_column or "\0", rows))
         notes.append(
-            f"The features are ranked or scaled within {len(set(cohorts))} cohort(s), each assumed to hold a mix of outcomes."
+            f"The features are ranked or scaled within {len(set(cohorts))} cohort(s), "
+            "each assumed to hold a mix of outcomes."
         )
     predicted = model.predict(x, cohorts)
     names = sample_names(table, inputs.id_column, rows)
     if (wild := np.flatnonzero(~np.isfinite(predicted).all(1))).size:
         raise InputError(
-            f"{table.source}, sample {names[wild[0]]}: the values are too large for the model. Check their units."
+            f"{table.source}, sample {names[wild[0]]}: the values are too large for the model. "
+            "Check their units."
         )
     cells = zip(names, prediction_cells(predicted, inputs.classes), strict=True)
     with replacing(out) as draft:

@@ -55,7 +55,8 @@ def _range(name: str, values: list[Any]) -> tuple[str, float, float] | None:
     except (TypeError, ValueError):
         pass
     raise InputError(
-        f"sweep.{name}: found {str(values[0])[:60]}; expected a range from its low end to its high end, such as "
+        f"sweep.{name}: found {str(values[0])[:60]}; expected a range from its low end to its "
+        "high end, such as "
         "{uniform: [0, 1]}, {log_uniform: [1e-4, 0.1]} or {integer: [1, 5]}."
     )
 

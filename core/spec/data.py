@@ -156,7 +156,8 @@ class BidsData(Images):
         None,
         ge=-60,
         le=60,
-        description="Take as samples the volumes this many seconds after each event. Without it, each event is one "
+        description="Take as samples the volumes this many seconds after each event. Without it, "
+        "each event is one "
         "sample, estimated by a GLM.",
     )
     confounds: Names = Field([], description="Columns of the confounds files to regress out.")

@@ -106,7 +106,8 @@ def event_samples(found: list[Scan], spec: BidsData, labelled: bool = True) -> t
 
 
 def _one_label_each(events: Table, rows: Rows, volumes: Rows, target: str | None) -> tuple[Rows, int]:
-    """One place for each volume on which the events that have an outcome agree, and how many others there are."""
+    """One place for each volume on which the events that have an outcome agree, and how many others there
+    are."""
     labels = np.array(
         [""] * len(events) if target is None else events.text(events.column(target, "data.target"))
     )[rows]
@@ -150,7 +151,8 @@ def _confounds(scan: Scan, patterns: list[str]) -> Floats:
     for pattern in patterns:
         if "*" not in pattern and pattern not in table.names:
             raise InputError(
-                f"data.confounds: {table.source} has no column {pattern!r}. {suggestion(pattern, table.names)}"
+                f"data.confounds: {table.source} has no column {pattern!r}. "
+                f"{suggestion(pattern, table.names)}"
             )
     columns = [at for at, name in enumerate(table.names) if any(fnmatchcase(name, each) for each in patterns)]
     values = table.values(columns, np.arange(len(table)), "")

@@ -26,16 +26,18 @@ def timing(events: Table, times: Floats, tr: float) -> tuple[Rows, Floats, Float
     ):
         for row in np.flatnonzero(wrong).tolist():
             raise InputError(
-                f"{events.cell(row, column)}: {events.numbers[row, column]:g} does not fit in the run, which ends at "
-                f"{end:g} s ({len(times)} volumes, {tr:g} s apart). Are the events in milliseconds, or is the TR wrong?"
+                f"{events.cell(row, column)}: "
+                f"{events.numbers[row, column]:g} does not fit in the run, which ends at "
+                f"{end:g} s ({len(times)} volumes, {tr:g} s apart). "
+                "Are the events in milliseconds, or is the TR wrong?"
             )
     rows = np.flatnonzero(~np.isnan(onsets))
     return rows, onsets[rows], np.nan_to_num(durations[rows])
 
 
 def lagged(onsets: Floats, durations: Floats, times: Floats, tr: float, lag: float) -> tuple[Rows, Rows]:
-    """Pairs of an event and a volume: those that start within the event, once it is moved by the lag. An event
-    that is too short to hold one takes the volume that starts nearest to it."""
+    """Pairs of an event and a volume: those that start within the event, once it is moved by the lag. An
+    event that is too short to hold one takes the volume that starts nearest to it."""
     starts = onsets[:, None] + lag
     inside = (times >= starts - TICK) & (times < starts + durations[:, None] - TICK)
     nearest = (times > starts - tr / 2 + TICK) & (times <= starts + tr / 2 + TICK)

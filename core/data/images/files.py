@@ -91,7 +91,8 @@ class ImageFile:
     def check(self, grid: Grid, whose: str, resample: bool) -> None:
         if not (resample or self.is_on(grid)):
             shown = [
-                f"  {name}: {' × '.join(map(str, shape))} voxels, affine {(affine[:3].round(4) + 0.0).tolist()}"
+                f"  {name}: {' × '.join(map(str, shape))} voxels, "
+                f"affine {(affine[:3].round(4) + 0.0).tolist()}"
                 for name, shape, affine in (
                     (self.path.name, self.shape, self.affine),
                     (whose, grid.shape, grid.affine),
@@ -132,7 +133,8 @@ class ImageFile:
 
 
 def masked(images: Sequence[ImageFile], masks: Sequence[ImageFile], resample: bool, notes: list[str]) -> Grid:
-    """The first image's grid, with the voxels that all masks hold. Without a mask, the voxels that hold data."""
+    """The first image's grid, with the voxels that all masks hold. Without a mask, the voxels that hold
+    data."""
     grid = images[0].grid()
     for other in (*masks, *images[1:]):
         other.check(grid, images[0].path.name, resample)
@@ -147,7 +149,8 @@ def masked(images: Sequence[ImageFile], masks: Sequence[ImageFile], resample: bo
     else:
         inside = _foreground(images, grid)
         notes.append(
-            f"Without data.mask, {inside.sum():,} of the {len(inside):,} voxels are used: those that are not background."
+            f"Without data.mask, {inside.sum():,} of the {len(inside):,} voxels are used: "
+            "those that are not background."
         )
     if not inside.any():
         raise InputError(f"The mask holds no voxel of {images[0].path.name}.")

@@ -88,7 +88,8 @@ def scans(spec: BidsData) -> Iterator[Scan]:
         )
         if not events:
             raise InputError(
-                f"{path.name} has no events.tsv. Choose the task with data.entities, or name the raw tree in data.events."
+                f"{path.name} has no events.tsv. Choose the task with data.entities, "
+                "or name the raw tree in data.events."
             )
         sidecars = [
             *(raw.inherited(entities, "bold.json") if raw else []),
@@ -172,6 +173,7 @@ def _tr(image: ImageFile, stated: float | None) -> float:
         and all(abs(each - stated) > TR_ROUNDING * stated for each in readings)
     ):
         raise InputError(
-            f"{image.path.name}: the TR is {stated:g} s by the sidecar's RepetitionTime, but {readings[0]:g} s by the header. {advice}"
+            f"{image.path.name}: the TR is {stated:g} s by the sidecar's RepetitionTime, "
+            f"but {readings[0]:g} s by the header. {advice}"
         )
     return stated

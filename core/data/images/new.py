@@ -23,7 +23,8 @@ def read_new(path: Path, labels: Path | None, grid: Grid, reading: dict[str, Any
     if path.is_dir():
         if "lag" not in reading:
             raise InputError(
-                f"{path} is a folder, and this model was not trained on a BIDS tree. Give an image, or a table of them."
+                f"{path} is a folder, and this model was not trained on a BIDS tree. "
+                "Give an image, or a table of them."
             )
         entities = {
             key: values
@@ -38,7 +39,8 @@ def read_new(path: Path, labels: Path | None, grid: Grid, reading: dict[str, Any
         table, series = _volumes(ImageFile(path), labels, reading)
     elif reading.get("clean"):
         raise InputError(
-            "This model takes volumes that are detrended and scaled within their run. Give a 4D image of whole runs."
+            "This model takes volumes that are detrended and scaled within their run. "
+            "Give a 4D image of whole runs."
         )
     else:
         table = read_table(path, None)

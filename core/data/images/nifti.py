@@ -48,7 +48,8 @@ def read_nifti(spec: NiftiData, fold_column: str | None) -> Dataset:
         series = whole_runs(image, (runs if clean else None) or [range(image.volumes)], clean)
         if clean:
             table.notes.append(
-                f"Detrended and scaled each of {len(series)} run(s). data.clean: false leaves them as they are."
+                f"Detrended and scaled each of {len(series)} run(s). data.clean: "
+                "false leaves them as they are."
             )
         if spec.group is None and run is not None and len(runs or []) > 1:
             spec = spec.model_copy(update={"group": run})
@@ -147,7 +148,8 @@ def read_labels(path: Path, image: ImageFile, columns: list[str], expected: str 
             table = read_table(path, None)
     if len(table) != image.volumes:
         raise InputError(
-            f"{path.name} has {len(table):,} rows below its header, and {image.path.name} has {image.volumes:,} volumes. "
+            f"{path.name} has {len(table):,} rows below its header, "
+            f"and {image.path.name} has {image.volumes:,} volumes. "
             "Give one row for each volume, in their order."
         )
     return table

@@ -56,7 +56,8 @@ def cleaned(x: Block, confounds: NDArray[np.float64]) -> Block:
 
 
 def sample_blocks(series: Sequence[Series], grid: Grid) -> Iterator[tuple[Rows, Block]]:
-    """Each file is read once, from its start, so a file's series must be in order. One run is held at a time."""
+    """Each file is read once, from its start, so a file's series must be in order. One run is held at a
+    time."""
     image, position, pending = None, 0, np.empty((0, 0), np.float32)
     blocks: Iterator[Block] = iter(())
     for each in (each for each in series if len(each.rows)):
@@ -84,8 +85,10 @@ def sample_blocks(series: Sequence[Series], grid: Grid) -> Iterator[tuple[Rows, 
         if each.confounds is not None:
             if len(run) < LEAST_VOLUMES + each.confounds.shape[1]:
                 raise InputError(
-                    f"{each.image.path.name} has a run of {len(run)} volume(s). Detrending and scaling within a run needs "
-                    f"{LEAST_VOLUMES + each.confounds.shape[1]}. Give whole runs, or train with data.clean: false."
+                    f"{each.image.path.name} has a run of {len(run)} volume(s). "
+                    "Detrending and scaling within a run needs "
+                    f"{LEAST_VOLUMES + each.confounds.shape[1]}. Give whole runs, "
+                    "or train with data.clean: false."
                 )
             run = cleaned(run, each.confounds)
         if whole:
