@@ -26,7 +26,7 @@ def report(
 ) -> None:
     """Show a saved run or sweep, or compare several runs, and write it as report.html."""
     from sparsinv.report import page, tables
-    from sparsinv.runs.folder import SWEEP_FILE, manifest
+    from sparsinv.runs.folder import REPORT_FILE, SWEEP_FILE, manifest
     from sparsinv.runs.read import Run, SweepIndex, results_under
 
     from .show import show_run, show_sheets, show_sweep
@@ -47,6 +47,9 @@ def report(
         say(f"Wrote {page.run_page(runs[0], out or runs[0].folder)}.")
     elif runs:
         show_sheets(output, tables.comparison(runs))
+        for run in runs[: page.MOST_ANSWERS] if out is None else ():
+            if not (run.folder / REPORT_FILE).exists():
+                page.run_page(run, run.folder)
         above = Path(os.path.commonpath([run.folder.resolve().parent for run in runs]))
         # Runs from far apart have no folder of their own in common.
         near = any(run.folder.resolve().parent == above for run in runs) or above.is_relative_to(Path.cwd())

@@ -258,3 +258,18 @@ def test_feature_names_are_found_behind_row_numbers_and_sample_names_in_another_
     data = read(path="t.csv", labels="labels.csv")
     assert data.features == GENES and list(data.y) == list(Y)
     np.testing.assert_array_equal(data.x, X)
+
+
+def test_npz_files_are_stacked():
+    for name, rows in (("a", slice(12)), ("b", slice(12, None))):
+        np.savez(name, x=X[rows], y=Y[rows])
+    data = read(path=["a.npz", "b.npz"], target=None)
+    np.testing.assert_array_equal(data.x, X)
+    assert data.samples[-1] == "29" and set(data.environments) == {"a", "b"}
+
+
+def test_a_gzip_bomb_is_refused_before_a_cell_is_read(monkeypatch):
+    monkeypatch.setattr("sparsinv.data.text_table.from_rows", None)
+    Path("t.csv.gz").write_bytes(gzip.compress(b"y,g\n") + gzip.compress(b"1,2\n" * 10**6) * 11)
+    with pytest.raises(InputError, match="10,000,000 lines"):
+        read(path="t.csv.gz")

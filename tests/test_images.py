@@ -92,6 +92,13 @@ def test_labels_need_no_header(text):
         read()
 
 
+def test_each_subject_has_runs_of_its_own():
+    pd.DataFrame({"y": Y, "subject": np.arange(60) // 30, "run": np.arange(60) // 15 % 2}).to_csv(
+        "labels.csv"
+    )
+    assert len(set(read(environment="subject").groups)) == 4
+
+
 def test_too_few_labels_are_refused():
     pd.DataFrame({"y": Y[1:]}).to_csv("labels.csv", index=False)
     with pytest.raises(InputError, match=r"59 rows below its header.*60 volumes"):
@@ -109,6 +116,12 @@ def test_a_table_of_maps_with_gaps_scale_factors_and_pairs(train, cli):
     source = {"kind": "nifti", "path": "maps/list.csv", "target": "y", "id": "who", "labels": None}
     data = read(**source)
     np.testing.assert_allclose(data.x[:, -96:], values[1:].reshape(-1, 60).T, atol=1e-3)
+    listed = pd.read_csv("maps/list.csv")
+    listed[:45].to_csv("maps/first.csv", index=False)
+    listed[45:].to_csv("maps/rest.csv", index=False)
+    np.testing.assert_array_equal(
+        read(**source | {"path": "maps/first.csv", "test": "maps/rest.csv"}).x, data.x
+    )
     run = train(data=source)
     cli("predict", run, "maps/list.csv", "--out", "p.csv")
     assert list(table(Path(), "p")["sample"]) == names and mean(run, "r2") > 0.95

@@ -8,6 +8,7 @@ import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from ..errors import InputError
 
 SEPARATORS = "\t;,|"  # the earlier wins a tie: decimal commas can look like a separator
 MOST_CHARACTERS = 4 * 2**30  # unpacked
+MOST_LINES = 10_000_000
 LONGEST_LINE = 64 * 2**20
 LOOK_AT_LINES, LOOK_AT_CHARACTERS = 60, 2**21
 
@@ -33,19 +35,36 @@ class Row:
         return self.text.split(self.separator, most) if self._cells is None else self._cells
 
 
+def check_size(path: Path) -> None:
+    """Before any cell is read, and in little memory."""
+    size, count = path.stat().st_size, 0
+    if path.suffix.lower() == ".gz":
+        size = 0
+        # `lines` reports a damaged file.
+        with suppress(EOFError, gzip.BadGzipFile, zlib.error), gzip.open(path) as file:
+            while size <= MOST_CHARACTERS and count <= MOST_LINES and (block := file.read(2**20)):
+                size, count = size + len(block), count + block.count(b"\n")
+    if size > MOST_CHARACTERS or count > MOST_LINES:
+        raise _too_large(path)
+
+
+def _too_large(path: Path) -> InputError:
+    return InputError(
+        f"{path} is larger than a table may be: {MOST_CHARACTERS // 2**30} GiB unpacked, "
+        f"{MOST_LINES:,} lines, "
+        f"and {LONGEST_LINE // 2**20} MiB in a line."
+    )
+
+
 def lines(path: Path) -> Iterator[str]:
     """The lines of a UTF-8 file, gzipped or not."""
-    total = 0
+    count = 0
     try:
         raw = gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # noqa: SIM115
         with io.TextIOWrapper(raw, encoding="utf-8-sig", newline="") as text:
             while line := text.readline(LONGEST_LINE):
-                total += len(line)
-                if len(line) == LONGEST_LINE or total > MOST_CHARACTERS:
-                    raise InputError(
-                        f"{path} is larger than a table may be: {MOST_CHARACTERS // 2**30} GiB unpacked, "
-                        f"and {LONGEST_LINE // 2**20} MiB in a line."
-                    )
+                if len(line) == LONGEST_LINE or (count := count + 1) > MOST_LINES:
+                    raise _too_large(path)
                 if "\0" in line:
                     raise UnicodeError
                 yield unicodedata.normalize("NFC", line)
@@ -61,6 +80,7 @@ def lines(path: Path) -> Iterator[str]:
 
 def read_rows(path: Path) -> tuple[Iterator[Row], str]:
     """The rows that are not empty, and the separator."""
+    check_size(path)
     source = lines(path)
     opening: list[str] = []
     for line in islice(filter(None, source), 10_000):

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from ..errors import InputError
-from .delimited import Row, lines, split_rows
+from .delimited import Row, check_size, lines, split_rows
 from .numbers import Marks
 from .reshape import annotated, transposed
 from .table import Table
@@ -20,6 +20,7 @@ def is_series_matrix(path: Path) -> bool:
 
 
 def read_series_matrix(path: Path) -> Table:
+    check_size(path)
     # A series' own description is free text, which may leave a quotation mark open.
     rows = split_rows(("\n" if line.startswith("!Series_") else line for line in lines(path)), "\t", path)
     fields: dict[str, dict[int, str]] = defaultdict(dict)

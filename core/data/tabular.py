@@ -28,6 +28,8 @@ def read_tabular(spec: TableData, fold_column: str | None) -> Dataset:
             for key, name in roles(spec, fold_column).items():
                 table.column(name, key)
         tables = [stacked(tables, _names(cohorts), FILE)]
+        if all(each.path.suffix.lower() == ".npz" for each in cohorts):
+            tables[0].index = None  # each file only numbers its rows
         spec = spec.model_copy(update={"environment": spec.environment or FILE})
     if spec.test is not None:
         tables.append(_read(Cohort(path=spec.test), spec, named, own_labels_first=True))

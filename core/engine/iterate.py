@@ -56,7 +56,8 @@ class Batch:
         return shrink_groups_(weights, amount, dim=2) if self.grouped else soft_threshold_(weights, amount)
 
     def solved(self, slope: Tensor, gradient: Tensor, step: Tensor) -> Tensor:
-        """Which problems are solved, given the loss's slope and gradient here, and each weight's step size."""
+        """Which problems are solved, given the loss's slope and gradient here, and each weight's step
+        size."""
         size, ridge = self.sizes(), self.l2 * self.weights
         # How far 0 is from the subdifferential. At a zero weight the penalty offers any slope up to
         # its level.

@@ -131,6 +131,7 @@ class NiftiData(Images):
     labels: File | None = Field(
         None, description="For a 4D image: a table with a row for each volume, in order."
     )
+    test: File | None = Field(None, description="A second table of images, held out.")
     columns: Names = Field([], description="Names for the columns of `labels` without a header; else 1, 2, …")
     run: Name | None = Field(
         None, description="The column of runs. The default is one called `run` or `chunks`, or else `group`."

@@ -34,7 +34,7 @@ def read_bids(spec: BidsData, fold_column: str | None) -> Dataset:
         if path
     ]
     files += [path for mask in masks for path in mask.parts]
-    return image_dataset(samples, series, grid, spec, files, spec.model_dump(mode="json", include=READING))
+    return image_dataset(samples, [series], grid, spec, files, spec.model_dump(mode="json", include=READING))
 
 
 def event_samples(found: list[Scan], spec: BidsData, labelled: bool = True) -> tuple[Table, list[Series]]:

@@ -1,6 +1,7 @@
 """`data.kind: nifti`: a 4D image with its labels, or a table of 3D images."""
 
 import re
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -22,51 +23,56 @@ RUN_COLUMNS = ("run", "runs", "chunk", "chunks")
 
 
 def read_nifti(spec: NiftiData, fold_column: str | None) -> Dataset:
-    run: str | None = None
-    if not is_image(spec.path):
-        if spec.labels is not None or spec.clean is True:
-            raise InputError(
-                f"data.labels and data.clean are for a 4D image, and {spec.path.name} is a table of images."
-            )
-        table = read_table(spec.path, None)
-        series = listed_images(table, spec.path.parent)
-    elif spec.labels is None:
-        raise InputError("data.labels: a 4D image needs a table with a row for each volume. Name it here.")
+    paths, run = [path for path in (spec.path, spec.test) if path], None
+    if is_image(spec.path):
+        table, own, run = _time_series(spec)
+        tables, series = [table], [own]
+    elif spec.labels is not None or spec.clean is True:
+        raise InputError(f"data.labels and data.clean are for a 4D image, and {spec.path.name} is a table.")
     else:
-        image = ImageFile(spec.path)
-        table = read_labels(spec.labels, image, spec.columns, spec.target)
-        run = _run_column(table, spec)
-        runs = None if run is None else runs_of(table, run)
-        timed = image.time_unit is not None and runs is not None and _are_runs(runs, table, spec)
-        clean = timed if spec.clean == "auto" else spec.clean
-        if (
-            clean
-            and run is not None
-            and len(runs or []) > len(set(table.text(table.column(run, "data.run"))))
-        ):
-            table.notes.append(f"A value of {run!r} that comes back later starts a new run.")
-        series = whole_runs(image, (runs if clean else None) or [range(image.volumes)], clean)
-        if clean:
-            table.notes.append(
-                f"Detrended and scaled each of {len(series)} run(s). data.clean: "
-                "false leaves them as they are."
-            )
-        if spec.group is None and run is not None and len(runs or []) > 1:
-            spec = spec.model_copy(update={"group": run})
-            table.notes.append(f"Each {run!r} stays whole in one fold.")
-    samples = Samples([table], spec, fold_column)
+        tables = [read_table(path, None) for path in paths]
+        series = [listed_images(table, path.parent) for table, path in zip(tables, paths, strict=True)]
+    samples = Samples(tables, spec, fold_column)
     masks = [] if spec.mask is None else [ImageFile(spec.mask)]
-    grid = masked(list(dict.fromkeys(each.image for each in series)), masks, spec.resample, samples.notes)
-    lengths = {len(each.volumes) for each in series}
+    images = list(dict.fromkeys(each.image for own in series for each in own))
+    grid = masked(images, masks, spec.resample, samples.notes)
+    lengths = {len(each.volumes) for each in series[0]}
     reading = {
-        "clean": series[0].confounds is not None,
+        "clean": series[0][0].confounds is not None,
         "run": run,
         "run_length": lengths.pop() if len(lengths) == 1 else None,
         "columns": spec.columns,
         "resample": spec.resample,
     }
-    files = [spec.labels or spec.path, *(path for mask in masks for path in mask.parts)]
-    return image_dataset(samples, series, grid, spec, files, reading)
+    files = [*([spec.labels] if spec.labels else paths), *(path for mask in masks for path in mask.parts)]
+    data = image_dataset(samples, series, grid, spec, files, reading)
+    if data.groups is not None or (runs := samples.labels(run)) is None:
+        return data
+    if data.environments is not None and (data.environments != runs).any():
+        runs = np.char.add(np.char.add(data.environments, ", "), runs)  # each subject has a run 1
+    if len(set(runs)) < 2:
+        return data
+    return replace(data, groups=runs, notes=[*data.notes, f"Each {run!r} stays whole in one fold."])
+
+
+def _time_series(spec: NiftiData) -> tuple[Table, list[Series], str | None]:
+    """The labels, the runs, and the column that names them."""
+    if spec.labels is None:
+        raise InputError("data.labels: a 4D image needs a table with a row for each volume. Name it here.")
+    if spec.test is not None:
+        raise InputError("data.test is for a table of images. For a 4D image, use evaluation.held_out.")
+    image = ImageFile(spec.path)
+    table = read_labels(spec.labels, image, spec.columns, spec.target)
+    run = _run_column(table, spec)
+    runs = [range(image.volumes)] if run is None else runs_of(table, run)
+    timed = image.time_unit is not None and run is not None and _are_runs(runs, table, spec)
+    if not (timed if spec.clean == "auto" else spec.clean):
+        table.notes.append("The volumes are used as they are. data.clean: true detrends and scales each run.")
+        return table, whole_runs(image, [range(image.volumes)], False), run
+    table.notes.append(
+        f"Detrended and scaled each of {len(runs)} run(s). data.clean: false leaves them as they are."
+    )
+    return table, whole_runs(image, runs, True), run
 
 
 def listed_images(table: Table, folder: Path) -> list[Series]:
@@ -109,10 +115,11 @@ def _run_column(table: Table, spec: NiftiData) -> str | None:
         for name in RUN_COLUMNS
         if table.find(name) is not None and name != (spec.target or "").casefold()
     )
-    found = spec.run or next(named, None)
-    if found is None and spec.group is not None:
+    if found := spec.run or next(named, None):
+        return found
+    if spec.group is not None:
         table.column(spec.group, "data.group")
-    return found or spec.group
+    return spec.group
 
 
 def _are_runs(runs: list[range], table: Table, spec: NiftiData) -> bool:

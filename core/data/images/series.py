@@ -31,10 +31,10 @@ class Series:
     #: [volumes, regressors], to be removed along with a line before scaling; None for no cleaning at all.
     confounds: NDArray[np.float64] | None = None
 
-    def only(self, rows: Rows) -> "Series":
-        """With the samples that are among `rows`, numbered by their place there."""
+    def only(self, rows: Rows, first: int) -> "Series":
+        """With the samples that are among `rows`, numbered by their place there from `first`."""
         used = np.isin(self.rows, rows)
-        return replace(self, rows=np.searchsorted(rows, self.rows[used]), mix=self.mix[used])
+        return replace(self, rows=first + np.searchsorted(rows, self.rows[used]), mix=self.mix[used])
 
 
 def cleaned(x: Block, confounds: NDArray[np.float64]) -> Block:
@@ -108,7 +108,7 @@ def voxels_named(names: Sequence[str], shape: tuple[int, ...], key: str) -> Rows
 
 def image_dataset(
     samples: Samples,
-    series: list[Series],
+    by_table: list[list[Series]],
     grid: Grid,
     spec: Images,
     other_files: list[Any],
@@ -123,7 +123,12 @@ def image_dataset(
     if not len(voxels):
         raise InputError("data.drop and data.features leave no voxel of the mask.")
     grid, fields = replace(grid, voxels=voxels), samples.fields()
-    series = [each.only(samples.parts[0].rows) for each in series]
+    firsts = (0, len(samples.parts[0].rows))
+    series = [
+        each.only(part.rows, first)
+        for own, part, first in zip(by_table, samples.parts, firsts, strict=False)
+        for each in own
+    ]
     hashes = file_hashes(
         dict.fromkeys([*(path for each in series for path in each.image.parts), *other_files])
     )

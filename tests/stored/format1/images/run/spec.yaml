@@ -1,0 +1,54 @@
+name: images
+seed: 0
+device: auto
+data:
+  kind: nifti
+  keep: []
+  path: b.nii
+  target: y
+  task: auto
+  classes: {}
+  id: null
+  environment: null
+  group: null
+  group_before: null
+  drop: []
+  features: null
+  where: {}
+  mask: null
+  resample: false
+  labels: l.csv
+  test: null
+  columns: []
+  run: null
+  clean: auto
+preprocess:
+  transform: none
+  scale: standard
+model:
+  kind: elastic_net
+  max_features: null
+  class_weight: none
+  select: penalty
+  epochs: auto
+  batch_size: auto
+  learning_rate: auto
+  ilc: null
+  l1: 0.1
+  l2: 0.0
+  hidden: []
+  activation: relu
+evaluation:
+  kind: kfold
+  folds: 2
+  repeats: 10
+  test_size: 0.2
+  held_out: []
+  column: null
+  groups_may_span: false
+  inner_folds: auto
+  permutations: 0
+  overlap_decimals: null
+baselines: []
+stability: null
+sweep: {}
