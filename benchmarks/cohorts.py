@@ -13,7 +13,7 @@ from sparsinv.evaluation.study import Study
 from sparsinv.runs.listener import Listener
 from sparsinv.spec.run import Spec
 
-SEEDS = range(1000, 1050)  # none of them was used in developing the search
+SEEDS = range(2000, 2050)  # none of them was used in developing the search
 SEARCH = {"kind": "invariant_search"}
 STUDIES = {
     "heart_4hospitals": {"target": "disease", "environment": "hospital"},
@@ -53,7 +53,7 @@ def structural():
     heading("fit", "exact", "features", "MSE or accuracy, children reversed", "seconds")
     for classes, metric in ((0, "mse"), (2, "accuracy")):
         for name, model in (("search", SEARCH), ("lasso", {"kind": "elastic_net", "l2": 0})):
-            keys = {"generator": "structural", "classes": classes, "seeds": range(1000, 1100)}
+            keys = {"generator": "structural", "classes": classes, "seeds": range(2000, 2100)}
             recovery(f"{classes or 'no'} classes, {name}", model, metric, [2, 3, 4, 5], **keys)
 
 

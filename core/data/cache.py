@@ -45,7 +45,7 @@ def cached(
             f"Cannot write {size / 2**30:,.2f} GiB of images to the cache in {path.parent}: "
             f"{error.strerror}. Free some space, or set SPARSINV_CACHE to a folder on another disk."
         ) from None
-    # torch takes only arrays that can be written to. Nothing does, and with "r+" no memory is set aside for it.
+    # torch wants an array that can be written to, though nothing does. A private copy would reserve memory.
     return np.memmap(path, np.float32, "r+", shape=shape)
 
 

@@ -39,6 +39,9 @@ class Verdicts:
     strengths: Floats  # [sets, members]: each one's t² in the common fit
     disagreement: Floats  # Q, which is about χ² if the fit is the same everywhere
     freedom: Floats  # its degrees of freedom
+    #: [sets, members]: the same for each coefficient alone. Among many members, one would not show in Q.
+    own_disagreement: Floats
+    own_strengths: Floats  # [sets, members]: each one's t² in the environments' own fits, summed
 
 
 class Evidence:
@@ -104,7 +107,8 @@ class Evidence:
         gram, cross = self.gram[:, :, sets[:, :, None], sets[:, None, :]], self.cross[:, :, sets]
         ridge = RIDGE * (rows + 1)
         inverse = _ridged_inverse(gram, ridge)
-        explained = _dot(cross, _times(inverse, cross))
+        slopes = _times(inverse, cross)
+        explained = _dot(cross, slopes)
         rank = size - ridge * np.einsum("...ii", inverse)
 
         _, plain = _common(gram, cross, np.ones_like(explained))
@@ -120,11 +124,16 @@ class Evidence:
         left = _residual(gram, cross, self.total, weights)
         gain = rows * np.log((self.total + 1e-30) / (left + 1e-30))
         own, freedom = explained / noise, rank.sum(1) - _rank(gram.sum(1), ridge.sum(1))
+        variances = np.einsum("...ii->...i", inverse) * noise[..., None]
+        own_strengths = (slopes**2 / variances).sum(1)
         if not self.classes:
             disagreement = own.sum(1) - _dot((cross / noise[..., None]).sum(1), weights[:, 0])
         elif sameness is Sameness.COEFFICIENTS:
             disagreement = _log_odds_disagreement(gram, cross, own, noise, rows)
+            slopes = slopes / noise[..., None]
+            variances = variances / noise[..., None] ** 2 + 2 * slopes**2 / np.maximum(rows, 1)[..., None]
         else:
+            slopes = np.zeros_like(slopes)  # each may differ, by the environment's factor
             covariance, weights, common, spread = _common_direction(gram, cross, noise, weights, rows)
             disagreement = own.sum(1) - common
             if sameness is Sameness.DIRECTION:
@@ -132,7 +141,10 @@ class Evidence:
             else:
                 disagreement += spread
         strengths = weights**2 / np.einsum("...ii->...i", covariance)
-        by_pair = gain.sum(1), strengths[:, 0], np.maximum(disagreement, 0), np.maximum(freedom, 0)
+        apart = slopes - (slopes / variances).sum(1, keepdims=True) / (1 / variances).sum(1, keepdims=True)
+        by_member = (apart**2 / variances).sum(1)
+        whole = gain.sum(1), strengths[:, 0], np.maximum(disagreement, 0), np.maximum(freedom, 0)
+        by_pair = *whole, by_member, own_strengths
         return Verdicts(*(self.share * each.sum(0) for each in by_pair))
 
 

@@ -1,8 +1,8 @@
 """Invariant search: the set S of features that minimises
 
-    −gain(S) + price·|S| + γ·max(0, Q(S) − its 1 − LEVEL quantile),
+    −gain(S) + price·|S| + γ·(how far Q(S) goes beyond its 1 − LEVEL quantile),
 
-among the sets whose every member has a χ² above the price, log N + 2·log p. Without that condition, noise
+among the sets whose every member has a χ² above the price, log N + 2·log p + 3. Without that condition, noise
 would be taken in to cancel Q. `invariance.py` defines the gain and Q.
 """
 
@@ -22,7 +22,8 @@ GAMMA = 1000.0  # so high that a set which the test rejects does not win
 STRICT = 20.0  # below this γ, disagreement is a price to pay, and no member is challenged for it
 LEVEL = 0.005
 DOUBT = 0.05  # the p-value below which two sets are taken to be rivals
-MEMBER_ODDS = 2.0
+DIRECT = 0.01  # the p-value of a member that still tells something
+MEMBER_ODDS = 4.0
 FADING = 0.7  # of its χ², that a member must keep when others join it
 MOST_MEMBERS = 40
 ROUNDS = 10  # of forward selection, each without the features that the last ones lost
@@ -59,12 +60,13 @@ class SubsetSearch:
         self.screen = Screen(design, sites)
         self.evidence = Evidence(labels, sites, self.screen.kept)
         self.gamma, self.most = gamma, min(MOST_MEMBERS if most is None else most, MOST_MEMBERS, len(y) // 3)
-        price = math.log(len(y)) + 2 * math.log(max(len(design.usable), 2))
+        price = math.log(len(y)) + 2 * math.log(max(len(design.usable), 2)) + 3
         # As rare for a noise feature with many classes as with two.
         self.price = float(chdtri(self.evidence.outputs, chdtrc(1, price)))
         self.places: dict[int, int] = {}  # of the candidates, in `x`
         self.x = self.screen.kept[:, :0]
         self.work = 0
+        self.suspects: Members = ()  # what plain forward selection takes and the test does not let stand
         self.barred: set[int] = set()
         self.least_strengths: dict[int, float] = {}  # where that is not the price
         self.sameness = Sameness.COEFFICIENTS
@@ -72,6 +74,7 @@ class SubsetSearch:
 
     def find(self) -> Finding:
         plain = self._forward(set())
+        self.suspects = tuple(set(plain) - set(self._pruned(plain)))
         starts, lost = [plain, self._forward(set(), wary=True), ()], set[int]()
         for _ in range(ROUNDS):
             if (
@@ -99,24 +102,46 @@ class SubsetSearch:
             float(chdtrc(verdict.freedom[0], verdict.disagreement[0])) if verdict.freedom[0] > 0.5 else None
         )
 
-    def _rejects(self, members: Iterable[int], level: float) -> bool:
-        return (p_value := self.p_value(tuple(set(members)))) is not None and p_value < level
-
-    def _surprise(self, members: Members) -> float:
-        """About twice the log of the odds that the agreement is no accident: each coefficient could have
-        differed by as much as its size."""
-        if not members:
-            return 0.0
-        verdict, sites = self._judged([members]), self.evidence.environments
-        each = (
-            verdict.freedom[0] / len(members) * np.log1p(verdict.strengths[0] / sites / self.evidence.outputs)
+    def _excess(self, verdicts: Verdicts, level: float) -> Floats:
+        """How far Q, and each member's own Q, go beyond what chance allows at this level."""
+        size, each = (
+            verdicts.strengths.shape[1],
+            self.evidence.outputs * max(self.evidence.environments - 1, 1),
         )
-        return float((each + MEMBER_ODDS).sum() - verdict.disagreement[0])
+        whole = verdicts.disagreement - chdtri(np.maximum(verdicts.freedom, 1), level)
+        members = verdicts.own_disagreement - chdtri(each, level / size / 2)
+        return np.asarray(np.maximum(whole, 0) + np.maximum(members, 0).sum(1))
+
+    def _rejects(self, members: Iterable[int], level: float) -> bool:
+        return bool(self._excess(self._judged([tuple(set(members))]), level)[0] > 0)
+
+    def _lead(self, members: Members, rival: Members) -> float:
+        """About twice the log of the odds that these members' agreement is the one that is no accident.
+
+        Each coefficient could have differed by as much as its size. A member counts only if it still tells
+        something beside the other set and the effects of y, as a cause would and a stand-in would not.
+        """
+        sites, outputs = self.evidence.environments, self.evidence.outputs
+        both = tuple(dict.fromkeys((*members, *rival)))
+        for effects in (self.suspects, ()):
+            strengths = self._judged([tuple(dict.fromkeys((*both, *effects)))]).own_strengths[0, : len(both)]
+            direct = dict(zip(both, strengths > chdtri(sites * outputs, DIRECT), strict=True))
+            if 2 * sum(direct.values()) > len(both):
+                break  # or else an effect that is almost y itself leaves nothing to tell
+
+        def odds(own: Members) -> float:
+            if not own:
+                return 0.0
+            verdict = self._judged([own])
+            each = verdict.freedom[0] / len(own) * np.log1p(verdict.strengths[0] / sites / outputs)
+            return float((each + MEMBER_ODDS) @ [direct[at] for at in own] - verdict.disagreement[0])
+
+        return odds(members) - odds(rival)
 
     def _challenged(self, best: Members, fixed: Members = ()) -> Members:
         """An effect of y can pass the test by accident, and then predicts better than y's causes. So each
         member is barred in turn. If the set that takes its place cannot be invariant together with it, the
-        one whose agreement is the greater surprise is kept."""
+        one whose agreement is less likely an accident is kept."""
         while best:
             rivals = {}
             for member in sorted(set(best) - set(fixed)):
@@ -127,8 +152,8 @@ class SubsetSearch:
                 self.barred.remove(member)
                 if self._rejects((*rival, member), DOUBT) and self._rejects((*rival, *best), DOUBT):
                     rivals[member] = rival
-            member = max(rivals, key=lambda each: self._surprise(rivals[each]), default=-1)
-            if not rivals or self._surprise(rivals[member]) <= self._surprise(best):
+            leads = {member: self._lead(rival, best) for member, rival in rivals.items()}
+            if not leads or leads[member := max(leads, key=leads.__getitem__)] <= 0:
                 break
             self.barred.add(member)
             best = rivals[member]
@@ -163,9 +188,7 @@ class SubsetSearch:
         wide = self._challenged(
             self._best([tuple(sorted({*start, *strict})) for start in starts], strict), strict
         )
-        if len(wide) > max(len(strict), 1) and self._score(wide) < 0 < self._surprise(wide) - self._surprise(
-            strict
-        ):
+        if len(wide) > max(len(strict), 1) and self._score(wide) < 0 < self._lead(wide, strict):
             return wide
         self.sameness, self.scores, self.barred = Sameness.COEFFICIENTS, {}, barred
         return strict
@@ -226,7 +249,7 @@ class SubsetSearch:
             scores = UNFIT * (len(new[0]) + shortfall)
             if (hopeful := np.flatnonzero(shortfall == 0)).size:
                 verdicts = self._judged([new[at] for at in hopeful])
-                excess = np.maximum(verdicts.disagreement - chdtri(np.maximum(verdicts.freedom, 1), LEVEL), 0)
+                excess = self._excess(verdicts, LEVEL)
                 unfit = (verdicts.strengths < least[hopeful]).sum(1)
                 scores[hopeful] = (
                     self.price * len(new[0]) - verdicts.gain + self.gamma * excess + UNFIT * unfit
@@ -252,7 +275,8 @@ class SubsetSearch:
             smaller = _without_one(members, fixed)
             verdicts = self._judged(smaller)
             path += self._least(smaller)
-            leaving = np.argsort(verdicts.disagreement, kind="stable")[: max(1, len(smaller) // 3 - 3)]
+            order = np.lexsort([verdicts.disagreement, self._excess(verdicts, LEVEL)])
+            leaving = order[: max(1, len(smaller) // 3 - 3)]
             members = tuple(sorted(set(members).intersection(*(smaller[at] for at in leaving))))
             path.append(members)
         return min(path, key=self._score)
