@@ -64,7 +64,7 @@ def decoder():
             model = Decoder(
                 "logistic_l1",
                 mask=spec.data.mask,
-                cv=5,
+                cv=3,
                 standardize=False,
                 screening_percentile=100,
                 scoring="accuracy",

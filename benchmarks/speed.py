@@ -58,7 +58,7 @@ def linear(scratch):
     for name in tables:
         many = name == "srbct_khan" or (isinstance(name, tuple) and name[2] > 2)  # skglm has no softmax
         for label, blend in (("lasso", 0), ("elastic net", 1)):
-            fastest, best = f"both stopped at {PATIENCE} s", Measure(PATIENCE)
+            fastest, best = f"both stopped at {PATIENCE} s", Measure(PATIENCE, None, float("nan"))
             for peer in ("skglm", "scikit-learn")[many:]:
                 with suppress(BrokenProcessPool):  # it was stopped, being slower than the best so far
                     fastest, best = peer, apart("linear_peer", name, blend, peer, best.seconds)
@@ -115,6 +115,19 @@ def scaling(scratch):
             show(f"{kind}, 200 × 2,000", base, f"10× the {what}", apart("scaled", kind, *grown[what]))
 
 
+def report(scratch):
+    """A sweep of 1,000 small runs, and then its report."""
+    (scratch / "many.yaml").write_text(
+        "data: {kind: synthetic, generator: probit, rows: 60, columns: 20, test_rows: 0}\n"
+        "model: {kind: elastic_net, l2: 0.01}\nevaluation: {folds: 2}\nbaselines: []\n"
+        "sweep: {draws: 1000, model.l1: {log_uniform: [1e-3, 0.3]}, model.l2: {log_uniform: [1e-3, 1]}}\n"
+    )
+    arguments = "sweep", scratch / "many.yaml", "--out", scratch / "many"
+    show("1,000 small runs", harness.apart(command, *arguments))
+    show("the same sweep again", harness.apart(command, *arguments))
+    show("its `report`", harness.apart(command, "report", scratch / "many"))
+
+
 def startup(scratch):
     (scratch / "bad.yaml").write_text("data: {path: x.csv, traget: y}\nmodel: {kind: spin}\n")
     for label, arguments in (("`--help`", ["--help"]), ("a bad spec", ["train", scratch / "bad.yaml"])):
@@ -139,7 +152,8 @@ def reading(scratch):
 
 
 CASES = {
-    case.__name__: case for case in (startup, reading, linear, mask, spinn, scaling, default, easier, sweep)
+    case.__name__: case
+    for case in (startup, reading, linear, mask, spinn, scaling, default, easier, sweep, report)
 }
 
 if __name__ == "__main__":

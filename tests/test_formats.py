@@ -179,6 +179,8 @@ def test_text_that_gives_the_outcome_away_or_hides_numbers_is_no_category():
     CLEAN.assign(arm=CLEAN.y.map({"a": "drug", "b": "placebo"})).to_csv("t.csv", index=False)
     data = read(path="t.csv")
     assert data.features == GENES and "'arm': the outcome alone decides" in " ".join(data.notes)
+    CLEAN.assign(subtype=CLEAN.y + ["1", "2"] * 15).to_csv("t.csv", index=False)
+    assert "'subtype': it alone decides the outcome" in " ".join(read(path="t.csv").notes)
     CLEAN.assign(level=["ND"] * 20 + list(np.arange(10) + 0.5)).to_csv("t.csv", index=False)
     with pytest.raises(InputError, match="column 'level': found 'ND'"):
         read(path="t.csv")

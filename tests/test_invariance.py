@@ -159,6 +159,13 @@ def test_it_says_when_no_invariant_set_predicts(train):
     assert not selected(run_on(train, x[:, 3:], y, site, GIVEN["spinn"] | {"select": "invariant"}))
 
 
+def test_a_shortcut_whose_sign_flips_is_a_shift_too(train):
+    x, y, site = world(sizes=(200, 200), strengths=(-1, 1))
+    run = run_on(train, x, y, site)
+    assert selected(run) == CAUSES and about(run)["invariance"]["rejected"] == ["g3"]
+    assert not selected(run_on(train, x[:, 3:], y, site)) and "No invariant set" in train.result.stderr
+
+
 def test_it_says_when_an_environment_is_confounded_with_the_outcome(train):
     x, y, site = world(2)
     run_on(train, x, np.where(site == 0, 1, y), site)

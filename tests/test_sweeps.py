@@ -211,13 +211,24 @@ def test_killed_interrupted_and_simultaneous_sweeps_end_as_one_alone_does(cli):
             for folder in finished("s"):
                 Run(folder).check_whole()
         assert 2 <= len(finished("s")) < 14
-        both = [start(stack, "sparsinv", "sweep", spec, "--jobs", 1, "--out", "s") for _ in range(2)]
+        both = [start(stack, "sparsinv", "sweep", spec, "--jobs", jobs, "--out", "s") for jobs in (1, 2)]
         assert [process.wait(120) for process in both] == [0, 0]
     assert {
         path: each
         for path, each in results("s").items()
         if not any(part.startswith(".") for part in path.parts)
     } == results("alone")
+
+
+def test_a_worker_that_dies_fails_its_own_run_alone():
+    with ExitStack() as stack:
+        sweep = start(stack, "sparsinv", "sweep", grid({"seed": list(range(8))}), "--jobs", 2, "--out", "s")
+        until(lambda: finished("s"))
+        next(
+            each for each in psutil.Process(sweep.pid).children() if "spawn_main" in " ".join(each.cmdline())
+        ).kill()
+        assert sweep.wait(120) == 1
+    assert sorted(table(Path("s"), "sweep").status) == ["done"] * 7 + ["failed"]
 
 
 def _alive(process):

@@ -119,6 +119,8 @@ def _not_a_category(values: list[str], name: str, samples: Samples) -> str | Non
     pairs = {(label, value) for label, value in zip(samples.y.tolist(), values, strict=False) if value}
     if samples.classes and len(pairs) == len({label for label, _ in pairs}):
         return "the outcome alone decides it, so it gives the outcome away"
+    if samples.classes and len(pairs) == len(distinct) and sum(map(bool, values)) >= 5 * len(distinct):
+        return "it alone decides the outcome, so it gives the outcome away"
     return None
 
 

@@ -10,6 +10,7 @@ import torch
 from scipy.special import softmax
 from torch import Tensor
 
+from ..engine.candidates import Candidates
 from ..engine.design import Design
 from ..engine.invariance import Floats
 from ..engine.losses import Loss
@@ -73,7 +74,7 @@ class InvariantMethod(Method[Fit]):
                 advance(1 / len(requests))
             elif not request.trial:
                 members = tuple(np.setdiff1d(fits[request].support.cpu(), design.kept.cpu()).tolist())
-                p_value = SubsetSearch(design).p_value(members)
+                p_value = Candidates(design, GAMMA).p_value(members)
                 fits[request].finding = replace(self.finder.find(design), members=members, p_value=p_value)
         return [fits[request] for request in requests]
 

@@ -86,7 +86,8 @@ def in_processes(tasks: list[Task], jobs: int) -> Outcomes:
     try:
         while waiting or running:
             for slot in sorted(set(range(jobs)) - {slot for slot, _ in running.values()})[: len(waiting)]:
-                running[pools[slot].submit(_run, waiting[-1])] = slot, waiting.pop()
+                task = waiting.pop()
+                running[pools[slot].submit(_run, task)] = slot, task
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 slot, task = running.pop(future)
                 try:

@@ -43,32 +43,14 @@ class Sweep:
 
     def run(self, workers: Workers) -> None:
         with ExitStack() as stack:
-            say = self.listener.say
-            client = (
-                None
-                if workers.scheduler is None
-                else stack.enter_context(pools.cluster(workers.scheduler, say))
-            )
+            client = None
+            if workers.scheduler is not None:
+                client = stack.enter_context(pools.cluster(workers.scheduler, self.listener.say))
             tasks = self._plan(workers.threads)
             count = sum(len(task.specs) for task in tasks)
             if done := len(self.rows) - len(self.failures):
-                say(f"{done:,} of the {len(self.planned):,} runs are done already.")
-            gpus = any(point.spec.device != "cpu" for point in self.points)
-            if client is not None:
-                outcomes = pools.on_cluster(tasks, client)
-            elif (
-                not tasks
-                or (
-                    jobs := min(
-                        workers.jobs or pools.default_jobs(workers.threads, self.data_bytes, gpus), len(tasks)
-                    )
-                )
-                > 1
-            ):
-                self.data.clear()
-                outcomes = pools.in_processes(tasks, jobs if tasks else 0)
-            else:
-                outcomes = pools.in_this_process(tasks, self.data)
+                self.listener.say(f"{done:,} of the {len(self.planned):,} runs are done already.")
+            outcomes = self._here(tasks, workers) if client is None else pools.on_cluster(tasks, client)
             stack.callback(self._index, last=True)
             advance, written = self.listener.progress(f"{count:,} runs"), -np.inf
             for outcome in stack.enter_context(closing(outcomes)):
@@ -77,6 +59,14 @@ class Sweep:
                 if time.monotonic() > written + INDEX_SECONDS:
                     self._index(last=False)
                     written = time.monotonic()
+
+    def _here(self, tasks: list[Task], workers: Workers) -> pools.Outcomes:
+        gpus = any(point.spec.device != "cpu" for point in self.points)
+        jobs = min(workers.jobs or pools.default_jobs(workers.threads, self.data_bytes, gpus), len(tasks))
+        if jobs == 1:
+            return pools.in_this_process(tasks, self.data)
+        self.data.clear()
+        return pools.in_processes(tasks, jobs)
 
     def _plan(self, threads: int) -> list[Task]:
         tasks, keys = [], dict[int, str]()
