@@ -28,6 +28,7 @@ from sparsinv.models.method import Request
 from sparsinv.models.preprocess import Designer
 from sparsinv.models.registry import method_for
 from sparsinv.spec import data as sources
+from sparsinv.spec import generators
 from sparsinv.spec import model as models
 
 CPU = torch.device("cpu")
@@ -115,7 +116,7 @@ def masked_problem(name):
     if name == "mnist":
         return read_mnist(sources.MnistData(path=data_folder() / "mnist"), 0), [], "relu", 1000
     if name == "spirals":
-        return generate(sources.Spirals(), 0), [256] * 3, "leaky_relu", 4096
+        return generate(generators.Spirals(), 0), [256] * 3, "leaky_relu", 4096
     random = np.random.default_rng(0)
     return (
         as_dataset(random.standard_normal((1024, 173_628), np.float32), np.arange(1024) % 5),
@@ -280,7 +281,7 @@ def linear_peer(name, blend, peer, patience):
 
 
 def simulation():
-    data = generate(sources.SpinnSimulation(test_rows=2000), 0)
+    data = generate(generators.SpinnSimulation(test_rows=2000), 0)
     return data, data.train[:800], data.train[800:], data.test
 
 

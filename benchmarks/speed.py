@@ -25,6 +25,11 @@ def apart(name, *arguments):
     return harness.apart(_case, name, *arguments)
 
 
+def middle(measures):
+    ordered = sorted(measures, key=lambda each: each.seconds)
+    return ordered[len(ordered) // 2]
+
+
 def easier(scratch):
     losses = []
     for study in STUDIES:
@@ -37,8 +42,8 @@ def easier(scratch):
 
 def mask(scratch):
     for name, epochs in (("mnist", 20), ("wide", 4)):
-        masked = apart("epoch", name, True, epochs)
-        show(f"masked epoch, {name}", masked, "no mask", apart("epoch", name, False, epochs))
+        masked, plain = (middle(apart("epoch", name, on, epochs) for _ in range(3)) for on in (True, False))
+        show(f"masked epoch, {name}", masked, "no mask", plain)
         for how, steps in (("loop", 5), ("vmap", 30)) if name == "mnist" else (("loop", 1),):
             show(f"masked epoch, {name}", masked, how, apart("epoch_recipe", name, how, steps))
     passes = apart("epoch_recipe", "spirals", "passes", 8)
@@ -131,8 +136,7 @@ def report(scratch):
 def startup(scratch):
     (scratch / "bad.yaml").write_text("data: {path: x.csv, traget: y}\nmodel: {kind: spin}\n")
     for label, arguments in (("`--help`", ["--help"]), ("a bad spec", ["train", scratch / "bad.yaml"])):
-        runs = [harness.apart(command, *arguments) for _ in range(5)]
-        show(label, sorted(runs, key=lambda each: each.seconds)[2])
+        show(label, middle(harness.apart(command, *arguments) for _ in range(5)))
 
 
 def reading(scratch):

@@ -33,6 +33,14 @@ class _Fista(Batch):
             own = torch.bmm(curvature.flatten(1, 2), self.x.square()).view_as(self.weights)
             self.reach = own.add_(0.05 / self.intercept_reach).reciprocal_()
 
+    def recentre(self) -> None:
+        """A softmax ignores a shift that a feature's classes share, so only ℓ₁ acts along it, and slowly. Its
+        optimum there has a median of zero."""
+        if self.loss is Loss.SOFTMAX and not (self.grouped or self.has_l2) and self.level.shape[2] == 1:
+            ordered, classes = self.weights.sort(2).values, self.weights.shape[2]
+            low, high = (ordered[:, :, at, None] for at in ((classes - 1) // 2, classes // 2))
+            self.weights = self.weights - (low.clamp_min(0) + high.clamp_max(0))
+
     def iterate(self) -> None:
         momentum = self.age / (self.age + 3)
         ahead = torch.addcmul(self.weights, momentum, self.move)
@@ -82,6 +90,7 @@ def descend(parts: Sequence[Restricted]) -> list[Solution]:
         for _ in range(CHECK_EVERY):
             batch.iterate()
         steps += CHECK_EVERY
+        batch.recentre()
         batch.out = batch.product(batch.weights).add_(batch.intercept)
         slope = batch.slope(batch.out)
         solved = batch.solved(slope, batch.gradient(slope), batch.step * batch.reach)

@@ -4,6 +4,7 @@ They are solved a few at a time, each few starting at the solution before, and o
 features. The optimality conditions of all the other features say which to add.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Generator, Hashable, Iterator
 from dataclasses import dataclass, replace
@@ -109,10 +110,8 @@ class Path:
             ).T
             tolerance = tolerance.clamp_min(ROUGH) if ample else tolerance
             bar = (level * (1 + tolerance))[:, None]
-            weights, intercept = (
-                weights[-1:].expand(len(stretch), -1, -1),
-                intercept[-1:].expand(len(stretch), -1),
-            )
+            weights = _extrapolated(weights, [each.level for each in path[max(start - 2, 0) : start]], level)
+            intercept = intercept[-1:].expand(len(stretch), -1)
             pull = pull[-1:]
             excess = pull - bar[-1]
             histories: list[list[Record]] = [[] for _ in stretch]
@@ -232,6 +231,16 @@ class Path:
             rows = used[at].nonzero()[:, 0]
             params = {"weight0": matrices[at].index_select(0, rows), INTERCEPT: intercepts[at]}
             yield Member(columns.index_select(0, rows), params, stop, tuple(history))
+
+
+def _extrapolated(weights: Tensor, before: list[float], levels: Tensor) -> Tensor:
+    """A start for each level: on along the line through the last two solutions, in log level, up to zero."""
+    last = weights[-1:]
+    if len(before) < 2 or not before[0] > before[1] > 0:
+        return last.expand(len(levels), -1, -1)
+    reach = ((before[1] / levels).log() / math.log(before[0] / before[1])).clamp_(0, AT_ONCE)
+    ahead = last + reach[:, None, None] * (last - weights[-2:-1])
+    return ahead * (ahead * last > 0)
 
 
 def _shortened(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor, float] | None:
