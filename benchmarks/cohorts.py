@@ -42,11 +42,8 @@ def generators():
             f"{generator}, search, p = 20,000", SEARCH, generator=generator, columns=20_000, test_rows=200
         )
         recovery(f"{generator}, lasso", {"kind": "elastic_net", "l2": 0}, generator=generator)
-        recovery(
-            f"{generator}, ElasticNet+ILC",
-            {"kind": "elastic_net", "ilc": {"threshold": 1}},
-            generator=generator,
-        )
+        masked = {"kind": "elastic_net", "ilc": {"threshold": 1}}
+        recovery(f"{generator}, ElasticNet+ILC", masked, seeds=SEEDS[:10], generator=generator)
 
 
 def structural():

@@ -3,5 +3,5 @@
 #   sparsinv train heart --set data.path=heart_4hospitals.csv
 data: {path: heart_4hospitals.csv, target: disease, environment: hospital}
 preprocess: {transform: [none, rank]}
-model: {kind: elastic_net, max_features: 30}
+model: {kind: elastic_net, max_features: 30, class_weight: balanced}
 baselines: [lasso, forest]

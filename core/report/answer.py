@@ -80,30 +80,29 @@ def worst(run: Run) -> Iterator[str]:
         )
 
 
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:NAMED]) + f" and {len(names) - NAMED:,} more" * (len(names) > NAMED)
+
+
 def tests(run: Run) -> Iterator[str]:
     about = run.about
     if about.stability:
         stable = [row["feature"] for row in run.support if row.get("stable")]
-        named = f": {', '.join(stable[:NAMED])}{', …' * (len(stable) > NAMED)}" if stable else ""
-        yield (
-            f"{len(stable):,} feature(s) are stable, "
-            f"being picked in at least {about.stability.threshold:.0%} of the "
-            f"half-samples{named}. At most {about.stability.bound:.2g} false one(s) are expected among them."
-        )
+        rule = f"picked in at least {about.stability.threshold:.0%} of the half-samples"
+        if stable:
+            yield f"These are stable, being {rule}: {_some(stable)}."
+            yield f"The expected number of false ones among them is at most {about.stability.bound:.2g}."
+        else:
+            yield f"No feature is stable: none was {rule}."
     if about.invariance:
         if about.invariance.p_value is not None:
             yield (
-                "That this fit is the same in every environment has p = "
-                f"{about.invariance.p_value:.2g} (computed "
-                "after selection, so it flatters the fit)."
+                f"That this fit is the same in every environment has p = {about.invariance.p_value:.2g} "
+                "(computed after selection, so it flatters the fit)."
             )
         if rejected := about.invariance.rejected:
-            yield (
-                "Left out because their fit differs between environments: "
-                f"{', '.join(rejected[:NAMED])}{', …' * (len(rejected) > NAMED)}."
-            )
-    if about.permutations:
+            yield f"Left out because their fit differs between environments: {_some(rejected)}."
+    if test := about.permutations:
         yield (
-            f"Against {about.permutations.count:,} shuffles of the outcome, "
-            f"the held-out error has p = {about.permutations.p_value:.3g}."
+            f"Against {test.count:,} shuffles of the outcome, the held-out error has p = {test.p_value:.3g}."
         )
