@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/sparsinv train demo
 
 test: .venv/installed
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal
 
 # mypy needs the package under its own name, and core/ is that package.
 lint: .venv/installed
