@@ -275,3 +275,20 @@ def test_a_gzip_bomb_is_refused_before_a_cell_is_read(monkeypatch):
     Path("t.csv.gz").write_bytes(gzip.compress(b"y,g\n") + gzip.compress(b"1,2\n" * 10**6) * 11)
     with pytest.raises(InputError, match="10,000,000 lines"):
         read(path="t.csv.gz")
+
+
+def test_row_numbers_are_neither_a_key_nor_a_feature():
+    numbered = CLEAN.assign(sample=range(30))
+    numbered[["y", "sample"]].sample(frac=1, random_state=0).reset_index(drop=True).to_csv("labels.csv")
+    numbered.drop(columns="y").to_csv("t.csv", index=False)
+    assert list(read(path="t.csv", labels="labels.csv").y) == list(Y)
+    for name, message in (("who", "could be in column 1 .* or 'sample'"), ("", "never joined by position")):
+        numbered.drop(columns="y").rename(columns={"sample": name}).to_csv("t.csv", index=False)
+        with pytest.raises(InputError, match=message):
+            read(path="t.csv", labels="labels.csv")
+    CLEAN.drop(columns="y").to_csv("t.csv")
+    CLEAN[["sample", "y"]].to_csv("labels.csv")
+    assert read(path="t.csv", labels="labels.csv").features == GENES
+    for name, rows in (("a.csv", CLEAN[:15]), ("b.csv", CLEAN[15:])):
+        rows.assign(X=range(1, 16)).to_csv(name, index=False)
+    assert read(path=["a.csv", "b.csv"]).features == GENES

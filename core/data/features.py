@@ -40,7 +40,7 @@ def choose_features(
     others = [at for at in range(len(table.names)) if at not in closed] if spec.features is None else []
 
     numbers = table.block(rows, others)
-    found = {} if table.index is not None else identifiers([table.names[at] for at in others], numbers)
+    found = identifiers([table.names[at] for at in others], numbers)
     reasons = {others[at]: why for at, why in found.items()}
     reasons |= {
         at: ""

@@ -61,6 +61,8 @@ def transposed(table: Table) -> Table:
     filled = (~np.isnan(table.numbers)).sum(0)
     key = _key(table)
     texts = [at for at in _text_columns(table) if at != key]
+    if 2 * len(texts) > len(table.names):
+        texts = []  # it is the rows that hold text
     skipped = {key, *texts, *([0] if _counts_rows(table) else [])}
     kept = [at for at, name in enumerate(table.names) if at not in skipped and (name or filled[at])]
     numbers = np.full((len(kept), 1 + len(table)), np.nan)
@@ -118,8 +120,24 @@ def annotated(table: Table, about: Table, rows: list[int]) -> Table:
     return result
 
 
-def _shared(texts: list[str], names: list[str]) -> int:
-    return len({*map(str.casefold, texts)} & {*map(str.casefold, names)})
+def _names_column(labels: Table, table: Table, key: int) -> int:
+    """The column of the labels that has the most of the table's sample names."""
+    names, title = table.text(key), table.names[key]
+    if not title and names in ([str(row + first) for row in range(len(names))] for first in (0, 1)):
+        raise InputError(
+            f"{table.source} only numbers its rows, and labels are never joined by position. "
+            "Give both tables a column of sample names, and name it in data.id."
+        )
+    wanted = set(map(str.casefold, names))
+    shared = grouped(range(len(labels.names)), lambda at: len(wanted & {*map(str.casefold, labels.text(at))}))
+    best = shared[max(shared)]
+    best = [at for at in best if title and labels.names[at].casefold() == title.casefold()] or best
+    if max(shared) == len(wanted) and any(labels.text(at) != labels.text(best[0]) for at in best):
+        raise InputError(
+            f"{labels.source}: the sample names could be in column {' or '.join(map(labels.title, best))}. "
+            "Name the right one in data.id."
+        )
+    return best[0]
 
 
 def joined(table: Table, labels: Table, id_column: str | None) -> Table:
@@ -130,7 +148,7 @@ def joined(table: Table, labels: Table, id_column: str | None) -> Table:
     names = table.text(key)
     source = None if id_column is None else labels.find(id_column)
     if source is None:
-        source = max(range(len(labels.names)), key=lambda at: _shared(labels.text(at), names))
+        source = _names_column(labels, table, key)
     counts = Counter(labels.text(source))
     alike = grouped(counts, str.casefold)
     names = [

@@ -11,6 +11,7 @@ from ..spec.data import Cohort, TableData
 from .dataset import Dataset, file_hashes
 from .features import choose_features, feature_values, remarks
 from .formats import read_table
+from .identifiers import identifiers
 from .reshape import joined, oriented, stacked
 from .samples import Samples, roles
 from .table import Table
@@ -27,6 +28,8 @@ def read_tabular(spec: TableData, fold_column: str | None) -> Dataset:
         for table in tables:
             for key, name in roles(spec, fold_column).items():
                 table.column(name, key)
+            # Row numbers that start again in each file would not be seen as such afterwards.
+            table.annotations |= identifiers(table.names, table.numbers).keys()
         tables = [stacked(tables, _names(cohorts), FILE)]
         if all(each.path.suffix.lower() == ".npz" for each in cohorts):
             tables[0].index = None  # each file only numbers its rows
@@ -54,12 +57,14 @@ def read_tabular(spec: TableData, fold_column: str | None) -> Dataset:
 def _read(cohort: Cohort, spec: TableData, named: list[str], own_labels_first: bool = False) -> Table:
     """With samples in rows, its labels beside it, and its outcome under the spec's name."""
     target = cohort.target or spec.target or ""
-    table = read_table(cohort.path, [*named, target], spec.decimal, spec.sheet)
     path = cohort.labels or spec.labels
-    if path is None or (own_labels_first and table.find(target) is not None):
+    labels = None if path is None else read_table(path, None, spec.decimal)
+    # The sample names, whose leading zeros matter, may be under any name that the labels have.
+    as_text = [*named, target, *filter(None, labels.names if labels else ())]
+    table = read_table(cohort.path, as_text, spec.decimal, spec.sheet)
+    if labels is None or (own_labels_first and table.find(target) is not None):
         table = oriented(table, spec.orientation, [target])
     else:
-        labels = read_table(path, None, spec.decimal)
         texts = {text for column in range(len(labels.names)) for text in labels.text(column)}
         table = joined(oriented(table, spec.orientation, [], texts), labels, spec.id)
     if spec.id is not None and table.find(spec.id) is None and table.index is not None:

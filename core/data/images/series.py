@@ -4,12 +4,14 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError, listing
+from ...grouping import grouped
 from ...spec.data import Images
 from ..cache import cached
 from ..dataset import Dataset, Grid, Rows, file_hashes
@@ -56,42 +58,24 @@ def cleaned(x: Block, confounds: NDArray[np.float64]) -> Block:
 
 
 def sample_blocks(series: Sequence[Series], grid: Grid) -> Iterator[tuple[Rows, Block]]:
-    """Each file is read once, from its start, so a file's series must be in order. One run is held at a
-    time."""
-    image, position, pending = None, 0, np.empty((0, 0), np.float32)
-    blocks: Iterator[Block] = iter(())
-    for each in (each for each in series if len(each.rows)):
-        if each.image is not image:
-            image, position, pending, blocks = each.image, 0, pending[:0], each.image.blocks(grid)
-        whole = each.confounds is not None or each.mix.ndim > 1
-        run = np.empty((len(each.volumes) * whole, len(grid.voxels)), np.float32)
-        while position < each.volumes.stop:
-            pending = pending if len(pending) else next(blocks)
-            count = min(
-                len(pending),
-                (each.volumes.stop if position >= each.volumes.start else each.volumes.start) - position,
-            )
-            block, pending, start, position = (
-                pending[:count],
-                pending[count:],
-                position - each.volumes.start,
-                position + count,
-            )
-            if start >= 0 and whole:
-                run[start : start + count] = block
-            elif start >= 0:
-                here = (each.mix >= start) & (each.mix < start + count)
-                yield each.rows[here], block[each.mix[here] - start]
-        if each.confounds is not None:
-            if len(run) < LEAST_VOLUMES + each.confounds.shape[1]:
-                raise InputError(
-                    f"{each.image.path.name} has a run of {len(run)} volume(s). "
-                    "Detrending and scaling within a run needs "
-                    f"{LEAST_VOLUMES + each.confounds.shape[1]}. Give whole runs, "
-                    "or train with data.clean: false."
-                )
-            run = cleaned(run, each.confounds)
-        if whole:
+    """Each file is read once, so its series must be in order. At most one run is held at a time."""
+    for image, own in grouped((each for each in series if len(each.rows)), lambda each: each.image).items():
+        volumes, position = chain.from_iterable(image.blocks(grid)), 0
+        for each in own:
+            taken = islice(volumes, each.volumes.start - position, each.volumes.stop - position)
+            position = each.volumes.stop
+            if each.confounds is None and each.mix.ndim == 1:
+                for place, volume in enumerate(taken):
+                    yield (rows := each.rows[each.mix == place]), np.tile(volume, (len(rows), 1))
+                continue
+            run = np.array(list(taken))
+            if each.confounds is not None:
+                if len(run) < (least := LEAST_VOLUMES + each.confounds.shape[1]):
+                    raise InputError(
+                        f"{image.path.name} has a run of {len(run)} volume(s), and detrending and scaling "
+                        f"need {least}. Give whole runs, or train with data.clean: false."
+                    )
+                run = cleaned(run, each.confounds)
             yield each.rows, run[each.mix] if each.mix.ndim == 1 else each.mix.astype(np.float32) @ run
 
 
@@ -134,16 +118,8 @@ def image_dataset(
     )
     digest = hashlib.sha256(grid.voxels.tobytes() + grid.affine.tobytes())
     for each in series:
-        digest.update(
-            repr(
-                (
-                    [hashes[str(path)] for path in each.image.parts],
-                    each.volumes,
-                    len(each.rows),
-                    each.confounds is None,
-                )
-            ).encode()
-        )
+        sources = [hashes[str(path)] for path in each.image.parts]
+        digest.update(f"{sources} {each.volumes} {len(each.rows)} {each.confounds is None}".encode())
         for values in (each.rows, each.mix, each.confounds):
             digest.update(b"" if values is None else values.tobytes())
     x = cached(
