@@ -15,6 +15,7 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("COLUMNS", raising=False)
     monkeypatch.setenv("SPARSINV_CACHE", str(tmp_path / ".cache"))
 
 

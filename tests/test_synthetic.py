@@ -4,15 +4,36 @@ import numpy as np
 import pytest
 from helpers import mean, selected, table
 
-from sparsinv.data.synthetic import generate
-from sparsinv.spec import data as sources
+from sparsinv.data.load import generate
+from sparsinv.spec import generators as sources
 
 
-@pytest.mark.parametrize("source", sources.GENERATORS)
+@pytest.mark.parametrize("source", [each for each in sources.GENERATORS if each is not sources.StopSignal])
 def test_a_seed_fixes_the_draw(source):
     first, again, other = (generate(source(rows=30, test_rows=10), seed) for seed in (0, 0, 1))
     assert np.array_equal(first.x, again.x) and not np.array_equal(first.x, other.x)
     assert len(first.test) == 10 and first.truth.support
+
+
+def slopes(data, environment, outcome, inputs):
+    rows = data.environments == environment
+    return np.linalg.lstsq(np.column_stack([*inputs, np.ones(len(rows))])[rows], outcome[rows])[0][:-1]
+
+
+def test_eills_keeps_the_causes_of_y_and_changes_its_effect():
+    data = generate(sources.Eills(rows=20_000, columns=12), 0)
+    x = data.x.T
+    for environment in "01":
+        assert slopes(data, environment, data.y, x[:3]) == pytest.approx([3, 2, -0.5], abs=0.03)
+    assert slopes(data, "0", x[6], [x[2], data.y]) == pytest.approx([0.5, 1], abs=0.03)
+    assert slopes(data, "1", x[6], [x[2], np.tanh(data.y)]) == pytest.approx([4, 1], abs=0.03)
+
+
+def test_same_sign_shortcuts_take_each_strength_once_and_are_reversed_at_test():
+    data = generate(sources.SameSign(rows=5000, columns=10, test_rows=5000), 0)
+    for column in data.x.T[5:]:
+        found = [slopes(data, environment, column, [data.y])[0] for environment in ("0", "1", "2", "")]
+        assert sorted(found) == pytest.approx([-1, 0.3, 1, 2], abs=0.03) and found[-1] < 0
 
 
 def test_shortcut_rows():

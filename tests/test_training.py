@@ -151,7 +151,7 @@ def test_balanced_weights_equal_repeating_the_rare_class():
 
     x, _ = planted(rows=40)
     y = (x[:, 0] > np.sort(x[:, 0])[29]).astype(int)
-    balanced = Designer(dataset(x, y), torch.device("cpu"), "none").balancing()(np.arange(40))
+    balanced = Designer(dataset(x, y), torch.device("cpu"), "none").weighting("balanced")(np.arange(40))
     again = np.concatenate([np.arange(40), *[np.flatnonzero(y)] * 2])
     chosen = method(GIVEN["elastic_net"])
     first, second = chosen.fit(
