@@ -122,6 +122,7 @@ def _rates(run: Run) -> Iterator[Plot]:
     figure, axes = canvas(0.9 + 0.2 * max(len(rows), 3), 1 + bool(rates), sharey=True)
     axes[0].barh(range(len(rows)), [row["importance"] for row in rows], color=COLOURS[0], height=0.7)
     axes[0].set_xlabel("importance in the final fit")
+    axes[0].locator_params("x", nbins=4)
     name_rows(axes[0], [row["feature"] for row in rows])
     for place, name in enumerate(rates):
         axes[1].plot(
