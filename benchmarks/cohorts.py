@@ -68,7 +68,7 @@ def stability():
             y = x[:, true] @ random.choice([-1.0, 1.0], planted) + random.normal(size=200)
             spec = Spec.model_validate(keys | {"stability": {}, "evaluation": {"kind": "none"}, "seed": seed})
             result = Study(spec, Dataset(x, y, [""] * 5000, [])).run(spec, Listener().progress)
-            stable = np.flatnonzero(result.stable.rates >= result.stable.threshold - 1e-12)
+            stable = np.flatnonzero(result.stable.chosen)
             found = np.isin(stable, true).sum()
             rows.append(
                 (len(stable) - found, result.stable.bound, found / max(planted, 1), result.seconds["fit"])

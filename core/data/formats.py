@@ -21,7 +21,12 @@ from .table import Table, spelled
 from .text_table import from_columns, from_rows, read_delimited
 
 MOST_CELLS = 2**29
+IMAGES = (".nii", ".nii.gz", ".hdr", ".img", ".hdr.gz", ".img.gz")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+
+def is_image(path: Path) -> bool:
+    return path.name.lower().endswith(IMAGES)
 
 
 def read_table(
@@ -34,7 +39,7 @@ def read_table(
             f"{path} {what}. Paths in a spec start from its folder; --set data.path=FILE gives another."
         )
     suffix = path.suffix.lower()
-    if path.name.lower().endswith((".nii", ".nii.gz", ".hdr", ".img")):
+    if is_image(path):
         raise InputError(f"{path.name} is an image, not a table. Images need data.kind: nifti.")
     if suffix not in (*WORKBOOKS, *_ARRAYS):
         return read_series_matrix(path) if is_series_matrix(path) else read_delimited(path, as_text, decimal)

@@ -30,11 +30,8 @@ class Candidates:
         y = design.y.cpu().numpy().astype(np.float64)
         labels = y[:, 0] if y.shape[1] == 1 else y.argmax(1)
         labels = labels if design.loss is Loss.SQUARED else labels.astype(np.int64)
-        sites = design.environments
-        if len(np.unique(np.column_stack([sites, labels]), axis=0)) == sites.max() + 1:
-            sites = np.zeros_like(sites)  # the environment decides the outcome, and leaves nothing to predict
-        self.screen = Screen(design, sites)
-        self.evidence = Evidence(labels, sites, self.screen.kept)
+        self.screen = Screen(design)
+        self.evidence = Evidence(labels, design.sites, self.screen.kept)
         self.gamma, self.sites, self.outputs = gamma, self.evidence.environments, self.evidence.outputs
         # As rare for a noise feature with many classes as with two.
         self.rarity = chdtrc(1, math.log(len(y)) + 2 * math.log(max(len(design.usable), 2)) + 3)

@@ -91,6 +91,17 @@ class Design:
         return replace(self, sd=self.sd * open_)
 
     @cached_property
+    def sites(self) -> NDArray[np.int64]:
+        """The environments that get an intercept each: just one, if they alone decide the outcome and so
+        would leave nothing to predict."""
+        pairs = np.unique(np.column_stack([self.environments, self.y.cpu().numpy()]), axis=0)
+        return (
+            np.zeros_like(self.environments)
+            if len(pairs) == self.environments.max() + 1
+            else self.environments
+        )
+
+    @cached_property
     def penalised(self) -> Tensor:
         """For each column 1, or 0 if it is kept."""
         return torch.ones_like(self.sd).index_fill_(0, self.kept, 0)

@@ -17,7 +17,8 @@ MOST_VOTERS = 8  # more environments are merged into this many, which is enough 
 class Screen:
     """On standardised features, centred within each environment. It only proposes candidates."""
 
-    def __init__(self, design: Design, environments: np.ndarray) -> None:
+    def __init__(self, design: Design) -> None:
+        environments = design.sites
         old, sd = design.scaler, torch.where(design.sd > 0, design.sd, 1)
         scaler = replace(old, centre=old.centre + design.mean * old.scale, scale=old.scale * sd)
         self.design, self.matrices = replace(design, scaler=scaler), lru_cache(1)(Design.matrix)

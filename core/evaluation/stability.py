@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..data.dataset import Dataset, Rows
 from ..engine.design import Design
@@ -31,6 +32,10 @@ class Stable:
     threshold: float  # π
     mean_size: float  # q
     bound: float
+
+    @property
+    def chosen(self) -> NDArray[np.bool_]:
+        return self.rates >= self.threshold - 1e-12
 
 
 def stability(method: Method[Fit], final: Tuned[Fit], spec: Stability, seed: int, advance: Advance) -> Stable:

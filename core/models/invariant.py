@@ -131,9 +131,7 @@ def common_fit(design: Design, columns: Tensor) -> Fit:
         )
     )
     x = (raw - mean) / sd
-    sites = np.eye(design.environments.max() + 1)[design.environments]
-    if all(np.ptp(y[site > 0], axis=0).max() == 0 for site in sites.T):
-        sites = np.ones((len(y), 1))  # they would explain everything
+    sites = np.eye(design.sites.max() + 1)[design.sites]
     if design.loss is Loss.SQUARED:
         weights = _least_squares(x, y, sites)
         intercept = y.mean(0)

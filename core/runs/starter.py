@@ -29,7 +29,7 @@ def write_starter(
     source = TableData(path=path, target=target, environment=environment, labels=labels)
     data = read_tabular(source, None)
     listener.describe(data)
-    names = None if labels else _names_column(path, [*data.features, target, environment or ""])
+    names = None if labels else _names_column(path, target, [*data.features, environment or ""])
 
     def line(key: str, value: str | Path | None, remark: str, example: str = "COLUMN") -> str:
         if isinstance(value, Path):
@@ -66,10 +66,10 @@ def _scalar(text: str) -> str:
     return text if plain else json.dumps(text, ensure_ascii=False)
 
 
-def _names_column(path: Path, used: list[str]) -> str | None:
+def _names_column(path: Path, target: str, used: list[str]) -> str | None:
     """The first column that has a name, no role, and a different value in every row."""
-    table, taken = read_table(path, []), {name.casefold() for name in used}
-    if table.index is not None or table.find(used[-2]) is None:
+    table, taken = read_table(path, []), {name.casefold() for name in (target, *used)}
+    if table.index is not None or table.find(target) is None:
         return None  # the format names the samples itself
     free = (
         at

@@ -16,6 +16,8 @@ from ..models.method import Floats, Predictor
 from .csv_files import Record
 from .tables import models
 
+Patterns = dict[str, dict[str, Pattern]]  # by model and fold
+
 MOST_EFFECTS = 5000  # features in environments.csv
 
 
@@ -41,7 +43,7 @@ class Support:
         if stable := result.stable:
             self.values |= {
                 "stability_rate": stable.rates,
-                "stable": (stable.rates >= stable.threshold - 1e-12).astype(np.float64),
+                "stable": stable.chosen.astype(np.float64),
             }
 
     def _spread(self, columns: Rows, values: Floats | float) -> Floats:
@@ -126,8 +128,7 @@ def pattern(tuned: Tuned[Predictor], data: Dataset, decimals: int | None) -> Pat
     return [frozenset(data.whole(support.tolist()).tolist()) for support in supports]
 
 
-def patterns(result: Result) -> dict[str, dict[str, Pattern]]:
-    """By model and fold."""
+def patterns(result: Result) -> Patterns:
     decimals = result.spec.evaluation.overlap_decimals
     found = {
         model: {each.fold.name: pattern(each.tuned, result.data, decimals) for each in folds}
@@ -142,9 +143,9 @@ def patterns(result: Result) -> dict[str, dict[str, Pattern]]:
     }
 
 
-def overlap_rows(result: Result) -> Iterator[Record]:
+def overlap_rows(result: Result, found: Patterns) -> Iterator[Record]:
     across = "environment" if result.spec.evaluation.kind == "per_environment" else "fold"
-    for model, own in patterns(result).items():
+    for model, own in found.items():
         for (a, first), (b, second) in combinations(own.items(), 2):
             overlap, jaccard = agreement(first, second)
             yield {"model": model, "across": across, "a": a, "b": b, "overlap": overlap, "jaccard": jaccard}

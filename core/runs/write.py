@@ -22,7 +22,7 @@ from . import tables
 from .csv_files import write_csv
 from .folder import RUN_FILE
 from .read import FORMAT, MODEL_FILE
-from .supports import Support, overlap_rows, patterns
+from .supports import Patterns, Support, overlap_rows, patterns
 
 LIBRARIES = ("torch", "numpy", "pandas", "scipy", "scikit-learn")
 
@@ -30,13 +30,16 @@ LIBRARIES = ("torch", "numpy", "pandas", "scipy", "scikit-learn")
 def write_run(result: Result, draft: Path, load_seconds: float, started: float) -> None:
     """Into an empty folder, which the caller then publishes."""
     data, fit, support = result.data, result.final.fit, Support(result)
+    found = patterns(result)
     write_csv(draft / "metrics.csv", ["model", "fold", "metric", "value"], tables.metric_rows(result))
     write_csv(draft / "chance.csv", ["fold", "metric", "value"], tables.chance_rows(result))
     columns = ["sample", "fold", "truth", "prediction", *(f"p:{label}" for label in data.classes)]
     write_csv(draft / "predictions.csv", columns, tables.prediction_rows(result))
     write_csv(draft / "support.csv", ["feature", *support.values], support.rows())
     write_csv(
-        draft / "overlap.csv", ["model", "across", "a", "b", "overlap", "jaccard"], overlap_rows(result)
+        draft / "overlap.csv",
+        ["model", "across", "a", "b", "overlap", "jaccard"],
+        overlap_rows(result, found),
     )
     write_csv(draft / "history.csv", [], tables.history_rows(result))
     if data.environments is not None:
@@ -59,13 +62,13 @@ def write_run(result: Result, draft: Path, load_seconds: float, started: float) 
     (draft / "spec.yaml").write_text(dump(result.spec), encoding="utf-8")
     save_model(Stored(fit, Inputs.of(result.final.designer, fit.support.tolist())), draft / MODEL_FILE)
 
-    description = _description(result)
+    description = _description(result, found)
     description["files"] = sorted([RUN_FILE, *(path.name for path in draft.iterdir())])
     description["seconds"] = {"load": load_seconds, **result.seconds, "total": time.perf_counter() - started}
     (draft / RUN_FILE).write_text(json.dumps(_finite(description), indent=2) + "\n", encoding="utf-8")
 
 
-def _description(result: Result) -> dict[str, Any]:
+def _description(result: Result, found: Patterns) -> dict[str, Any]:
     data, fit = result.data, result.final.fit
     cuda = result.device.type == "cuda"
     return {
@@ -93,9 +96,7 @@ def _description(result: Result) -> dict[str, Any]:
             }
             for each in result.folds
         },
-        "nogueira": {
-            model: nogueira(list(own.values()), data.feature_count) for model, own in patterns(result).items()
-        },
+        "nogueira": {model: nogueira(list(own.values()), data.feature_count) for model, own in found.items()},
         "differences": _differences(result),
         **_tests(result),
         "notes": data.notes,

@@ -19,17 +19,12 @@ from ..dataset import Grid
 
 Block = NDArray[np.float32]
 
-SUFFIXES = (".nii", ".nii.gz", ".hdr", ".img", ".hdr.gz", ".img.gz")
 MOST_VOXELS = 2**27
 AT_ONCE = 2**23  # values read from a file
 ROUNDING = 0.01  # of a voxel: how far two affines may put any voxel apart
 SAMPLED = 10  # volumes of each file from which a mask is computed
 BACKGROUND = 0.1  # of the 98th percentile of the mean intensity
 SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
-
-
-def is_image(path: Path) -> bool:
-    return path.name.lower().endswith(SUFFIXES)
 
 
 @contextmanager

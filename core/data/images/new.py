@@ -8,11 +8,11 @@ import numpy as np
 from ...errors import InputError
 from ...spec.data import BidsData
 from ..dataset import Grid
-from ..formats import read_table
+from ..formats import is_image, read_table
 from ..table import Table
 from ..text_table import from_columns
 from .bids import event_samples
-from .files import Block, ImageFile, is_image
+from .files import Block, ImageFile
 from .layout import scans
 from .nifti import listed_images, read_labels, runs_of, whole_runs
 from .series import Series, sample_blocks

@@ -11,12 +11,12 @@ from ...errors import InputError, listing
 from ...spec.data import NiftiData
 from ..dataset import Dataset
 from ..delimited import Row, lines, read_rows
-from ..formats import WORKBOOKS, read_table
+from ..formats import WORKBOOKS, is_image, read_table
 from ..numbers import Marks
 from ..samples import Samples, set_labels
 from ..table import Table
 from ..text_table import from_rows
-from .files import ImageFile, is_image, masked
+from .files import ImageFile, masked
 from .series import LEAST_VOLUMES, Series, image_dataset
 
 RUN_COLUMNS = ("run", "runs", "chunk", "chunks")
