@@ -29,6 +29,18 @@ class Gap(BaseModel):
     margin: float | None
 
 
+class Discrimination(BaseModel):
+    """How well the model orders the held-out samples of one environment, with its 95% interval."""
+
+    measure: str
+    value: float
+    low: float
+    high: float
+    units: int
+    unit: str
+    by_environment: dict[str, float]
+
+
 class Invariance(BaseModel):
     p_value: float | None
     rejected: list[str]
@@ -60,6 +72,10 @@ class Description(BaseModel):
     nogueira: dict[str, float | None]
     differences: dict[str, Gap]
     preprocess: dict[str, str]
+    #: Runs of format 1 lack these three.
+    verdicts: dict[str, str] = {}
+    discrimination: Discrimination | None = None
+    final_fit_scored: bool | None = None
     invariance: Invariance | None = None
     stability: Stability | None = None
     permutations: Permutations | None = None
