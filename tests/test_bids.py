@@ -10,8 +10,11 @@ import pandas as pd
 import pytest
 import yaml
 from helpers import mean, table
+from scipy.signal import lfilter
+from sklearn.metrics import roc_auc_score
 
-from sparsinv.data.images.events import estimated
+from sparsinv.data.images.glm import estimated, responses
+from sparsinv.data.images.new import read_new
 from sparsinv.data.load import load
 from sparsinv.errors import InputError
 from sparsinv.spec.load import Draft
@@ -94,16 +97,254 @@ def test_milliseconds_and_two_images_of_one_run_are_errors(tree):
         read(entities={"run": 2})
 
 
-def test_a_trials_estimate_is_nilearns():
-    random, times = np.random.default_rng(0), 1.0 + 2 * np.arange(60)
-    onsets, durations, signal = np.array([4.0, 20, 31, 55, 80]), np.full(5, 3.0), random.normal(size=(60, 1))
-    _, weights = estimated(onsets, durations, times, np.empty((60, 0)))
-    events = pd.DataFrame(
-        {"onset": onsets, "duration": durations, "trial_type": ["other"] * 2 + ["own"] + ["other"] * 2}
-    )
+def nilearns_weights(onsets, durations, times, own):
+    kinds = ["own" if at == own else "other" for at in range(len(onsets))]
+    events = pd.DataFrame({"onset": onsets, "duration": durations, "trial_type": kinds})
     design = glm.make_first_level_design_matrix(times, events, drift_model="polynomial")
-    oracle = np.linalg.lstsq(design, signal)[0][list(design).index("own")]
-    assert weights[2] @ signal == pytest.approx(oracle, rel=0.03)
+    return np.linalg.pinv(design)[list(design).index("own")]
+
+
+def test_a_trials_weights_are_nilearns_at_unit_length():
+    times, onsets, durations = 1.0 + 2 * np.arange(60), np.array([4.0, 20, 31, 55, 80]), np.arange(1.0, 10, 2)
+    _, weights = estimated(onsets, durations, times, np.empty((60, 0)))
+    for event, own in enumerate(np.asarray(weights)):
+        oracle = nilearns_weights(onsets, durations, times, event)
+        assert own == pytest.approx(oracle / np.linalg.norm(oracle), abs=0.02)
+
+
+def test_the_response_at_uneven_times_is_nilearns_on_a_fine_grid():
+    fine, picked = np.arange(0, 100, 0.5), (20 * np.arange(10)[:, None] + [0, 3]).ravel()
+    oracle = glm.compute_regressor([[14.5], [3], [1]], "glover", fine)[0][picked, 0]
+    assert responses(np.array([14.5]), np.array([3.0]), fine[picked])[0] == pytest.approx(oracle, abs=0.01)
+
+
+def test_brief_events_evoke_responses_of_one_size():
+    sizes = responses(np.full(3, 5.0), np.array([0, 0.4, 1]), np.arange(40.0)).sum(1)
+    assert sizes == pytest.approx(sizes[0], rel=0.01)
+
+
+def test_an_event_in_a_pause_or_in_a_confound_has_no_estimate():
+    times, onsets, durations = np.r_[0:60:2.0, 120:180:2.0], np.array([10.0, 30, 80, 130]), np.full(4, 2.0)
+    assert estimated(onsets, durations, times, responses(onsets, durations, times)[:1].T)[0].tolist() == [
+        1,
+        3,
+    ]
+
+
+def noise_tree(durations, correlation, confounds=0):
+    """Half of the voxels are autocorrelated. An event's class decides only its duration."""
+    random = np.random.default_rng(0)
+    for run in range(12):
+        stem, values = f"raw/sub-01/func/sub-01_task-t_run-{run}", random.normal(size=(6, 6, 6, 200))
+        values[:3] = lfilter([1], [1, -correlation], values[:3])
+        save(f"{stem}_bold.nii", (10_000 + 10 * values).astype(np.float32))
+        rows = [
+            f"{5 + 23 * at}\t{durations[kind]}\t{'ab'[kind]}\n"
+            for at, kind in enumerate(random.permutation(16) % 2)
+        ]
+        Path(f"{stem}_events.tsv").write_text("onset\tduration\ttrial_type\n" + "".join(rows))
+        if confounds:
+            drifts = pd.DataFrame(random.normal(size=(200, confounds)).cumsum(0)).add_prefix("motion")
+            drifts.to_csv(f"{stem}_desc-confounds_timeseries.tsv", sep="\t", index=False)
+
+
+@pytest.mark.parametrize(
+    ("durations", "correlation", "keys"),
+    [
+        (("n/a", 0.5), 0, {}),
+        ((0, 16), 0.7, {}),
+        ((0, 16), 0.7, {"confounds": ["motion*"]}),
+        ((1, 16), 0.7, {"clean": False}),
+        ((0, 16), 0.7, {"lag": 4}),
+    ],
+)
+def test_noise_does_not_show_the_duration(durations, correlation, keys):
+    """Neither in a sample's mean nor in its variance, which is all that tells normal noise apart.
+
+    An AUC from these 192 events has a standard error of 0.04.
+    """
+    noise_tree(durations, correlation, 24 * ("confounds" in keys))
+    data = read(**{"lag": None, "clean": True} | keys)
+    for voxels in np.split(np.asarray(data.x), 2, axis=1):
+        assert roc_auc_score(data.y, voxels.mean(1)) == pytest.approx(0.5, abs=0.15)
+        assert roc_auc_score(data.y, (voxels**2).mean(1)) == pytest.approx(0.5, abs=0.15)
+        assert abs(voxels.mean()) < 0.05 * voxels.std()
+
+
+def test_a_gap_or_a_constant_stays_in_its_voxel():
+    run = np.random.default_rng(0).normal(size=(40, 3)).astype(np.float32)
+    run[5, 0], run[:, 1] = np.nan, 1234.5
+    _, estimator = estimated(np.array([4.0, 30]), np.ones(2), 2.0 * np.arange(40), np.empty((40, 0)))
+    estimates = estimator @ run
+    assert (
+        np.isnan(estimates[:, 0]).all() and not estimates[:, 1].any() and np.isfinite(estimates[:, 2]).all()
+    )
+
+
+def test_a_model_without_a_revision_gets_plain_coefficients_on_the_trs_grid(tree):
+    values = np.random.default_rng(0).normal(size=(2, 2, 2, 30)).astype(np.float32)
+    save("raw/sub-01/func/sub-01_task-t_run-1_bold.nii.gz", values)
+    Path("raw/task-t_events.tsv").write_text("onset\tduration\ttrial_type\n4\t2\ta\n24\t6\tb\n")
+    sidecar(VolumeTiming=SPARSE)
+    data = read(lag=None)
+    assert read_new(Path("raw"), None, data.grid, data.reading)[1] == pytest.approx(data.x)
+    old = {key: value for key, value in data.reading.items() if key not in ("revision", "optional_confounds")}
+    oracle = [nilearns_weights([4, 24], [2, 6], 2.0 * np.arange(30), event) for event in (0, 1)]
+    x = read_new(Path("raw"), None, data.grid, old)[1]
+    assert x[:2] == pytest.approx(oracle @ values.reshape(8, 30).T[:, data.grid.voxels], abs=1e-4)
+
+
+@pytest.mark.parametrize("derived", [False, True])
+@pytest.mark.parametrize("folder", ["sub-01/nirs", "sub-01/beh", "sub-01/func/old", "sub-02/func"])
+def test_nothing_is_inherited_from_another_folder(tree, folder, derived):
+    expected, other, path = labelled(read()), Path("raw", folder), "raw"
+    other.mkdir(parents=True)
+    (other / "sub-01_task-t_run-1_events.tsv").write_text("onset\tduration\ttrial_type\n10\t2\tother\n")
+    (other / "sub-01_task-t_run-1_bold.json").write_text('{"StartTime": 6}')
+    (other / "sub-01_task-t_desc-confounds_timeseries.tsv").write_text("csf\n" + "1\n" * 30)
+    Path("raw/sub-01/func/sub-01_task-t_run-1_physioevents.tsv").write_text("onset\n1\n")
+    Path("raw/task-t_events.tsv").rename("raw/sub-01/func/sub-01_task-t_events.tsv")
+    if derived:
+        path = "raw/derivatives/fmriprep"
+        for run in (1, 2):
+            save(f"{path}/sub-01/func/sub-01_task-t_run-{run}_desc-preproc_bold.nii.gz")
+    assert labelled(read(path=path)) == expected
+    with pytest.raises(InputError, match="has no desc-confounds"):
+        read(path=path, clean=True, confounds=["csf"])
+
+
+SPARSE = [10 * (volume // 2) + 2 * (volume % 2) for volume in range(30)]
+
+
+def sidecar(path="raw/task-t_bold.json", **content):
+    Path(path).write_text(json.dumps(content))
+
+
+def test_volume_timing_places_the_volumes_unless_the_tr_is_given(tree):
+    sidecar("raw/sub-01/sub-01_task-t_bold.json", VolumeTiming=SPARSE)
+    Path("raw/task-t_events.tsv").write_text("onset\tduration\ttrial_type\n16\t4\ta\n33\t0\tb\n50\t0\ta\n")
+    assert labelled(read()) == {4: "a", 5: "a", 8: "b", 11: "a"}
+    assert labelled(read(tr=2)) == {10: "a", 11: "a", 19: "b", 27: "a"}
+
+
+def test_a_drift_in_true_time_is_removed(tree):
+    sidecar(VolumeTiming=SPARSE)
+    values = np.random.default_rng(0).normal(size=(2, 2, 2, 30)) + 100
+    for lag in (4, None):
+        found = []
+        for slope in (0, 5):
+            drifting = (values + slope * np.array(SPARSE)).astype(np.float32)
+            save("raw/sub-01/func/sub-01_task-t_run-1_bold.nii.gz", drifting)
+            found.append(np.array(read(lag=lag, clean=True).x))
+        assert found[1] == pytest.approx(found[0], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("content", "fault"),
+    [
+        ({"VolumeTiming": SPARSE[1:]}, "has 29 times, and .* has 30 volumes"),
+        ({"VolumeTiming": [0, 0, *SPARSE[2:]]}, "must increase, but 0 follows 0"),
+        ({"VolumeTiming": [-1, *SPARSE[1:]]}, "negative"),
+        ({"VolumeTiming": [1000 * time for time in SPARSE]}, "must be in seconds"),
+        ({"VolumeTiming": "n/a"}, "not a list of numbers"),
+        ({"VolumeTiming": SPARSE, "RepetitionTime": 2}, "contradicts the RepetitionTime"),
+    ],
+)
+def test_wrong_volume_timing_is_an_error(tree, content, fault):
+    sidecar(**content)
+    with pytest.raises(InputError, match=rf"VolumeTiming .*{fault}.*data\.tr"):
+        read()
+    assert labelled(read(tr=2))[7] == "b"
+
+
+def test_a_comma_in_one_cell_does_not_change_another(tree):
+    Path("raw/task-t_events.tsv").write_text(
+        "onset\tduration\ttrial_type\tkeys\n4.500\t1.000\ta\t1,2\n13.500\t1\tb\t1\n"
+    )
+    assert labelled(read()) == {4: "a", 9: "b"}
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        (EVENTS.replace("21.3", "4,5"), "'4,5' where a number.*with a dot"),
+        (EVENTS.replace("21.3", "4,500"), "'4,500' where a number.*with a dot"),
+        (EVENTS.replace("\t", ","), "with tabs"),
+    ],
+)
+def test_a_comma_is_no_decimal_mark_and_no_separator(tree, text, fault):
+    Path("raw/task-t_events.tsv").write_text(text)
+    with pytest.raises(InputError, match=fault):
+        read()
+
+
+def confounds(runs=(1, 2), **columns):
+    for run in runs:
+        pd.DataFrame({"csf": np.arange(30) % 3} | columns).to_csv(
+            f"raw/sub-01/func/sub-01_task-t_run-{run}_desc-confounds_timeseries.tsv", sep="\t", index=False
+        )
+
+
+def test_confounds_have_dots_for_decimals(tree):
+    save("raw/sub-01/func/sub-01_task-t_run-1_bold.nii.gz", np.ones((2, 2, 2, 1)) * ([1.5, 2, 7] * 10))
+    confounds(rot_x=["1.500", "2", "7"] * 10, note="1,2")
+    assert not np.any(read(clean=True, confounds=["rot_x"]).x)
+    confounds(rot_x=["1,500", "2", "7"] * 10)
+    with pytest.raises(InputError, match="'1,500' where a number"):
+        read(clean=True, confounds=["rot_x"])
+
+
+@pytest.mark.parametrize(
+    ("name", "gaps", "good"),
+    [
+        ("trans_x_derivative1_power2", [0], True),
+        ("FramewiseDisplacement", [0], True),
+        ("std_dvars", [0, 1], True),
+        ("rmsd", [0, 9], False),
+        ("trans_x_derivative1", range(20), False),
+        ("trans_x", [0], False),
+        ("trans_x", range(30), False),
+    ],
+)
+def test_only_the_first_rows_of_a_derivative_may_be_missing(tree, name, gaps, good):
+    confounds(**{name: ["n/a" if row in gaps else row % 4 for row in range(30)]})
+    if good:
+        assert np.isfinite(read(clean=True, confounds=[name]).x).all()
+    else:
+        with pytest.raises(InputError, match=rf"{name}.*in {len(gaps)} of the 30 rows.*data\.confounds"):
+            read(clean=True, confounds=[name])
+        read(clean=True, confounds=["csf"])
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right"), [("cosine_*", "cosine"), ("acompcor*", "a_comp_cor_"), ("Trans_?", "trans")]
+)
+def test_a_pattern_without_a_match_is_an_error(tree, wrong, right):
+    confounds(cosine00=1, cosine01=2, a_comp_cor_00=3, trans_x=4)
+    with pytest.raises(InputError, match=rf"matches no column.*Did you mean '{right}\*'"):
+        read(clean=True, confounds=["csf", wrong])
+
+
+def test_question_marks_and_brackets_are_patterns(tree):
+    random = np.random.default_rng(0)
+    save("raw/sub-01/func/sub-01_task-t_run-1_bold.nii.gz", 100 + random.normal(size=(2, 2, 2, 30)))
+    confounds(**{name: random.normal(size=30) for name in ("rot_x", "rot_y", "rot_x_power2")})
+    for pattern in ("rot_?", "rot_[xy]"):
+        assert np.array_equal(
+            *(read(clean=True, confounds=each).x for each in ([pattern], ["rot_x", "rot_y"]))
+        )
+
+
+def test_a_new_tree_needs_only_the_confounds_that_every_run_has(tree):
+    confounds([1], motion_outlier00=1, spike0=1, rot_x=1)
+    confounds([2], motion_outlier00=1, rot_x=1)
+    data = read(clean=True, confounds=["motion_outlier*", "spike*", "rot_*"])
+    assert "'spike*' matches no column in 1 of 2 run(s)" in " ".join(data.notes)
+    confounds(rot_x=1)
+    assert len(read_new(Path("raw"), None, data.grid, data.reading)[1])
+    confounds()
+    with pytest.raises(InputError, match=r"'rot_\*' matches no column"):
+        read_new(Path("raw"), None, data.grid, data.reading)
 
 
 def test_an_fmriprep_tree_is_decoded_without_its_confounds(train, cli):

@@ -1,28 +1,37 @@
 """`data.kind: bids`: the events of each run, as samples of its image."""
 
-from fnmatch import fnmatchcase
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...errors import InputError, suggestion
+from ...errors import InputError
 from ...spec.data import BidsData
 from ..dataset import Dataset, Rows
 from ..formats import read_table
 from ..samples import Samples
 from ..table import NO_LABEL, Table
-from ..text_table import from_columns
-from .events import Floats, estimated, lagged, timing
+from .confounds import Confounds, read_confounds
+from .events import lagged, timing
 from .files import ImageFile, masked
+from .glm import estimated, unscaled
 from .layout import Scan, scans
 from .series import Series, image_dataset
+from .tsv import from_cells, read_tsv
 
 #: The keys that say how a tree is read, which a stored model needs in order to read another.
 READING = {"entities", "lag", "confounds", "tr", "clean", "resample", "target"}
+#: Stored beside those keys. A model without it is a legacy one: it was trained on unscaled GLM estimates and
+#: under looser rules for the files, and `predict` reads a tree for it in that same way.
+REVISION = 2
 
 
 def read_bids(spec: BidsData, fold_column: str | None) -> Dataset:
     found = list(scans(spec))
-    table, series = event_samples(found, spec)
+    if spec.confounds and not spec.clean:
+        raise InputError("data.confounds are removed as a run is cleaned, so they need data.clean: true.")
+    confounds = read_confounds(found, spec.confounds)
+    table, series = event_samples(found, confounds, spec)
     samples = Samples([table], spec.model_copy(update={"group": spec.group or "run"}), fold_column)
     own = list(dict.fromkeys(scan.mask for scan in found))
     masks = [ImageFile(path) for path in ([spec.mask] if spec.mask else own if all(own) else []) if path]
@@ -34,22 +43,29 @@ def read_bids(spec: BidsData, fold_column: str | None) -> Dataset:
         if path
     ]
     files += [path for mask in masks for path in mask.parts]
-    return image_dataset(samples, [series], grid, spec, files, spec.model_dump(mode="json", include=READING))
+    reading = spec.model_dump(mode="json", include=READING)
+    reading |= {"revision": REVISION, "optional_confounds": confounds.optional}
+    return image_dataset(samples, [series], grid, spec, files, reading)
 
 
-def event_samples(found: list[Scan], spec: BidsData, labelled: bool = True) -> tuple[Table, list[Series]]:
+def event_samples(
+    found: list[Scan], confounds: Confounds, spec: BidsData, labelled: bool = True, legacy: bool = False
+) -> tuple[Table, list[Series]]:
     """A row for each sample, with its event's columns. For `predict`, events need not be `labelled`."""
-    if spec.confounds and not spec.clean:
-        raise InputError("data.confounds are removed as a run is cleaned, so they need data.clean: true.")
     series, places, lost, shared = [], list[tuple[Table, int]](), 0, 0
     records: list[dict[str, str]] = []
-    for scan, run in zip(found, _run_names(found), strict=True):
-        events = read_table(scan.events, None)
-        times = scan.start + scan.tr * np.arange(scan.image.volumes)
+    for scan, run, nuisance in zip(found, _run_names(found), confounds.by_run, strict=True):
+        events = read_table(scan.events, None) if legacy else read_tsv(scan.events, None)
+        times = scan.times
         rows, onsets, durations = timing(events, times, scan.tr)
-        confounds = _confounds(scan, spec.confounds)
+        if scan.uneven and spec.clean:
+            # Cleaning removes a line in the volumes' numbers, which is then no line in time. The GLM has to
+            # know of all that cleaning removes, so both lines are listed.
+            nuisance = np.column_stack([nuisance, times, np.arange(len(times))])
+        mix: NDArray[Any]
         if spec.lag is None:
-            which, mix = estimated(onsets, durations, times, confounds)
+            estimate = unscaled if legacy else estimated
+            which, mix = estimate(onsets, durations, times, nuisance)
             names = [f"{run}_event-{row}" for row in rows[which]]
             lost += len(events) - len(which)
         else:
@@ -59,7 +75,7 @@ def event_samples(found: list[Scan], spec: BidsData, labelled: bool = True) -> t
             which, mix, shared = which[kept], mix[kept], shared + clashes
             names = [f"{run}_volume-{volume}" for volume in mix]
         numbers = np.arange(len(records), len(records) + len(which))
-        series.append(Series(scan.image, range(len(times)), numbers, mix, confounds if spec.clean else None))
+        series.append(Series(scan.image, range(len(times)), numbers, mix, nuisance if spec.clean else None))
         about = {
             "subject": scan.entities.get("sub", ""),
             "session": scan.entities.get("ses", ""),
@@ -81,9 +97,7 @@ def event_samples(found: list[Scan], spec: BidsData, labelled: bool = True) -> t
         for key in dict.fromkeys(key for record in records for key in record)
         if key != "session" or any(each[key] for each in records)
     ]
-    table = from_columns(
-        "the events files", ((key, [record.get(key, "") for record in records]) for key in keys)
-    )
+    table = from_cells("the events files", keys, ([each.get(key, "") for key in keys] for each in records))
     table.index = 0
     table.origin = lambda row, column: (
         f"{places[row][0].source}, line {places[row][0].lines[places[row][1]]}, column {table.title(column)}"
@@ -102,6 +116,7 @@ def event_samples(found: list[Scan], spec: BidsData, labelled: bool = True) -> t
     table.notes += [f"Left out {shared:,} volume(s) that events with different outcomes share."] * bool(
         shared
     )
+    table.notes += confounds.notes
     return table, series
 
 
@@ -133,29 +148,3 @@ def _run_names(found: list[Scan]) -> list[str]:
     if keys in ([], ["run"]):
         return [scan.entities.get("run", "1") for scan in found]
     return ["_".join(f"{key}-{scan.entities[key]}" for key in keys if key in scan.entities) for scan in found]
-
-
-def _confounds(scan: Scan, patterns: list[str]) -> Floats:
-    """A derivative has no value for the first volume; such a gap takes the column's mean."""
-    if not patterns:
-        return np.empty((scan.image.volumes, 0))
-    if scan.confounds is None:
-        raise InputError(
-            f"data.confounds: {scan.image.path.name} has no desc-confounds_timeseries.tsv beside it."
-        )
-    table = read_table(scan.confounds, [])
-    if len(table) != scan.image.volumes:
-        raise InputError(
-            f"{table.source} has {len(table):,} rows, and its image has {scan.image.volumes:,} volumes."
-        )
-    for pattern in patterns:
-        if "*" not in pattern and pattern not in table.names:
-            raise InputError(
-                f"data.confounds: {table.source} has no column {pattern!r}. "
-                f"{suggestion(pattern, table.names)}"
-            )
-    columns = [at for at, name in enumerate(table.names) if any(fnmatchcase(name, each) for each in patterns)]
-    values = table.values(columns, np.arange(len(table)), "")
-    return np.where(
-        np.isnan(values), np.nansum(values, axis=0) / np.maximum((values == values).sum(0), 1), values
-    )

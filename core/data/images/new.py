@@ -11,7 +11,8 @@ from ..dataset import Grid
 from ..formats import is_image, read_table
 from ..table import Table
 from ..text_table import from_columns
-from .bids import event_samples
+from .bids import READING, REVISION, event_samples
+from .confounds import read_confounds
 from .files import Block, ImageFile
 from .layout import scans
 from .nifti import listed_images, read_labels, runs_of, whole_runs
@@ -21,18 +22,7 @@ from .series import Series, sample_blocks
 def read_new(path: Path, labels: Path | None, grid: Grid, reading: dict[str, Any]) -> tuple[Table, Block]:
     """A table with a row for each sample, and the samples' values at the grid's voxels."""
     if path.is_dir():
-        if "lag" not in reading:
-            raise InputError(
-                f"{path} is a folder, and this model was not trained on a BIDS tree. "
-                "Give an image, or a table of them."
-            )
-        entities = {
-            key: values
-            for key, values in reading["entities"].items()
-            if key not in ("sub", "subject", "ses", "session", "run")
-        }
-        spec = BidsData.model_validate(reading | {"path": path, "entities": entities})
-        table, series = event_samples(list(scans(spec)), spec, labelled=False)
+        table, series = _events(path, reading)
     elif reading.get("confounds") or reading.get("lag", 0) is None:
         raise InputError("This model needs each run's events or confounds. Give the root of a BIDS tree.")
     elif is_image(path):
@@ -51,6 +41,34 @@ def read_new(path: Path, labels: Path | None, grid: Grid, reading: dict[str, Any
     for rows, block in sample_blocks(series, grid):
         x[rows] = block
     return table, x
+
+
+def _events(root: Path, reading: dict[str, Any]) -> tuple[Table, list[Series]]:
+    if "lag" not in reading:
+        raise InputError(
+            f"{root} is a folder, and this model was not trained on a BIDS tree. "
+            "Give an image, or a table of them."
+        )
+    if reading.get("revision", REVISION) != REVISION:
+        raise InputError("This model reads BIDS trees in a way that only a later sparsinv knows. Upgrade it.")
+    legacy = "revision" not in reading
+    entities = {
+        key: values
+        for key, values in reading["entities"].items()
+        if key not in ("sub", "subject", "ses", "session", "run")
+    }
+    keys = {key: value for key, value in reading.items() if key in READING}
+    spec = BidsData.model_validate(keys | {"path": root, "entities": entities})
+    found = list(scans(spec, legacy))
+    confounds = read_confounds(found, spec.confounds, reading.get("optional_confounds", []), legacy)
+    table, series = event_samples(found, confounds, spec, labelled=False, legacy=legacy)
+    if legacy:
+        table.notes.append(
+            "An earlier release stored this model, so the tree is read as it was then: GLM estimates are "
+            "unscaled, VolumeTiming is ignored, and files are inherited from any folder. "
+            "Train it again to change that."
+        )
+    return table, series
 
 
 def _volumes(image: ImageFile, labels: Path | None, reading: dict[str, Any]) -> tuple[Table, list[Series]]:

@@ -1,0 +1,139 @@
+"""A GLM estimate for each event, with the same variance whatever the event's duration.
+
+Each event has a model of its own, with one more regressor for all other events (Mumford et al. 2012), so no
+label plays a part. The variance of a plain coefficient depends on the event's duration and on its neighbours.
+Those often differ by outcome, and a classifier can then read the outcome from pure noise.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import optional
+from ..dataset import Rows
+from .events import PEAK, Floats
+
+SHORTEST = 1.0  # seconds: a briefer event evokes a response as large as one of this duration
+RESPONSE = 12.0  # seconds from an event's end until only the undershoot is left
+HRF_SECONDS = 32.0
+VOXELS_AT_ONCE = 4096
+AR_COEFFICIENTS = np.linspace(-0.5, 0.95, 30)
+
+
+class Estimator(np.ndarray[Any, np.dtype[Any]]):
+    """Weights of unit length, [events, volumes]. `estimator @ run` is the estimates, [events, voxels].
+
+    Unit length gives all estimates one variance only in white noise. Autocorrelated noise has more power at
+    the low frequencies that long events are estimated from. So the product also divides each estimate by the
+    root of the power that its voxel has at its frequencies, relative to that voxel's mean power.
+    """
+
+    nuisance: Floats  # an orthonormal basis, [volumes, regressors], to which all weights are orthogonal
+
+    def __array_finalize__(self, source: Any) -> None:
+        """Slices and casts keep the basis."""
+        self.nuisance = getattr(source, "nuisance", np.empty((0, 0)))
+
+    def __matmul__(self, run: Any) -> Any:
+        weights, basis = np.asarray(self, np.float64), self.nuisance
+        gains = np.abs(np.fft.fft(weights, norm="ortho")) ** 2
+        # Removing the nuisance distorts the spectrum. Each voxel's power is corrected by as much as that of
+        # the AR(1) noise which is left with the nearest autocorrelation.
+        true, distorted = _ar_spectra(basis)
+        corrections = (gains @ true) / (gains @ distorted)
+        shares_kept = distorted.sum(0) / true.sum(0)
+        correlations = _autocorrelation(distorted)
+        estimates = np.empty((len(weights), run.shape[1]), np.float32)
+        for start in range(0, run.shape[1], VOXELS_AT_ONCE):
+            voxels = slice(start, start + VOXELS_AT_ONCE)
+            residuals = run[:, voxels].astype(np.float64)
+            residuals -= residuals.mean(0)
+            residuals -= basis @ (basis.T @ residuals)
+            spectra = np.abs(np.fft.fft(residuals, axis=0, norm="ortho")) ** 2
+            nearest = np.abs(_autocorrelation(spectra) - correlations[:, None]).argmin(0)
+            power = (gains @ spectra) * corrections[:, nearest]
+            mean_power = spectra.mean(0) / shares_kept[nearest]
+            estimates[:, voxels] = (weights @ residuals) * np.sqrt(mean_power / np.where(power > 0, power, 1))
+        return estimates
+
+
+def _ar_spectra(basis: Floats) -> tuple[Floats, Floats]:
+    """The spectra of AR(1) noise, [frequencies, coefficients], before and after the basis is removed."""
+    cosines = np.cos(2 * np.pi * np.fft.fftfreq(len(basis)))[:, None]
+    spectra = 1 / (1 + AR_COEFFICIENTS**2 - 2 * AR_COEFFICIENTS * cosines)
+    transformed = np.fft.fft(basis, axis=0, norm="ortho")
+    removal = np.eye(len(basis)) - transformed @ transformed.conj().T
+    return spectra, np.abs(removal) ** 2 @ spectra
+
+
+def _autocorrelation(spectra: Floats) -> Floats:
+    """At a lag of one volume, for each column."""
+    cosines, total = np.cos(2 * np.pi * np.fft.fftfreq(len(spectra))), spectra.sum(0)
+    return np.asarray(cosines @ spectra / np.where(total > 0, total, 1))
+
+
+def estimated(onsets: Floats, durations: Floats, times: Floats, confounds: Floats) -> tuple[Rows, Estimator]:
+    """The events that can be estimated, and what turns a run's volumes into their estimates."""
+    regressors = responses(onsets, durations, times)
+    sizes = np.linalg.norm(regressors, axis=1)
+    basis = _basis(np.column_stack([times, confounds]))
+    regressors -= (regressors @ basis) @ basis.T
+    sampled = ((times > onsets[:, None]) & (times < (onsets + durations)[:, None] + RESPONSE)).any(1)
+    total, events, weights = regressors.sum(0), [], []
+    for event in np.flatnonzero(_inside(onsets, durations, times) & sampled):
+        own, others = regressors[event], total - regressors[event]
+        if np.linalg.norm(others) > 1e-8 * sizes[event]:
+            own = own - others * (own @ others) / (others @ others)
+        # Nothing is left of a response that the other regressors explain, and it has no estimate.
+        if (length := np.linalg.norm(own)) > 1e-6 * sizes[event]:
+            events.append(event)
+            weights.append(own / length)
+    estimator = np.reshape(weights, (len(events), len(times))).view(Estimator)
+    estimator.nuisance = basis
+    return np.array(events, np.int64), estimator
+
+
+def responses(onsets: Floats, durations: Floats, times: Floats) -> Floats:
+    """Each event convolved with Glover's response, [events, volumes].
+
+    nilearn's own convolution stretches the response unless the times are evenly spaced.
+    """
+    glm = optional("nilearn.glm.first_level", "neuro", "A GLM for each trial")
+    step = np.cumsum(glm.glover_hrf(1.0, oversampling=100, time_length=HRF_SECONDS))
+    seconds = np.linspace(0, HRF_SECONDS, len(step))
+    widths = np.maximum(durations, SHORTEST)
+    since = times - (onsets - (widths - durations) / 2)[:, None]
+    return np.asarray(np.interp(since, seconds, step) - np.interp(since - widths[:, None], seconds, step))
+
+
+def _basis(regressors: Floats) -> Floats:
+    """Orthonormal columns that span a constant and the regressors."""
+    centred = regressors - regressors.mean(0)
+    scaled = np.column_stack([np.ones(len(centred)), centred / np.maximum(centred.std(0), 1e-30)])
+    basis, sizes, _ = np.linalg.svd(scaled, full_matrices=False)
+    return np.asarray(basis[:, sizes > 1e-8 * sizes[0]])
+
+
+def _inside(onsets: Floats, durations: Floats, times: Floats) -> NDArray[np.bool_]:
+    return np.asarray((onsets + durations > times[0] - PEAK) & (onsets < times[-1] - PEAK))
+
+
+def unscaled(onsets: Floats, durations: Floats, times: Floats, confounds: Floats) -> tuple[Rows, Floats]:
+    """The events, and the weights that give their plain coefficients, for models that were trained on those.
+
+    The times must be evenly spaced.
+    """
+    glm = optional("nilearn.glm.first_level", "neuro", "A GLM for each trial")
+    events = np.flatnonzero(_inside(onsets, durations, times))
+    regressors = np.zeros((len(onsets), len(times)))
+    for regressor, onset, duration in zip(regressors, onsets, durations, strict=True):
+        with warnings.catch_warnings(action="ignore"):  # about events before the first volume
+            regressor[:] = glm.compute_regressor(
+                [[onset - times[0]], [duration], [1]], "glover", times - times[0]
+            )[0][:, 0]
+    others = regressors.sum(0) - regressors
+    nuisance = np.column_stack([np.ones(len(times)), times - times.mean(), confounds])
+    weights = [np.linalg.pinv(np.column_stack([regressors[at], others[at], nuisance]))[0] for at in events]
+    return events, np.reshape(weights, (len(events), len(times)))

@@ -1,0 +1,46 @@
+"""BIDS tables, in which tabs separate the cells and the decimal mark is a dot."""
+
+import re
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+
+from ...errors import InputError
+from ..delimited import Row, check_size, lines, split_rows
+from ..numbers import Marks
+from ..table import Table
+from ..text_table import from_rows
+
+#: Ends the message about a cell that is no number.
+DOTS = ". BIDS writes decimals with a dot, and no mark between thousands"
+
+
+class _DotsOnly(Marks):
+    """A cell with a comma is text, so it is never a number and says nothing about other cells."""
+
+    def __init__(self) -> None:
+        super().__init__(".", False)
+
+    def form(self, cell: str) -> str | None:
+        return None
+
+
+def read_tsv(path: Path, as_text: Iterable[str] | None) -> Table:
+    """`as_text` names the columns whose cells are kept as written too; None stands for all."""
+    if not path.is_file():
+        raise InputError(f"{path} does not exist.")
+    check_size(path)
+    rows = split_rows(lines(path), "\t", path)
+    header, first = next(rows, None), next(rows, None)
+    if header is None or first is None:
+        raise InputError(f"{path.name} has no rows below a header.")
+    names = [name.strip() for name in header.cells()]
+    if len(names) == 1 and re.search(r"[,;|\s]", names[0]):
+        raise InputError(f"{path.name} has no tab in its header. Separate a BIDS table's cells with tabs.")
+    return from_rows(path.name, names, chain([first], rows), as_text, _DotsOnly())
+
+
+def from_cells(source: str, names: list[str], cells: Iterable[list[str]]) -> Table:
+    """A table of rows that were taken from BIDS tables."""
+    rows = (Row(number, "", "\t", row) for number, row in enumerate(cells, 1))
+    return from_rows(source, names, rows, None, _DotsOnly())
