@@ -1,5 +1,6 @@
 """Standard output for tables; standard error for progress, notes and errors; and the exit status."""
 
+import errno
 import io
 import os
 import re
@@ -55,6 +56,11 @@ def guarded(command: Callable[P, None]) -> Callable[P, None]:
             message, status = f"Error: {error}", WRONG_INPUT
         except FitError as error:
             message, status = f"Error: {error}", FAILED
+        except RuntimeError as error:
+            # Before Python 3.13, this is how Path.resolve reports a loop of symbolic links.
+            if not isinstance(cause := error.__context__, OSError) or cause.errno != errno.ELOOP:
+                raise
+            message, status = f"Error: {cause}", WRONG_INPUT
         except MemoryError:
             message, status = "Error: out of memory. Use fewer rows or features, or a larger machine.", FAILED
         except KeyboardInterrupt:

@@ -26,8 +26,8 @@ def report(
 ) -> None:
     """Show a saved run or sweep, or compare several runs, and write it as report.html."""
     from sparsinv.report import page, tables
-    from sparsinv.runs.folder import REPORT_FILE, SWEEP_FILE, manifest
-    from sparsinv.runs.read import Run, SweepIndex, results_under
+    from sparsinv.runs.folder import REPORT_FILE, SWEEP_FILE
+    from sparsinv.runs.read import Run, SweepIndex, results_under, suspecting
 
     from .show import show_run, show_sheets, show_sweep
 
@@ -42,20 +42,31 @@ def report(
     if out is not None and len(sweeps) + bool(runs) > 1:
         raise InputError("--out holds one page, and each sweep has its own. Name one sweep, or runs alone.")
     output = console()
-    if len(runs) == 1:
-        show_run(output, runs[0], with_warnings=True)
-        say(f"Wrote {page.run_page(runs[0], out or runs[0].folder)}.")
-    elif runs:
-        show_sheets(output, tables.comparison(runs))
-        for run in runs[: page.MOST_ANSWERS] if out is None else ():
-            if not (run.folder / REPORT_FILE).exists():
-                page.run_page(run, run.folder)
-        above = Path(os.path.commonpath([run.folder.resolve().parent for run in runs]))
-        # Runs from far apart have no folder of their own in common.
-        near = any(run.folder.resolve().parent == above for run in runs) or above.is_relative_to(Path.cwd())
-        say(
-            f"Wrote {page.comparison_page(runs, out or (above if near and not manifest(above) else Path()))}."
-        )
+    with suspecting(*runs):
+        if len(runs) == 1:
+            show_run(output, runs[0], with_warnings=True)
+            say("\n".join(page.run_page(runs[0], out or runs[0].folder)))
+        elif runs:
+            show_sheets(output, tables.comparison(runs))
+            for run in runs[: page.MOST_ANSWERS] if out is None else ():
+                if not (run.folder / REPORT_FILE).exists():
+                    with suspecting(run):
+                        *moved, _ = page.run_page(run, run.folder)
+                    for note in moved:
+                        say(note)
+            say("\n".join(page.comparison_page(runs, out or _above([run.folder for run in runs]))))
     for index in sweeps:
-        show_sweep(output, index)
-        say(f"Wrote {page.sweep_page(index, out or index.folder)}.")
+        with suspecting(index):
+            show_sweep(output, index)
+            say("\n".join(page.sweep_page(index, out or index.folder)))
+
+
+def _above(folders: list[Path]) -> Path:
+    """Where a comparison goes. Runs from far apart have no folder of their own in common."""
+    from sparsinv.runs.folder import manifest
+
+    parents = [folder.resolve().parent for folder in folders]
+    above = Path(os.path.commonpath(parents))
+    if (above in parents or above.is_relative_to(Path.cwd())) and not manifest(above):
+        return above
+    return Path()

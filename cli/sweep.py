@@ -32,7 +32,6 @@ def sweep(
         raise InputError("--jobs is for this machine, and --scheduler for a cluster. Give one of them.")
     points = Draft.read(spec, settings or []).points()
 
-    from sparsinv.runs.read import SweepIndex
     from sparsinv.sweeps.sweep import Sweep, Workers
 
     from .show import show_sweep
@@ -40,8 +39,8 @@ def sweep(
     folder = out or OUTPUTS / points[0].spec.name
     with listening() as listener:
         work = Sweep(points, folder, listener)
-        work.run(Workers(jobs, threads, scheduler))
-    show_sweep(console(), SweepIndex(folder))
+        index = work.run(Workers(jobs, threads, scheduler))
+    show_sweep(console(), index)
     failed, count = work.failures, len(work.planned)
     say(f"Saved in {folder}." + f" {len(failed)} of {count} runs failed." * bool(failed))
     if failed:

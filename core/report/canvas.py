@@ -1,6 +1,7 @@
 """What the plots share."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,11 @@ WIDTH = 8.0  # inches
 #: Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "osD^vPX"
+#: Every plot's file name, by which one that is left from an earlier page is known.
+PLOT_FILES = re.compile(
+    r"(scores|predictions|confusion|selection|effects|brain|weights|path|training|layers"
+    r"|threshold|key_\d+|accuracy|mse)\.png"
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,8 @@ def canvas(height: float, columns: int = 1, rows: int = 1, **options: Any) -> tu
 
 
 def finished(figure: Figure, name: str, title: str, caption: str) -> Plot:
+    """A figure as a PNG with its words. `name` must be one of PLOT_FILES."""
+    assert PLOT_FILES.fullmatch(f"{name}.png")
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=130)
     return Plot(name, title, caption, file.getvalue())

@@ -34,10 +34,10 @@ def weight_images(run: Run) -> Iterator[Plot]:
 
 
 def brain_maps(run: Run) -> Iterator[Plot]:
-    if not (run.folder / "support.nii.gz").is_file() or not run.about.n_selected:
+    if "support.nii.gz" not in run.about.files or not run.about.n_selected:
         return
     rate = next(
-        (name for name in ("stability_rate", "fold_rate") if (run.folder / f"{name}.nii.gz").is_file()), None
+        (name for name in ("stability_rate", "fold_rate") if f"{name}.nii.gz" in run.about.files), None
     )
     labels = {"support": "importance"} | (
         {rate: rate.replace("_", " ")} if rate and len(run.about.folds) != 1 else {}
@@ -79,8 +79,9 @@ def brain_maps(run: Run) -> Iterator[Plot]:
 def _upright(run: Run, name: str) -> tuple[np.ndarray, np.ndarray]:
     import nibabel
 
+    path = run.file(f"{name}.nii.gz")
     try:
-        image: Any = nibabel.as_closest_canonical(nibabel.load(run.folder / f"{name}.nii.gz"))
+        image: Any = nibabel.as_closest_canonical(nibabel.load(path))
         return image.get_fdata(), image.affine
     except Exception:  # nibabel, gzip and zlib each have their own
         raise run.damaged(f"{name}.nii.gz") from None

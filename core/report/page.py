@@ -9,27 +9,26 @@ from typing import Any
 import jinja2
 
 from .. import __version__
-from ..errors import InputError
-from ..runs.folder import PLOTS, REPORT_FILE, replacing
-from ..runs.read import Run, SweepIndex
+from ..runs.read import Run, SweepIndex, suspecting
 from . import tables
 from .answer import answer
 from .canvas import Plot, style
 from .many_plots import comparison_plots, sweep_plots
 from .run_plots import run_plots
+from .saving import save
 
-MARK = '<meta name="generator" content="sparsinv'
 MOST_ROWS = 200  # of a table
 MOST_ANSWERS = 20
 
 
-def run_page(run: Run, folder: Path) -> Path:
+def run_page(run: Run, folder: Path) -> list[str]:
+    """Write a run's page and plots into `folder`, and return what should be said aloud."""
     about = run.about
     with style():
         plots = run_plots(run)
     sheets = [*tables.held_out(run), *tables.supports(run), *tables.details(run, MOST_ROWS)]
     subtitle = f"{about.model} on {about.rows:,} rows × {about.features:,} features"
-    spec = (run.folder / "spec.yaml").read_text(encoding="utf-8", errors="replace")
+    spec = run.file("spec.yaml").read_text(encoding="utf-8", errors="replace")
     return _write(
         folder,
         plots,
@@ -43,15 +42,15 @@ def run_page(run: Run, folder: Path) -> Path:
     )
 
 
-def sweep_page(index: SweepIndex, folder: Path) -> Path:
+def sweep_page(index: SweepIndex, folder: Path) -> list[str]:
+    """Write a sweep's page and plots into `folder`, and return what should be said aloud."""
     with style():
         plots = list(sweep_plots(index))
     answers, failed = {}, [row for row in index.rows if row["status"] != "done"]
     if (best := index.ranked()[0])["status"] == "done":
         values = ", ".join(f"{key} = {tables.swept_value(key, best[key])}" for key in index.swept)
-        answers[f"The run with the lowest held-out loss: {best['run']} ({values})"] = answer(
-            Run(index.folder / "runs" / Path(best["run"]).name)
-        )
+        with suspecting(run := Run(index.folder / "runs" / Path(best["run"]).name)):
+            answers[f"The run with the lowest held-out loss: {best['run']} ({values})"] = answer(run)
     warnings = [tables.FLATTERY, *(f"Run {row['run']} failed: {row.get('error')}" for row in failed[:10])]
     subtitle = f"A sweep of {len(index.rows):,} runs" + f", of which {len(failed):,} failed" * bool(failed)
     return _write(
@@ -65,7 +64,8 @@ def sweep_page(index: SweepIndex, folder: Path) -> Path:
     )
 
 
-def comparison_page(runs: Sequence[Run], folder: Path) -> Path:
+def comparison_page(runs: Sequence[Run], folder: Path) -> list[str]:
+    """Write a page that compares runs into `folder`, and return what should be said aloud."""
     with style():
         plots = list(comparison_plots(runs))
     named = list(zip(tables.labels(runs), runs, strict=True))[:MOST_ANSWERS]
@@ -86,22 +86,10 @@ def comparison_page(runs: Sequence[Run], folder: Path) -> Path:
     )
 
 
-def _write(folder: Path, plots: list[Plot], **content: Any) -> Path:
-    path = folder / REPORT_FILE
-    if path.exists():
-        with path.open("rb") as file:
-            if MARK.encode() not in file.read(500):
-                raise InputError(
-                    f"{path} was not written by sparsinv, and is left alone. Give --out another folder."
-                )
+def _write(folder: Path, plots: list[Plot], **content: Any) -> list[str]:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["base64"] = lambda png: base64.b64encode(png).decode()
     template = environment.from_string(
         files("sparsinv.report").joinpath("page.html").read_text(encoding="utf-8")
     )
-    for plot in plots:
-        with replacing(folder / PLOTS / f"{plot.name}.png") as draft:
-            draft.write_bytes(plot.png)
-    with replacing(path) as draft:
-        draft.write_text(template.render(plots=plots, version=__version__, **content), encoding="utf-8")
-    return path
+    return save(folder, template.render(plots=plots, version=__version__, **content), plots)

@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 Cell = str | float | int | None
@@ -31,18 +31,33 @@ def _read(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def write_csv(path: Path, columns: Sequence[str], records: Iterable[Record]) -> None:
-    """Keys that `columns` does not list become further columns, in the order that they appear."""
+def _lines(columns: Sequence[str], records: Iterable[Record]) -> Iterator[str]:
     records = list(records)
     columns = list(dict.fromkeys([*columns, *(key for record in records for key in record)]))
+    yield ",".join(map(_written, columns)) + "\n"
+    for record in records:
+        yield ",".join([_written(record.get(column)) for column in columns]) + "\n"
+
+
+def write_csv(path: Path, columns: Sequence[str], records: Iterable[Record]) -> None:
+    """Write a CSV file. Keys that `columns` does not list become further columns, in their order."""
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(",".join(map(_written, columns)) + "\n")
-        file.writelines(
-            ",".join([_written(record.get(column)) for column in columns]) + "\n" for record in records
-        )
+        file.writelines(_lines(columns, records))
+
+
+def csv_bytes(columns: Sequence[str], records: Iterable[Record]) -> bytes:
+    """The content of a CSV file of these records, as `write_csv` writes it."""
+    return "".join(_lines(columns, records)).encode()
+
+
+def read_rows(path: Path) -> Iterator[list[str]]:
+    """The cells of each line of a CSV file that sparsinv wrote, the header first."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        for row in csv.reader(file):
+            yield list(map(_read, row))
 
 
 def read_csv(path: Path) -> list[dict[str, str]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = [list(map(_read, row)) for row in csv.reader(file)]
+    """The rows of a CSV file that sparsinv wrote, by column. A row of another length is a ValueError."""
+    rows = list(read_rows(path))
     return [dict(zip(rows[0], row, strict=True)) for row in rows[1:]]

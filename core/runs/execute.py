@@ -8,21 +8,25 @@ from ..evaluation.study import Study
 from ..spec.run import Spec
 from .folder import check_destination, publishing
 from .listener import Listener
-from .read import Run
+from .read import Run, seal
 from .write import write_run
 
 
 def train(spec: Spec, folder: Path, listener: Listener) -> Run:
+    """Fit and score a spec, and save the run in `folder`. Earlier results there are moved aside."""
     started = time.perf_counter()
     check_destination(folder)
     data = load(spec)
+    inputs = [Path(name) for name in data.hashes]
+    check_destination(folder, inputs)
     listener.describe(data)
     loading = time.perf_counter() - started
     result = Study(spec, data).run(spec, listener.progress)
     for warning in result.warnings:
         listener.say(f"Warning: {warning}")
-    with publishing(folder) as publication:
+    with publishing(folder, inputs) as publication:
         write_run(result, publication.draft, loading, started)
+        seal(publication.draft)
     if publication.earlier:
         listener.say(f"The earlier results in {folder} are now in {publication.earlier}.")
     return Run(folder)

@@ -6,18 +6,21 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from ..errors import InputError
+from ..errors import InputError, SparsinvError
 from ..grouping import grouped
+from ..spec.load import resolved
 from ..spec.run import Spec
 from .csv_files import read_csv
-from .folder import RUN_FILE, SWEEP_FILE
+from .destinations import Written, checksum
+from .folder import INDEX_FILE, INDEX_RECORD, RUN_FILE, SWEEP_FILE, manifest
 
 FORMAT = 1
 MODEL_FILE = "model.safetensors"
@@ -83,6 +86,8 @@ class Description(BaseModel):
     warnings: list[str]
     files: list[str]
     seconds: dict[str, float]
+    #: By file. A run without them, as the first release wrote, is taken as it stands.
+    checksums: dict[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -97,10 +102,50 @@ class Estimate:
         return cls(mean, math.sqrt(spread / (count - 1) / count) if count > 1 else None)
 
 
+def seal(draft: Path) -> None:
+    """Add the checksum of each file of a newly written run to its run.json, so that edits are noticed."""
+    content = json.loads((draft / RUN_FILE).read_text(encoding="utf-8"))
+    checksums = {name: checksum((draft / name).read_bytes()) for name in content["files"]}
+    content["checksums"] = checksums | {RUN_FILE: _own_checksum(content)}
+    (draft / RUN_FILE).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+
+def _own_checksum(content: dict[str, Any]) -> str:
+    return checksum(json.dumps(content | {"checksums": None}, sort_keys=True).encode())
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(value := float(text)):
+        raise ValueError(text)
+    return value
+
+
+@contextmanager
+def suspecting(*results: "Run | SweepIndex") -> Iterator[None]:
+    """Turn a failure to use these results into an InputError, unless checksums show that they are whole.
+
+    Without checksums, files can contradict each other in more ways than a check could list. With them, a
+    failure is sparsinv's own, and is not hidden.
+    """
+    try:
+        yield
+    except (SparsinvError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        if not (suspects := [str(each.folder) for each in results if not each.sealed]):
+            raise
+        raise InputError(
+            f"The files in {' or '.join(suspects)} are damaged or were edited, and do not fit together "
+            f"({type(error).__name__}: {error}). Copy them again, or train again."
+        ) from None
+
+
 class Run:
+    """A finished run. Each file is checked when it is read, and one that was changed is an InputError."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        if not (folder / RUN_FILE).is_file():
+        if not (resolved(folder) / RUN_FILE).is_file():
             hint = (
                 "It is a sweep: give one of its runs/."
                 if (folder / SWEEP_FILE).is_file()
@@ -110,7 +155,7 @@ class Run:
                 f"{folder} is not a finished run. {hint if folder.is_dir() else 'There is no such folder.'}"
             )
         try:
-            content = json.loads((folder / RUN_FILE).read_text(encoding="utf-8"))
+            content = json.loads((folder / RUN_FILE).read_text(encoding="utf-8-sig"))
             if (found := content["format_version"]) > FORMAT:
                 raise InputError(
                     f"{folder} has format {found}, and this sparsinv reads up to {FORMAT}. Upgrade sparsinv."
@@ -118,33 +163,56 @@ class Run:
             self.about = Description.model_validate(content)
         except InputError:
             raise
-        except (ValidationError, ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             raise self.damaged(RUN_FILE) from None
+        self.sealed = self.about.checksums is not None
+        self._compare(RUN_FILE, _own_checksum(content))
+
+    def _compare(self, name: str, found: str) -> None:
+        if self.about.checksums is not None and self.about.checksums.get(name) != found:
+            raise InputError(
+                f"{self.folder / name} is missing or damaged, or was edited after the run was saved. "
+                "Copy the run again, or train again. To use it as it stands, "
+                f'delete "checksums" from its {RUN_FILE}.'
+            )
+
+    def file(self, name: str) -> Path:
+        """The path of one of the run's files, which must be there and unchanged."""
+        if not (path := self.folder / name).is_file():
+            raise self.damaged(name)
+        self._compare(name, checksum(path.read_bytes()))
+        return path
+
+    def _number(self, text: str) -> float | None:
+        if not text:
+            return None
+        return float(text) if self.sealed else _finite(text)
 
     def damaged(self, name: str) -> InputError:
+        """The error for a file of the run that cannot be used."""
         return InputError(f"{self.folder / name} is missing or damaged. Copy the run again, or train again.")
 
     def table(self, name: str, text: Iterable[str], numbers: Iterable[str]) -> list[dict[str, Any]]:
         """A CSV file's rows, which must have these columns. `numbers` become floats, or None where empty."""
-        text, numbers = list(text), list(numbers)
+        path, text, numbers = self.file(name), list(text), list(numbers)
         try:
             return [
-                row
-                | {key: row[key] for key in text}
-                | {key: float(row[key]) if row[key] else None for key in numbers}
-                for row in read_csv(self.folder / name)
+                row | {key: row[key] for key in text} | {key: self._number(row[key]) for key in numbers}
+                for row in read_csv(path)
             ]
         except (OSError, ValueError, KeyError, IndexError, csv.Error):
             raise self.damaged(name) from None
 
     def optional(self, name: str, text: Iterable[str], numbers: Iterable[str]) -> list[dict[str, Any]]:
-        """The same for a file that not every run has."""
+        """The rows of a CSV file as `table` gives them, or none if this run has no such file."""
         return self.table(name, text, numbers) if name in self.about.files else []
 
     def check_whole(self) -> None:
-        for name in (name for name in self.about.files if not (self.folder / name).is_file()):
-            raise self.damaged(name)
-        _ = self.scores
+        """Raise an InputError unless every file of the run is there and unchanged."""
+        with suspecting(self):
+            for name in sorted(set(self.about.files) - {RUN_FILE}):
+                self.file(name)
+            _ = self.scores
 
     @cached_property
     def support(self) -> list[dict[str, Any]]:
@@ -153,7 +221,7 @@ class Run:
             rows[0] if rows else ()
         )
         try:
-            return [row | {key: float(row[key]) if row[key] else None for key in further} for row in rows]
+            return [row | {key: self._number(row[key]) for key in further} for row in rows]
         except ValueError:
             raise self.damaged("support.csv") from None
 
@@ -221,7 +289,7 @@ def results_under(folder: Path) -> Iterator[Path]:
 
     Unfinished work, whose name starts with a dot, is passed over.
     """
-    if (folder / RUN_FILE).is_file() or (folder / SWEEP_FILE).is_file():
+    if (resolved(folder) / RUN_FILE).is_file() or (folder / SWEEP_FILE).is_file():
         yield folder
     elif folder.is_dir():
         for child in sorted(folder.iterdir()):
@@ -234,19 +302,28 @@ class SweepIndex:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        if manifest(folder) is None:
+            raise InputError(f"{folder / SWEEP_FILE} is missing or damaged. Copy the sweep again.")
+        path, written = folder / INDEX_FILE, Written(folder / INDEX_RECORD)
+        self.sealed = written.record.is_file()
+        if self.sealed and path.is_file() and not written.untouched(path):
+            raise InputError(
+                f"{path} was edited or damaged after the sweep wrote it. "
+                "Run the sweep again: it keeps what is done, and moves this file aside."
+            )
         try:
-            self.rows = read_csv(folder / "sweep.csv")
+            self.rows = read_csv(path)
             self.swept = [key for key in self.rows[0] if key.split(".")[0] in Spec.model_fields]
             for row in self.rows:
                 _ = row["run"], row["status"]
                 _ = [
-                    float(row[key])
+                    float(row[key]) if self.sealed else _finite(row[key])
                     for key in row.keys() - {"run", "status", "error", *self.swept}
                     if row[key]
                 ]
         except (OSError, ValueError, KeyError, IndexError, csv.Error):
             raise InputError(
-                f"{folder / 'sweep.csv'} is missing or damaged. Run the sweep again: it keeps what is done."
+                f"{path} is missing or damaged. Run the sweep again: it keeps what is done."
             ) from None
 
     def ranked(self) -> list[dict[str, str]]:

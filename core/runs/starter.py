@@ -9,6 +9,7 @@ from ..data.formats import read_table
 from ..data.tabular import read_tabular, stem
 from ..errors import InputError
 from ..spec.data import TableData
+from ..spec.load import resolved
 from .folder import replacing
 from .listener import Listener
 
@@ -21,8 +22,12 @@ def write_starter(
     out: Path | None,
     listener: Listener,
 ) -> Path:
+    """Write a commented spec for the table at `path`, never over another file, and return its path."""
     out = out or Path(f"{stem(path)}.yaml")
-    if out.exists():
+    path_of_spec = resolved(out)
+    for given in filter(None, (path, labels)):
+        resolved(given)
+    if path_of_spec.exists():
         raise InputError(f"{out} exists, and is left alone. Give --out another name.")
     if not target.strip() or (environment is not None and not environment.strip()):
         raise InputError("--target and --environment each need a column's name.")
@@ -33,7 +38,7 @@ def write_starter(
 
     def line(key: str, value: str | Path | None, remark: str, example: str = "COLUMN") -> str:
         if isinstance(value, Path):
-            value = os.path.relpath(value.resolve(), out.resolve().parent)
+            value = os.path.relpath(resolved(value), path_of_spec.parent)
         text = f"# {key}: {example}" if value is None else f"{key}: {_scalar(value)}"
         return f"  {text:<30}  # {remark}"
 

@@ -1,5 +1,7 @@
 """From a file and `--set` options to validated specs, or to one error that lists every mistake."""
 
+import errno
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -28,6 +30,16 @@ REQUIRED_EXAMPLES = {
 }
 
 
+def resolved(path: Path) -> Path:
+    """The absolute path without symbolic links. It need not exist, but a loop of links is an InputError."""
+    try:
+        path.stat()
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise InputError(f"{path} leads into a loop of symbolic links. Mend the link.") from None
+    return Path(os.path.realpath(path))
+
+
 def shipped() -> dict[str, Path]:
     """The specs that come with the package, by name."""
     return {path.stem: path for path in sorted(Path(str(files("sparsinv.specs"))).glob("*.yaml"))}
@@ -54,7 +66,7 @@ class Draft:
     def read(cls, spec: str | Path, settings: Sequence[str] = ()) -> "Draft":
         """`spec` is a file, or the name of a shipped spec. Each setting is `dotted.key=value`."""
         path = Path(spec)
-        if not path.is_file():
+        if not resolved(path).is_file():
             names = shipped()
             if (name := str(spec).removesuffix(".yaml")) not in names:
                 raise InputError(
@@ -213,5 +225,5 @@ def _anchored(value: Any, key: tuple[str, ...], folder: Path) -> Any:
     if isinstance(value, list):
         return [_anchored(item, key, folder) for item in value]
     if key in PATHS and isinstance(value, str) and "\0" not in value:
-        return str((folder / (Path(value).expanduser() if value.startswith("~/") else value)).resolve())
+        return str(resolved(folder / (Path(value).expanduser() if value.startswith("~/") else value)))
     return value

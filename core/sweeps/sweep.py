@@ -14,8 +14,9 @@ from ..data.load import load
 from ..errors import InputError
 from ..grouping import grouped
 from ..runs.csv_files import Cell
+from ..runs.folder import check_destination
 from ..runs.listener import Listener
-from ..runs.read import Run
+from ..runs.read import Run, SweepIndex
 from ..spec.load import Point
 from . import pools
 from .store import Store
@@ -40,8 +41,10 @@ class Sweep:
         self.failures: list[Outcome] = []
         self.data: dict[str, Dataset] = {}  # the last that was read
         self.data_bytes = 0
+        self.index: SweepIndex | None = None  # as this sweep left it
 
-    def run(self, workers: Workers) -> None:
+    def run(self, workers: Workers) -> SweepIndex:
+        """Do the runs that the folder lacks, and return the index as this sweep left it."""
         with ExitStack() as stack:
             client = None
             if workers.scheduler is not None:
@@ -59,6 +62,8 @@ class Sweep:
                 if time.monotonic() > written + INDEX_SECONDS:
                     self._index(last=False)
                     written = time.monotonic()
+        assert self.index is not None
+        return self.index
 
     def _here(self, tasks: list[Task], workers: Workers) -> pools.Outcomes:
         gpus = any(point.spec.device != "cpu" for point in self.points)
@@ -80,6 +85,8 @@ class Sweep:
                 if len(sharing) == 1:
                     raise
                 error = str(wrong)
+            if hashes:
+                check_destination(self.store.folder, [Path(name) for name in hashes])
             keys |= {place: run_key(self.points[place].spec, hashes) for place in places}
             own = {keys[place]: self.points[place] for place in places}
             self.planned |= own
@@ -124,8 +131,18 @@ class Sweep:
         self.rows[key] = {"run": key, "status": "done", **self._swept(key), "overlap": None, **means}
 
     def _index(self, last: bool) -> None:
-        if rows := [self.rows[key] for key in self.planned if key in self.rows]:
-            self.store.index(list(self.points[0].values), rows, self.planned, last)
+        """Runs that were saved but not recorded, by another sweep or just before Ctrl-C, are listed too."""
+        if not self.rows and not self.store.keys() & self.planned.keys():
+            return
+        with self.store.alone():
+            done = {key for key, row in self.rows.items() if row["status"] == "done"}
+            for key in (self.store.keys() & self.planned.keys()) - done:
+                if run := self.store.finished(key):
+                    self._record(key, run)
+            if rows := [self.rows[key] for key in self.planned if key in self.rows]:
+                self.store.index(list(self.points[0].values), rows, self.planned, last)
+                if last:
+                    self.index = SweepIndex(self.store.folder)
 
 
 def _cell(value: object) -> Cell:
