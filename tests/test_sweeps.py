@@ -1,11 +1,14 @@
 """Sweeps: their points, their folder, and their workers."""
 
+import multiprocessing
+import os
 import signal
 import socket
 import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from multiprocessing.connection import wait
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +19,12 @@ from helpers import GIVEN, files, mean, planted, table, write
 
 from sparsinv.errors import InputError
 from sparsinv.runs.csv_files import read_csv
+from sparsinv.runs.listener import Listener
 from sparsinv.runs.read import Run
 from sparsinv.spec.load import Draft
-from sparsinv.sweeps import worker
-from sparsinv.sweeps.tasks import batches
+from sparsinv.sweeps import pools, store, worker
+from sparsinv.sweeps.store import Store
+from sparsinv.sweeps.tasks import Outcome, Task, batches
 
 BIN = Path(sys.executable).parent
 
@@ -95,13 +100,43 @@ def until(condition, seconds=120):
 
 
 def start(stack, program, *arguments):
+    """Its standard error is the test's, which pytest shows on a failure."""
     process = stack.enter_context(
-        subprocess.Popen(
-            [BIN / program, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
+        subprocess.Popen([BIN / program, *map(str, arguments)], stdout=subprocess.DEVNULL)
     )
     stack.callback(process.kill)
     return process
+
+
+HELD = """
+import os, signal, time
+from sparsinv.cli.app import app
+from sparsinv.sweeps import pools
+
+def holding(pool):
+    def held(*arguments):
+        outcomes = pool(*arguments)
+        try:
+            for count, outcome in enumerate(outcomes, 1):
+                yield outcome
+                while count == 3 and not os.path.exists("go on"):
+                    time.sleep(0.02)
+        finally:
+            outcomes.close()
+    return held
+
+pools.in_processes, pools.on_cluster = holding(pools.in_processes), holding(pools.on_cluster)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+app()
+"""
+
+
+def start_held(stack, *arguments):
+    """A sweep that waits after its third run for the file "go on", so that it cannot outrun the test.
+
+    It heeds Ctrl-C as in a terminal, though a shell starts the jobs in its background with SIGINT ignored.
+    """
+    return start(stack, Path(sys.executable).name, "-c", HELD, "sweep", *arguments)
 
 
 def test_random_draws_stay_in_their_range_and_grow_without_changing():
@@ -178,7 +213,7 @@ def test_a_damaged_run_is_done_again(cli):
     before = results("s")
     (finished("s")[0] / "support.csv").unlink()
     assert "1 of the 2 runs are done" in cli(*command).stderr
-    assert before.items() <= results("s").items()
+    assert before.items() <= results("s").items() and len(list(Path("s/runs").glob("*.1"))) == 1
 
 
 def test_a_full_disk_keeps_what_is_done(cli, monkeypatch):
@@ -202,7 +237,7 @@ def test_killed_interrupted_and_simultaneous_sweeps_end_as_one_alone_does(cli):
     with ExitStack() as stack:
         for stop, status in ((signal.SIGKILL, -9), (signal.SIGINT, 130)):
             done = len(finished("s"))
-            process = start(stack, "sparsinv", "sweep", spec, "--jobs", 2, "--out", "s")
+            process = start_held(stack, spec, "--jobs", 2, "--out", "s")
             until(lambda done=done: len(finished("s")) > done)
             children = psutil.Process(process.pid).children()
             process.send_signal(stop)
@@ -222,13 +257,84 @@ def test_killed_interrupted_and_simultaneous_sweeps_end_as_one_alone_does(cli):
 
 def test_a_worker_that_dies_fails_its_own_run_alone():
     with ExitStack() as stack:
-        sweep = start(stack, "sparsinv", "sweep", grid({"seed": list(range(8))}), "--jobs", 2, "--out", "s")
+        sweep = start_held(stack, grid({"seed": list(range(8))}), "--jobs", 2, "--out", "s")
         until(lambda: finished("s"))
         next(
             each for each in psutil.Process(sweep.pid).children() if "spawn_main" in " ".join(each.cmdline())
         ).kill()
+        Path("go on").touch()
         assert sweep.wait(120) == 1
     assert sorted(table(Path("s"), "sweep").status) == ["done"] * 7 + ["failed"]
+
+
+def test_a_worker_that_dies_while_it_answers_fails_its_own_run_alone(monkeypatch):
+    """The answer is larger than a pipe holds, so the worker is half way through sending it."""
+
+    def kill_once(connections):
+        ready = wait(connections)
+        monkeypatch.setattr(pools, "wait", wait)
+        for child in set(multiprocessing.active_children()) - others:
+            child.kill()
+            child.join()
+        return ready
+
+    others, spec = set(multiprocessing.active_children()), Draft.read(grid({})).spec()
+    monkeypatch.setattr(pools, "wait", kill_once)
+    tasks = [Task({key: spec}, {}, 1, version=version) for key, version in (("a", "9" * 2**22), ("b", "0"))]
+    first, second = pools.in_processes(tasks, 1)
+    assert "was killed" in first.error and "the sweep has 0" in second.error
+    assert set(multiprocessing.active_children()) == others
+
+
+def test_two_sweeps_that_replace_one_run_keep_each_others_results(train, monkeypatch):
+    run, real = files(train("s")), store.publishing
+    saved = {path.name: content for path, content in run.items()}
+    first, second = (Store(Path("s"), "grid", Listener()) for _ in range(2))
+
+    def overtaken(*arguments, **options):
+        monkeypatch.setattr(store, "publishing", real)
+        first.add("a", saved)
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(store, "publishing", overtaken)
+    second.add("b", saved)
+    second.add("a", saved)
+    assert {path.name for path in finished("s")} == {"a", "b"}
+    assert files("s.1") == run and not Path("s.2").exists()
+
+
+def test_a_slower_sweep_does_not_shorten_the_index(cli, monkeypatch):
+    command, real = ("sweep", grid({"seed": [0, 1, 2]}), "--jobs", 1, "--out", "s"), pools.in_this_process
+
+    def overtaken(tasks, data):
+        monkeypatch.setattr(pools, "in_this_process", real)
+        cli(*command)
+        yield Outcome(next(iter(tasks[0].specs)), error="This sweep alone ran out of memory.")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(pools, "in_this_process", overtaken)
+    cli(*command, status=130)
+    assert list(table(Path("s"), "sweep").status) == ["done"] * 3
+
+
+@pytest.mark.parametrize("step", ["lock", "rename"])
+def test_ctrl_c_while_saving_ends_the_sweep_with_its_index_whole(cli, monkeypatch, request, step):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    owner, name = (store.FileLock, "_acquire") if step == "lock" else (Path, "rename")
+    real = getattr(owner, name)
+
+    def interrupted(*arguments):
+        result = real(*arguments)
+        if finished("s"):
+            monkeypatch.setattr(owner, name, real)
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.05)
+        return result
+
+    monkeypatch.setattr(owner, name, interrupted)
+    cli("sweep", grid({"seed": [0, 1]}), "--jobs", 1, "--out", "s", status=130)
+    assert len(finished("s")) == len(table(Path("s"), "sweep")) == 1
 
 
 def _alive(process):
@@ -268,10 +374,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(cli):
         cli("sweep", spec, "--jobs", 1, "--out", "alone")
         with distributed.Client(address, timeout=60) as client:
             client.wait_for_workers(2, timeout=60)
-        sweep = start(stack, "sparsinv", "sweep", spec, "--scheduler", address, "--out", "s")
+        sweep = start_held(stack, spec, "--scheduler", address, "--out", "s")
         until(lambda: finished("s"))
         workers[0].kill()
-        assert len(finished("s")) < 10 and sweep.wait(120) == 0
+        assert len(finished("s")) < 10
+        Path("go on").touch()
+        assert sweep.wait(120) == 0
     assert results("s") == results("alone")
 
 

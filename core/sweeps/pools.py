@@ -8,15 +8,15 @@ import signal
 import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.connection import Connection, wait
 from typing import Any
 
 import psutil
 
 from ..data.dataset import Dataset
 from ..errors import InputError, optional
+from ..runs.folder import uninterrupted
 from .tasks import Outcome, Task
 
 Outcomes = Generator[Outcome, None, None]
@@ -56,7 +56,7 @@ def in_this_process(tasks: list[Task], data: dict[str, Dataset]) -> Outcomes:
         yield from worker.run(task)
 
 
-def _start(slot: int) -> None:
+def _serve(slot: int, connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep ends its workers itself
 
     def follow_parent() -> None:
@@ -69,39 +69,52 @@ def _start(slot: int) -> None:
 
     if count := torch.cuda.device_count():
         torch.cuda.set_device(slot % count)
+    with suppress(EOFError, ConnectionError):  # the sweep has ended
+        while True:
+            connection.send(_run(connection.recv()))
 
 
 def in_processes(tasks: list[Task], jobs: int) -> Outcomes:
-    """Each process is a pool of its own, so that one which dies takes only its own task with it."""
+    """Run the tasks in `jobs` processes. One that dies takes only its own task with it.
 
-    def pool(slot: int) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start, (slot,))
+    Each has a pipe whose far end it alone holds, so its death is seen at any moment. A ProcessPoolExecutor
+    waits for ever for the rest of a result whose worker was killed while sending it.
+    """
+    context, waiting = multiprocessing.get_context("spawn"), tasks[::-1]
+    running: dict[Connection, tuple[int, Task]] = {}
 
-    others, pools, waiting = (
-        multiprocessing.active_children(),
-        [pool(slot) for slot in range(jobs)],
-        tasks[::-1],
-    )
-    running: dict[Future[list[Outcome]], tuple[int, Task]] = {}
-    try:
-        while waiting or running:
-            for slot in sorted(set(range(jobs)) - {slot for slot, _ in running.values()})[: len(waiting)]:
-                task = waiting.pop()
-                running[pools[slot].submit(_run, task)] = slot, task
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                slot, task = running.pop(future)
+    def start(slot: int) -> Connection:
+        ours, theirs = context.Pipe()
+        with uninterrupted(), theirs:
+            process = context.Process(target=_serve, args=(slot, theirs))
+            process.start()
+            for step in (ours.close, process.join, process.kill):  # run last to first
+                stack.callback(step)
+        return ours
+
+    def give(connection: Connection, slot: int) -> None:
+        running[connection] = slot, waiting.pop()
+        with suppress(OSError):  # a dead worker is noticed when its answer is read
+            connection.send(running[connection][1])
+
+    with ExitStack() as stack:
+        for slot in range(min(jobs, len(tasks))):
+            give(start(slot), slot)
+        while running:
+            ready = wait(list(running))
+            for connection in [each for each in running if each in ready]:
+                slot, task = running.pop(connection)
                 try:
-                    yield from future.result()
-                except BrokenProcessPool:
-                    pools[slot] = pool(slot)
-                    yield from _failed(
+                    outcomes = connection.recv()
+                except (EOFError, OSError):
+                    outcomes = _failed(
                         task, "Its worker was killed, perhaps for lack of memory. Try fewer --jobs."
                     )
-    finally:
-        for child in set(multiprocessing.active_children()) - set(others) if running else ():
-            child.kill()
-        for each in pools:
-            each.shutdown()
+                    if waiting:
+                        connection = start(slot)
+                if waiting:
+                    give(connection, slot)
+                yield from outcomes
 
 
 @contextmanager
