@@ -23,5 +23,5 @@ def check(spec: SpecArgument, settings: SetOption = None) -> None:
         [f"The sweep has {len(draft.points()):,} runs. This is the spec without it."] if checked.sweep else []
     )
     show_lines(
-        output, ["", *closing, *(f"Warning: {each}" for each in preview.warnings()), "Nothing was fitted."]
+        output, ["", *closing, *(f"Warning: {each}" for each in preview.warnings), "Nothing was fitted."]
     )

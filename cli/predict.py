@@ -28,6 +28,14 @@ def predict(
     ] = None,
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="A workbook's sheet.")] = None,
     resample: Annotated[bool, typer.Option("--resample", help="Put images onto the training grid.")] = False,
+    missing: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VALUE", help="A further cell value that means missing. May be repeated."),
+    ] = None,
+    allow_other_scale: Annotated[
+        bool,
+        typer.Option("--allow-other-scale", help="Predict even if DATA is on another scale than the model."),
+    ] = False,
 ) -> None:
     """Apply a run's final fit to new samples. Features are matched by name."""
     if decimal not in ("auto", ".", ","):
@@ -36,5 +44,6 @@ def predict(
     from sparsinv.runs.predict import NewData
     from sparsinv.runs.predict import predict as apply
 
-    for note in [*apply(folder, NewData(data, labels, decimal, sheet, resample), out), f"Saved in {out}."]:
+    new = NewData(data, labels, decimal, sheet, resample, missing, allow_other_scale)
+    for note in [*apply(folder, new, out), f"Saved in {out}."]:
         say(note)

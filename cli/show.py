@@ -28,7 +28,7 @@ def show_run(console: Console, run: Run, with_warnings: bool = False) -> None:
     ]
     show_lines(console, [f"Final fit: {', '.join(chosen)}"] if chosen else [])
     show_sheets(console, tables.held_out(run))
-    show_lines(console, [*answer.verdicts(run), *answer.worst(run)])
+    show_lines(console, [*answer.verdicts(run), *answer.worst(run), *answer.scope(run)])
     show_sheets(console, [*tables.supports(run), *tables.details(run, TOP_FEATURES)])
     closing = [*answer.tests(run), *["The final fit selected no feature."] * (not about.n_selected)]
     closing += [f"Warning: {warning}" for warning in about.warnings if with_warnings]

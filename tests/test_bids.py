@@ -13,11 +13,13 @@ from helpers import mean, table
 from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
 
-from sparsinv.data.images.glm import estimated, responses
+from sparsinv.data.images.glm import equalised_estimates, estimated, responses
 from sparsinv.data.images.new import read_new
 from sparsinv.data.load import load
 from sparsinv.errors import InputError
+from sparsinv.evaluation.splits import outer_folds
 from sparsinv.spec.load import Draft
+from sparsinv.spec.run import Evaluation
 
 pytest.importorskip("bids")
 glm = pytest.importorskip("nilearn.glm.first_level")
@@ -106,7 +108,7 @@ def nilearns_weights(onsets, durations, times, own):
 
 def test_a_trials_weights_are_nilearns_at_unit_length():
     times, onsets, durations = 1.0 + 2 * np.arange(60), np.array([4.0, 20, 31, 55, 80]), np.arange(1.0, 10, 2)
-    _, weights = estimated(onsets, durations, times, np.empty((60, 0)))
+    _, weights, _ = estimated(onsets, durations, times, np.empty((60, 0)))
     for event, own in enumerate(np.asarray(weights)):
         oracle = nilearns_weights(onsets, durations, times, event)
         assert own == pytest.approx(oracle / np.linalg.norm(oracle), abs=0.02)
@@ -174,21 +176,24 @@ def test_noise_does_not_show_the_duration(durations, correlation, keys):
 def test_a_gap_or_a_constant_stays_in_its_voxel():
     run = np.random.default_rng(0).normal(size=(40, 3)).astype(np.float32)
     run[5, 0], run[:, 1] = np.nan, 1234.5
-    _, estimator = estimated(np.array([4.0, 30]), np.ones(2), 2.0 * np.arange(40), np.empty((40, 0)))
-    estimates = estimator @ run
+    _, weights, basis = estimated(np.array([4.0, 30]), np.ones(2), 2.0 * np.arange(40), np.empty((40, 0)))
+    estimates = equalised_estimates(weights, basis, run)
     assert (
         np.isnan(estimates[:, 0]).all() and not estimates[:, 1].any() and np.isfinite(estimates[:, 2]).all()
     )
 
 
-def test_a_model_without_a_revision_gets_plain_coefficients_on_the_trs_grid(tree):
+def test_a_model_of_format_1_gets_plain_coefficients(tree):
     values = np.random.default_rng(0).normal(size=(2, 2, 2, 30)).astype(np.float32)
     save("raw/sub-01/func/sub-01_task-t_run-1_bold.nii.gz", values)
     Path("raw/task-t_events.tsv").write_text("onset\tduration\ttrial_type\n4\t2\ta\n24\t6\tb\n")
-    sidecar(VolumeTiming=SPARSE)
     data = read(lag=None)
     assert read_new(Path("raw"), None, data.grid, data.reading)[1] == pytest.approx(data.x)
-    old = {key: value for key, value in data.reading.items() if key not in ("revision", "optional_confounds")}
+    old = {
+        key: value
+        for key, value in data.reading.items()
+        if key not in ("scaled_estimates", "optional_confounds")
+    }
     oracle = [nilearns_weights([4, 24], [2, 6], 2.0 * np.arange(30), event) for event in (0, 1)]
     x = read_new(Path("raw"), None, data.grid, old)[1]
     assert x[:2] == pytest.approx(oracle @ values.reshape(8, 30).T[:, data.grid.voxels], abs=1e-4)
@@ -399,3 +404,20 @@ def test_real_stop_signal_events_label_the_right_volumes(real_data):
         assert labelled(data, f"{subject}_{run}") == {
             volume: min(each) for volume, each in claims.items() if len(each) == 1
         }
+
+
+def test_with_enough_subjects_the_default_folds_hold_out_subjects():
+    for subject, run in np.ndindex(4, 2):
+        save(f"raw/sub-0{subject}/func/sub-0{subject}_task-t_run-{run + 1}_bold.nii.gz")
+    Path("raw/task-t_bold.json").write_text('{"RepetitionTime": 2}')
+    Path("raw/task-t_events.tsv").write_text(EVENTS)
+    for keys, count in (({}, 4), ({"group": "run"}, 5)):
+        data = read(**keys)
+        held = [{data.samples[row][:6] for row in fold.test} for fold in outer_folds(data, Evaluation(), 0)]
+        assert len(held) == count and (sum(map(len, held)) == 4) == (not keys)
+
+
+def test_a_fold_that_divides_a_cleaned_run_is_refused(tree):
+    data = read(clean=True, environment="onset", group="none")
+    with pytest.raises(InputError, match="divides a run"):
+        outer_folds(data, Evaluation(), 0)

@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from helpers import SMALL, frame, planted, selected, table
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression
@@ -107,3 +109,49 @@ def test_importing_the_package_does_not_load_torch():
         "import sys, sparsinv, sparsinv.report.page, sparsinv.sweeps.sweep; assert 'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@contextmanager
+def _set(change, value, before):
+    change(value)
+    try:
+        yield
+    finally:
+        change(before)
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        torch.no_grad,
+        torch.inference_mode,
+        lambda: torch.autocast("cpu"),
+        lambda: torch.device("meta"),
+        lambda: _set(torch.set_default_dtype, torch.float64, torch.float32),
+        lambda: _set(torch.set_float32_matmul_precision, "medium", "highest"),
+    ],
+    ids=["no_grad", "inference", "autocast", "device", "float64", "TF32"],
+)
+@pytest.mark.parametrize("name", ["ElasticNetILCRegressor", "SPINNRegressor"])
+def test_torchs_global_state_changes_nothing_and_is_left_as_it_was(name, state):
+    def settings():
+        return torch.is_grad_enabled(), torch.get_default_dtype(), torch.get_float32_matmul_precision()
+
+    x, y = planted(0, 40, 6)
+    keys = {"l1": 0.01} | ({"l2": 0} if "Elastic" in name else {"group": 0.05, "ridge": 0.01, "epochs": 200})
+    expected = getattr(sparsinv, name)(**keys).fit(x, y)
+    with state():
+        before, model = settings(), getattr(sparsinv, name)(**keys).fit(x, y)
+        predicted = model.predict(x)
+        assert settings() == before
+    np.testing.assert_array_equal(predicted, expected.predict(x))
+    np.testing.assert_array_equal(model.feature_importances_, expected.feature_importances_)
+
+
+@pytest.mark.parametrize("transform", ["none", "log", "rank"])
+def test_coefficients_reproduce_predictions_from_the_transformed_features(transform):
+    x, y = planted(0, 60, 6)
+    x = np.exp(x / 3)
+    model = sparsinv.ElasticNetILCRegressor(feature_transform=transform).fit(x, y)
+    features = {"none": x, "log": np.log(x), "rank": (x.argsort(0).argsort(0) + 0.5) / 60}[transform]
+    np.testing.assert_allclose(features @ model.coef_ + model.intercept_, model.predict(x), atol=1e-5)

@@ -186,11 +186,11 @@ def test_text_that_gives_the_outcome_away_or_hides_numbers_is_no_category():
         read(path="t.csv")
 
 
-def test_repeated_rows_of_a_subject_are_pointed_out_and_can_be_grouped():
+def test_repeated_rows_of_a_subject_are_found_and_can_be_grouped():
     CLEAN.assign(sample=[f"m{row // 3}_{row % 3}" for row in range(30)], y=["a"] * 15 + ["b"] * 15).to_csv(
         "t.csv", index=False
     )
-    assert "repeated rows of 10 subjects" in " ".join(read(path="t.csv").notes)
+    assert "Found 10 subjects" in " ".join(read(path="t.csv").notes)
     assert len(set(read(path="t.csv", group="sample", group_before="_").groups)) == 10
 
 

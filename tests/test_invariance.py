@@ -197,8 +197,13 @@ def test_effects_and_the_worst_environment(train):
     effects = table(run, "environments")
     assert effects.query("feature == 'g3'").sign.tolist() == [-1, 1, 1]
     own = effects.query("environment == 1").sort_values("feature")
-    oracle = LinearRegression().fit(x[site == 1] / x.std(0), y[site == 1])
-    np.testing.assert_allclose(own.effect, oracle.coef_, atol=1e-4)
+    x, y = x[site == 1], y[site == 1]
+    others = [np.delete(x, at, 1) for at in range(6)]
+    unexplained = [
+        (x[:, at] - LinearRegression().fit(each, x[:, at]).predict(each)).std()
+        for at, each in enumerate(others)
+    ]
+    np.testing.assert_allclose(own.effect, LinearRegression().fit(x, y).coef_ * unexplained, atol=1e-4)
     scores = table(run, "environment_scores").query("metric == 'mse'")
     assert scores.value.tolist() == table(run, "metrics").query("metric == 'mse'").value.tolist()
     assert "The worst environment is 0" in train.result.stdout

@@ -61,7 +61,7 @@ def test_predict_treats_a_new_cohort_as_a_test_file_is_treated(train, cli, prepr
     rows[SITE == 2].to_csv("test.csv", index=False)
     rows[SITE == 2].drop(columns=["y", "site"]).to_csv("new.csv", index=False)
     run = train(data={"environment": "site", "test": "test.csv"}, preprocess=preprocess)
-    cli("predict", run, "new.csv", "--out", "p.csv")
+    cli("predict", run, "new.csv", "--out", "p.csv", "--allow-other-scale")
     np.testing.assert_allclose(table(Path(), "p")["p:a"], table(run, "predictions")["p:a"], atol=1e-9)
     if preprocess != {"transform": "log"}:
         assert mean(run, "accuracy") > 0.8

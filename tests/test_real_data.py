@@ -86,7 +86,7 @@ def test_the_mouse_workbook_is_its_csv_file_without_the_giveaways(real_data):
     book, text = (read_tabular(TableData(path=path, target="class"), None) for path in paths)
     assert book.features == text.features and len(book.features) == 77
     np.testing.assert_allclose(book.x, text.x, atol=1e-8)
-    assert "repeated rows of 72 subjects" in " ".join(book.notes)
+    assert "Found 72 subjects" in " ".join(book.notes)
 
 
 def test_single_cells_are_read_without_their_annotations(real_data):

@@ -92,7 +92,7 @@ def grouped_data(rows, constant=False):
 @given(LABELS.filter(lambda rows: len({row[0] for row in rows}) >= 4))
 def test_halves_are_complementary_and_keep_groups_whole(rows):
     data = grouped_data(rows)
-    first, second = _halves(data, 1, np.random.default_rng(0))
+    first, second = _halves(data, data.train, 1, np.random.default_rng(0))
     assert sorted([*first, *second]) == list(range(len(rows)))
     left, right = set(data.groups[first]), set(data.groups[second])
     assert not left & right and abs(len(left) - len(right)) <= 1

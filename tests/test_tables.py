@@ -173,7 +173,7 @@ def test_a_written_table_is_read_back(rows, separator, quote_all):
         writer.writerows(
             [("y", 'a "b"', "c, d"), *((("u, v", "w;x")[at % 2], *row) for at, row in enumerate(rows))]
         )
-    data = read(Path("t.csv").read_bytes())
+    data = read(Path("t.csv").read_bytes(), missing=[])
     assert (data.features, data.classes) == (['a "b"', "c, d"], ["u, v", "w;x"])
     np.testing.assert_allclose(data.x, rows, rtol=1e-12)
 

@@ -1,8 +1,8 @@
 """The one shape that every reader gives."""
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -50,7 +50,11 @@ class Dataset:
     samples: list[str]
     classes: list[str] = field(default_factory=list)  # as written; empty for regression
     environments: NDArray[np.str_] | None = None
-    groups: NDArray[np.str_] | None = None
+    groups: NDArray[np.str_] | None = None  # as the spec names them
+    #: A label for each row, which the rows that were found to be of one subject share.
+    subjects: Rows | None = None
+    #: For images, the run of each row if the runs were detrended and scaled.
+    cleaned_runs: Rows | None = None
     fold_labels: NDArray[np.str_] | None = None
     test_rows: int = 0
     id_column: str | None = None
@@ -64,6 +68,16 @@ class Dataset:
     truth: Truth | None = None
     hashes: dict[str, str] = field(default_factory=dict)  # SHA-256 by file
     notes: list[str] = field(default_factory=list)  # what the reader decided, to be said aloud
+    places: list[str] = field(default_factory=list)  # where each row stands in its file, for messages
+
+    @cached_property
+    def units(self) -> Rows | None:
+        """A label for each row, which it shares with the rows that must stay in its fold.
+
+        It is None if the rows are independent.
+        """
+        known = [each for each in (self.groups, self.subjects, self.cleaned_runs) if each is not None]
+        return merged(known) if known else None
 
     @cached_property
     def owners(self) -> Rows:
@@ -78,9 +92,31 @@ class Dataset:
     def feature_count(self) -> int:
         return int((self.owners == np.arange(len(self.owners))).sum())
 
+    @property
+    def untransformed(self) -> list[int]:
+        """The columns that are never logged, ranked or scaled by cohort: categories and kept features."""
+        return sorted({*self.levels, *self.kept})
+
     def whole(self, columns: Iterable[int]) -> Rows:
         """The features that these columns belong to, each as its first column."""
         return np.unique(self.owners[np.fromiter(columns, np.int64)])
+
+    def cell(self, row: int, column: int | None = None) -> str:
+        """Where a value is, for a message. Without a column, the value is the outcome."""
+        place = self.places[row] if self.places else f"row {row}"
+        return f"the outcome of {place}" if column is None else f"{self.features[column]!r} of {place}"
+
+    def without(self, names: Collection[str]) -> "Dataset":
+        """The same data without these features."""
+        columns = [column for column, name in enumerate(self.features) if name not in names]
+        if len(columns) == len(self.features):
+            return self
+        return replace(
+            self,
+            x=self.x.take(columns, axis=1),
+            features=[self.features[column] for column in columns],
+            levels={new: self.levels[old] for new, old in enumerate(columns) if old in self.levels},
+        )
 
     @property
     def train(self) -> Rows:
@@ -89,6 +125,32 @@ class Dataset:
     @property
     def test(self) -> Rows:
         return np.arange(len(self.y) - self.test_rows, len(self.y))
+
+
+def linked(count: int, pairs: Sequence[tuple[int, int]] | Rows) -> Rows:
+    """A label for each of `count` rows, which is the same for rows that a chain of these pairs joins."""
+    from scipy.sparse import coo_array, csgraph
+
+    first, second = np.array(pairs, dtype=np.int32).reshape(-1, 2).T
+    graph = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
+    return np.asarray(csgraph.connected_components(graph, directed=False)[1], dtype=np.int64)
+
+
+def merged(labellings: Sequence[NDArray[Any]]) -> Rows:
+    """Labels that join two rows wherever any of these labellings does. An empty label joins nothing."""
+    codes = []
+    for labels in labellings:
+        code = np.unique(labels, return_inverse=True)[1]
+        if labels.dtype.kind == "U":
+            code = np.where(labels == "", len(code) + np.arange(len(code)), code)
+        codes.append(code)
+    if len(codes) == 1:
+        return codes[0]
+    pairs = []
+    for code in codes:
+        _, first, place = np.unique(code, return_index=True, return_inverse=True)
+        pairs.append(np.column_stack([np.arange(len(code)), first[place]]))
+    return linked(len(codes[0]), np.concatenate(pairs))
 
 
 def file_hashes(paths: Iterable[Path]) -> dict[str, str]:

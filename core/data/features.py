@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from ..errors import InputError, listing
 from ..grouping import grouped
 from ..spec.data import TableData
-from .dataset import Rows
+from .dataset import Dataset, Rows
 from .identifiers import identifiers
 from .numbers import DECORATED
-from .outcome import refuse_twins
+from .outcome import are_measurements, refuse_twins
+from .outliers import constant_up_to_rounding
 from .samples import Samples
 from .table import NO_LABEL, Table
 
@@ -20,7 +21,6 @@ Floats = NDArray[np.float64]
 
 FEW_VALUES = 20  # of a text column that is a category without being asked for
 MOST_VALUES = 1000
-MOST_NUMERALS = 10  # among a category's values; with more it is a measurement that holds words
 
 
 def choose_features(
@@ -57,10 +57,6 @@ def choose_features(
             reasons.pop(column, None)
             categories[column] = _levels(values, f"{table.source}, column {table.title(column)}")
 
-    naming = [at for at, why in reasons.items() if why == "it names the samples"][:3]
-    for named in {*naming, table.index if spec.id is None else table.find(spec.id)}:
-        if named is not None:
-            samples.remark_on_repeats(named)
     for why, group in grouped(sorted(reasons), reasons.__getitem__).items():
         more = f" and {len(group) - 12:,} more" if len(group) > 12 else ""
         samples.notes += (
@@ -106,8 +102,9 @@ def _values(table: Table, column: int, rows: Rows) -> list[str] | None:
         words[:100]
     ):
         return None
-    measured = len(np.unique(numerals)) > MOST_NUMERALS or (numerals != numerals.round()).any()
-    return None if measured and len(set(words)) <= FEW_VALUES else _labels(table, column, rows)
+    return (
+        None if are_measurements(numerals) and len(set(words)) <= FEW_VALUES else _labels(table, column, rows)
+    )
 
 
 def _not_a_category(values: list[str], name: str, samples: Samples) -> str | None:
@@ -169,23 +166,15 @@ def feature_values(
     return x
 
 
-def remarks(x: Floats, y: Floats, features: list[str], classes: bool) -> Iterator[str]:
-    names = np.array(features)
-    if gaps := int(np.isnan(x).sum(0)[np.unique(names, return_index=True)[1]].sum()):
-        yield f"{gaps:,} missing value(s) take their column's mean over each fit's training rows."
+def remarks(data: Dataset) -> Iterator[str]:
+    """What should be said of the training rows' missing values and constant features."""
+    x, names = data.x[: len(data.train)], np.array(data.features)
+    gaps = np.isnan(x)
+    if count := int(gaps.sum(0)[np.unique(data.owners)].sum()):
+        yield f"{count:,} missing value(s) take their column's mean over each fit's training rows."
     flat = ~(np.fmax.reduce(x, axis=0) > np.fmin.reduce(x, axis=0))
+    flat[constant_up_to_rounding(x)] = True
     if flat.all():
-        raise InputError(f"Every feature is constant or empty: {listing(features)}.")
+        raise InputError(f"Every feature is constant or empty: {listing(data.features)}.")
     if flat.any():
         yield f"{flat.sum():,} constant or empty feature(s) cannot be selected: {listing(names[flat], 4)}."
-    if classes:
-        first = np.unique(y, return_index=True)[1]
-        copies = (x == x[first][np.searchsorted(y[first], y)]).all(0) & ~flat
-    else:
-        centred, target = x - x.mean(0), y - y.mean()
-        copies = ((target @ centred) ** 2 > (1 - 1e-9) * (centred**2).sum(0) * (target @ target)) & ~flat
-    if copies.any():
-        yield (
-            f"Warning: the outcome alone decides {listing(dict.fromkeys(names[copies]))}. "
-            "If that is a copy of the outcome, put it in data.drop."
-        )

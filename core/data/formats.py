@@ -17,7 +17,7 @@ from .delimited import MOST_CHARACTERS, Row, split_header
 from .geo import is_series_matrix, read_series_matrix
 from .numbers import Marks
 from .reshape import annotated
-from .table import Table, spelled
+from .table import BLANK, Table, spelled
 from .text_table import from_columns, from_rows, read_delimited
 
 MOST_CELLS = 2**29
@@ -102,6 +102,7 @@ def _frame(source: str, frame: pd.DataFrame) -> Table:
     numeric = np.array([kind.kind in "iuf" for kind in frame.dtypes])
     numbers = np.empty(frame.shape)
     numbers[:, numeric] = frame.iloc[:, numeric].to_numpy(np.float64, na_value=np.nan)
+    numbers[np.isnan(numbers)] = BLANK
     table = Table(
         source,
         [_cell(name) for name in frame.columns],

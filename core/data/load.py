@@ -1,13 +1,17 @@
 """Read whatever a spec's `data` names."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
-from ..errors import InputError, suggestion
+import numpy as np
+
+from ..errors import InputError, listing, suggestion
 from ..grouping import grouped
 from ..spec.data import BidsData, MnistData, NiftiData, TableData
 from ..spec.generators import StopSignal
 from ..spec.run import Spec
 from . import shifts  # noqa: F401  (it registers its generators)
+from .cohorts import cohorts_of
 from .dataset import Dataset
 from .mnist import read_mnist
 from .synthetic import generate
@@ -51,4 +55,18 @@ def with_kept(data: Dataset, names: list[str]) -> Dataset:
                 f"data.keep: {name!r} is not among the features. {suggestion(name, data.features)}"
             )
         kept.update([column for column in columns if data.features[column] == name] or columns)
-    return replace(data, kept=tuple(sorted(kept)))
+    data = replace(data, kept=tuple(sorted(kept)))
+    return replace(data, notes=[*data.notes, *_kept_but_absent(data)])
+
+
+def _kept_but_absent(data: Dataset) -> Iterator[str]:
+    """A note for each kept feature that a whole environment, or the whole test table, lacks."""
+    cohorts = cohorts_of(data)
+    for column in data.whole(data.kept).tolist():
+        recorded = set(cohorts[~np.isnan(data.x[:, column])].tolist())
+        if absent := sorted(set(cohorts.tolist()) - recorded):
+            yield (
+                f"Warning: the kept feature {data.features[column]!r} is missing in every row of "
+                f"{listing(name.strip() or 'the table' for name in absent)}. It takes the training mean "
+                "there, so those rows are not adjusted for it."
+            )

@@ -19,6 +19,11 @@ MOST_CLASSES = 1000
 Part = tuple[Table, int, Rows]
 
 
+def are_measurements(numbers: NDArray[np.float64]) -> bool:
+    """Whether these numbers are too many, or too fine, to be the codes of classes."""
+    return len(np.unique(numbers)) > MOST_AUTO_CLASSES or bool((numbers != np.round(numbers)).any())
+
+
 def read_outcome(parts: Sequence[Part], task: str) -> tuple[NDArray[Any], list[str], str]:
     """The outcome of every part, the classes, and a note.
 
@@ -30,11 +35,11 @@ def read_outcome(parts: Sequence[Part], task: str) -> tuple[NDArray[Any], list[s
     known = numbers[~np.isnan(numbers)]
     chosen = task
     if task == "auto":
-        few = len(np.unique(known)) <= MOST_AUTO_CLASSES and (known == np.round(known)).all()
-        if len(known) > len(rows) / 2:
-            # A stray word among numbers must not turn them into classes.
-            table.values([column], rows, "; if it is a class, set data.task: classification")
-        chosen = "classification" if few or len(known) <= len(rows) / 2 else "regression"
+        chosen = "regression" if are_measurements(known) else "classification"
+        if chosen == "regression" or len(known) > len(rows) / 2:
+            # Words among numbers must not turn them into classes.
+            advice = " (or list it in data.missing); if it is a class, set data.task: classification"
+            table.values([column], rows, advice)
     how = " (data.task: auto)" if task == "auto" else ""
 
     if chosen == "regression":

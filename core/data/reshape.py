@@ -43,15 +43,16 @@ def _text_columns(table: Table) -> list[int]:
     return sorted(at for at, words in table.words.items() if len(words) > len(table) / 2)
 
 
-def _counts_rows(table: Table) -> bool:
-    return bool(table.numbers[0, 0] in (0, 1) and (np.diff(table.numbers[:, 0]) == 1).all())
+def counts_rows(table: Table, column: int = 0) -> bool:
+    """Whether a column only numbers the rows, from 0 or from 1."""
+    return bool(table.numbers[0, column] in (0, 1) and (np.diff(table.numbers[:, column]) == 1).all())
 
 
 def _key(table: Table) -> int:
     """The column of names: the first, unless that numbers the rows or holds decimals, and another holds
     text."""
     plain = (
-        _counts_rows(table) or (np.nan_to_num(table.numbers[:, 0], posinf=0, neginf=0) % 1 > 0).mean() > 0.5
+        counts_rows(table) or (np.nan_to_num(table.numbers[:, 0], posinf=0, neginf=0) % 1 > 0).mean() > 0.5
     )
     return next(iter(_text_columns(table)), 0) if plain else 0
 
@@ -63,7 +64,7 @@ def transposed(table: Table) -> Table:
     texts = [at for at in _text_columns(table) if at != key]
     if 2 * len(texts) > len(table.names):
         texts = []  # it is the rows that hold text
-    skipped = {key, *texts, *([0] if _counts_rows(table) else [])}
+    skipped = {key, *texts, *([0] if counts_rows(table) else [])}
     kept = [at for at, name in enumerate(table.names) if at not in skipped and (name or filled[at])]
     numbers = np.full((len(kept), 1 + len(table)), np.nan)
     numbers[:, 1:] = table.numbers[:, kept].T

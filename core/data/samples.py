@@ -1,6 +1,5 @@
 """Which rows of a table are used, and what it says of each: its outcome, name, environment and group."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +9,11 @@ from numpy.typing import NDArray
 from ..errors import InputError, suggestion
 from ..spec.data import Labelled
 from .dataset import Rows
-from .outcome import read_outcome, refuse_twins
-from .table import NO_LABEL, NO_NUMBER, Table
+from .identifiers import names_column
+from .missing import mark_missing
+from .outcome import are_measurements, read_outcome, refuse_twins
+from .reshape import counts_rows
+from .table import NO_LABEL, NO_NUMBER, WORD_OR_GAP, Table
 from .text_table import from_columns
 
 
@@ -30,7 +32,7 @@ def roles(spec: Labelled, fold_column: str | None) -> dict[str, str]:
         "data.target": spec.target,
         "data.id": spec.id,
         "data.environment": spec.environment,
-        "data.group": spec.group,
+        "data.group": spec.group_column,
         "evaluation.column": fold_column,
     }
     return {key: name for key, name in named.items() if name is not None}
@@ -56,7 +58,7 @@ class Samples:
 
     def fields(self) -> dict[str, Any]:
         """For a Dataset."""
-        spec, groups = self.spec, self.labels(self.spec.group)
+        spec, groups = self.spec, self.labels(self.spec.group_column)
         if groups is not None and spec.group_before is not None:
             groups = np.array([name.rsplit(spec.group_before, 1)[0] for name in groups.tolist()])
         return {
@@ -74,24 +76,33 @@ class Samples:
             "id_column": spec.id,
             "environment_column": spec.environment,
             "notes": self.notes,
+            "places": [place for part in self.parts for place in self._places(part)],
         }
 
-    def remark_on_repeats(self, column: int) -> None:
-        """Names such as 309_1 and 309_2, with one outcome for each stem, are a subject's repeated rows."""
-        table, rows = self.parts[0].table, self.parts[0].rows
-        texts = table.text(column)
-        found = [match for row in rows if (match := re.fullmatch(r"(.+)([_.-])\w{1,5}", texts[row]))]
-        if self.spec.group is not None or len(found) < len(rows):
-            return
-        stems = {match[1] for match in found}
-        outcomes = {(match[1], label) for match, label in zip(found, self.y.tolist(), strict=False)}
-        if max(3 * len(self.classes), 6) <= len(stems) == len(outcomes) <= len(rows) / 2:
-            self.notes.append(
-                f"Warning: the names in column {table.title(column)} look like repeated rows of "
-                f"{len(stems):,} subjects, "
-                "and folds that split a subject flatter the model. If they are, make that column data.group, "
-                f"with data.group_before: {found[0][2]!r}."
+    def _places(self, part: Part) -> list[str]:
+        """Each row's line in its file, or its sample's name, or both."""
+        table = part.table
+        lines = [f"{table.unit} {table.lines[row]} in {table.source}" for row in part.rows]
+        if table.index is None and (self.spec.id is None or table.find(self.spec.id) is None):
+            return (
+                lines if table.origin is None else [f"row {row + 1} in {table.source}" for row in part.rows]
             )
+        names = [f"sample {name!r}" for name in sample_names(table, self.spec.id, part.rows)]
+        if table.origin is not None:
+            return names
+        return [f"{name} ({line})" for name, line in zip(names, lines, strict=True)]
+
+    def written_names(self, part: Part) -> list[str]:
+        """The names of a table's samples. It has none if it only numbers its rows."""
+        table, spec = part.table, self.spec
+        column = None if spec.id is None else table.find(spec.id)
+        if column is not None:
+            return sample_names(table, spec.id, part.rows)
+        column = names_column(table, roles(spec, self.fold_column).values())
+        if column is None or (not table.names[column] and not table.words.get(column)):
+            return []
+        texts = table.text(column)
+        return [] if counts_rows(table, column) else [texts[row] for row in part.rows if texts[row]]
 
     def labels(self, name: str | None) -> NDArray[np.str_] | None:
         """A test table may lack the column; its labels are then empty."""
@@ -104,6 +115,8 @@ class Samples:
     def _used_rows(self, table: Table, training: bool) -> Part:
         spec = self.spec
         target = table.column(spec.target or "", "data.target")
+        naming = [table.find(name) for name in (spec.id, spec.group_column) if name]
+        mark_missing(table, spec.missing or [], [table.index, *naming])
         spellings = table.text(target)
         if spec.classes:
             _merge_classes(table, target, spec.classes, strict=training)
@@ -117,9 +130,7 @@ class Samples:
             self.notes.append(
                 f"data.where keeps {used.sum():,} of the {len(table):,} rows of {table.source}."
             )
-        # Among numbers, more spellings mean that a value is missing than among labels.
-        absent = NO_LABEL if target in table.words else NO_NUMBER - {"none", "null", "-"}
-        texts = table.text(target)
+        texts, absent = table.text(target), _spellings_of_no_outcome(table, target, spec.task)
         missing = used & np.array([text.casefold() in absent for text in texts])
         if missing.any():
             self.notes.append(
@@ -133,6 +144,15 @@ class Samples:
         unread = rows[np.isnan(table.numbers[rows, target])].tolist()
         table.words.setdefault(target, {}).update({row: texts[row] for row in unread})
         return Part(table, rows, target)
+
+
+def _spellings_of_no_outcome(table: Table, target: int, task: str) -> frozenset[str]:
+    """More spellings mean "missing" among numbers than among labels, and most among measurements."""
+    numbers = table.numbers[:, target]
+    known = numbers[~np.isnan(numbers)]
+    if (task == "regression" and len(known)) or (task == "auto" and are_measurements(known)):
+        return NO_NUMBER
+    return NO_LABEL if target in table.words or not len(known) else NO_NUMBER - WORD_OR_GAP
 
 
 def _merge_classes(table: Table, target: int, classes: dict[str, list[str]], strict: bool) -> None:
@@ -176,8 +196,11 @@ def set_labels(table: Table, name: str, rows: Rows) -> list[str]:
     if (column := table.find(name)) is None:
         return [""] * len(rows)
     texts = table.text(column)
-    for row in (row for row in rows if not texts[row]):
-        raise InputError(f"{table.cell(row, column)} is empty. Fill it in, or remove the row.")
+    for row in rows:
+        # `none` can be a condition, such as no treatment.
+        if texts[row].casefold() in NO_NUMBER - {"none"}:
+            found = f"holds {texts[row]!r}, which means missing" if texts[row] else "is empty"
+            raise InputError(f"{table.cell(row, column)} {found}. Fill it in, or remove the row.")
     return [texts[row] for row in rows]
 
 

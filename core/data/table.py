@@ -15,6 +15,13 @@ NO_LABEL = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "?"})
 NO_NUMBER = NO_LABEL | {"none", "null", "-", "."}
 #: Missing among numbers, but a value among words: no treatment, a negative test.
 WORD_OR_GAP = frozenset({"none", "-"})
+#: The NaN that stands for an empty cell. Its last bit tells it from that of a cell such as `NA`.
+BLANK = float(np.array(0x7FF8000000000001).view(np.float64))
+
+
+def is_blank(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which of a table's numbers come from empty cells."""
+    return np.asarray(numbers.view(np.int64) == np.array(BLANK).view(np.int64))
 
 
 @dataclass(eq=False)

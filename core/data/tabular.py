@@ -11,12 +11,18 @@ from ..spec.data import Cohort, TableData
 from .dataset import Dataset, file_hashes
 from .features import choose_features, feature_values, remarks
 from .formats import read_table
+from .giveaways import without_giveaways
 from .identifiers import identifiers
+from .missing import refuse_codes, refuse_doubtful_blanks
 from .reshape import joined, oriented, stacked
-from .samples import Samples, roles
-from .table import Table
+from .samples import Part, Samples, roles
+from .subjects import with_subjects
+from .table import Table, is_blank
 
 FILE = "(file)"  # the column that names each row's file, when several are stacked
+MISSING_ADVICE = (
+    "If it is one, set data.missing: [{}]. If every number is a true value, set data.missing: []."
+)
 
 
 def read_tabular(spec: TableData, fold_column: str | None) -> Dataset:
@@ -43,15 +49,43 @@ def read_tabular(spec: TableData, fold_column: str | None) -> Dataset:
         feature_values(part.table, part.rows, features, levels, categories, samples.notes)
         for part in samples.parts
     ]
-    samples.notes += remarks(blocks[0], samples.y[: len(blocks[0])], features, bool(samples.classes))
+    covariates = _covariates(samples)
+    measured = [at for at, name in enumerate(features) if at not in levels and name not in covariates]
+    zero_if_blank = [features[at] for at in measured] if spec.blank == "zero" else []
+    for part, block in zip(samples.parts, blocks, strict=True):
+        if spec.missing != []:
+            refuse_codes(part.table, part.rows, features, block, MISSING_ADVICE)
+            _refuse_codes_in_outcome(part, bool(samples.classes))
+        if spec.blank == "zero":
+            block[is_blank(block) & np.isin(np.arange(len(features)), measured)] = 0
+    if spec.blank == "auto" and np.isnan(blocks[0].sum()):
+        refuse_doubtful_blanks(samples.parts[0].table.source, blocks[0].take(measured, axis=1))
     paths = [path for each in cohorts for path in (each.path, each.labels)] + [spec.labels, spec.test]
-    return Dataset(
+    data = Dataset(
         x=blocks[0] if len(blocks) == 1 else np.concatenate(blocks),
         features=features,
         levels=levels,
+        reading={"missing": spec.missing, "zero_if_blank": zero_if_blank},
         hashes=file_hashes(filter(None, paths)),
         **samples.fields(),
     )
+    data = without_giveaways(with_subjects(data, samples), [*spec.keep, *(spec.features or ())])
+    return replace(data, notes=[*data.notes, *remarks(data)])
+
+
+def _covariates(samples: Samples) -> set[str]:
+    """The kept features and the sample columns, which describe a sample and were not measured with the
+    rest."""
+    table = samples.parts[0].table
+    columns = {*table.annotations, *(table.column(name, "data.keep") for name in samples.spec.keep)}
+    return {table.names[column] for column in columns}
+
+
+def _refuse_codes_in_outcome(part: Part, classes: bool) -> None:
+    """A class may well be called 9 or 99, so among classes only negative numbers are doubted."""
+    values = part.table.numbers[part.rows, part.target, None]
+    if not classes or (values < 0).any():
+        refuse_codes(part.table, part.rows, [part.table.names[part.target]], values, MISSING_ADVICE)
 
 
 def _read(cohort: Cohort, spec: TableData, named: list[str], own_labels_first: bool = False) -> Table:

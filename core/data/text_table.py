@@ -15,7 +15,7 @@ from pyarrow import csv
 from ..errors import InputError
 from .delimited import Row, read_rows, split_header
 from .numbers import DOT_GROUPED, Marks, parse, plain
-from .table import NO_NUMBER, WORD_OR_GAP, Table
+from .table import BLANK, NO_NUMBER, WORD_OR_GAP, Table
 
 CELLS_AT_ONCE = 2**18
 FIRST_CELLS = 2**12  # read one by one, to learn which columns hold text and how numbers are written
@@ -99,6 +99,8 @@ class _Reader:
         return np.array(numbers).T
 
     def _number(self, cell: str, row: int, column: int) -> float:
+        if not cell:
+            return BLANK
         if not cell.isascii() or " " in cell or "'" in cell:
             cell = plain(cell)
         # Python would read the mouse 309_1 as 3091.
@@ -137,9 +139,10 @@ class _Reader:
         if self.mark != "." and "." in text:
             return None  # it may group thousands
         # As one long column, since a parser spends more on each column than on a thousand cells.
+        cells_in_lines = text.replace(separator, "\n").encode()
         try:
             parsed = csv.read_csv(
-                pyarrow.py_buffer(text.replace(separator, "\n").encode()),
+                pyarrow.py_buffer(cells_in_lines),
                 csv.ReadOptions(column_names=["cell"], use_threads=False),
                 csv.ParseOptions(delimiter="\x01", quote_char=False, ignore_empty_lines=False),
                 csv.ConvertOptions(
@@ -149,6 +152,9 @@ class _Reader:
             block = np.array(parsed["cell"], np.float64).reshape(len(chunk), len(table.names))
         except ValueError:
             return None
+        if parsed["cell"].null_count > len(chunk) * len(slow):
+            ends = np.flatnonzero(np.frombuffer(cells_in_lines, np.uint8) == ord("\n"))
+            block[np.diff(ends, prepend=-1).reshape(block.shape) == 1] = BLANK
         block[:, slow] = self._one_by_one(starts, slow)
         return block
 

@@ -28,9 +28,6 @@ ROOM = 64  # features that may join a working set at once; a large one may doubl
 ROUNDS = 30  # working sets tried for one problem
 SETBACKS = 5  # of those, how many may end with the solver out of steps
 STRIDE = 0.5  # of the penalty, from one problem to the next where features outnumber rows
-# Many classes and many rows make each step dear. With this many rows for each feature, the optimum is
-# so well defined that a rough fit has its objective to five digits.
-AMPLE = 16
 TALL = 3  # rows for each feature, beyond which a regression is solved from its Gram matrix
 
 
@@ -100,7 +97,6 @@ class Path:
         pull = self._pull(self.null_slope, first)
         if len(self.design) < len(self.sd):
             path = _bridged(path, float(pull.max()))
-        ample = self.design.loss is Loss.SOFTMAX and self.rows > AMPLE * max(len(self.sd), 100)
         columns = self.design.rows[:0]
         weights, intercept = self.y.new_zeros(1, len(self.y) * self.block, 0), self.design.intercept[None]
         for start in range(0, len(path), AT_ONCE):
@@ -108,7 +104,6 @@ class Path:
             level, l2, tolerance = self.y.new_tensor(
                 [(each.level, each.penalty.l2, each.tolerance) for each in stretch]
             ).T
-            tolerance = tolerance.clamp_min(ROUGH) if ample else tolerance
             bar = (level * (1 + tolerance))[:, None]
             weights = _extrapolated(weights, [each.level for each in path[max(start - 2, 0) : start]], level)
             intercept = intercept[-1:].expand(len(stretch), -1)

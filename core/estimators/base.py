@@ -17,10 +17,11 @@ from ..data.load import with_kept
 from ..errors import InputError
 from ..evaluation.study import Study
 from ..models.method import Floats
-from ..models.storage import Inputs, Stored
+from ..models.storage import Stored
 from ..runs.listener import Listener
 from ..spec.load import Draft
 from ..spec.run import Spec
+from .torch_state import torch_defaults
 
 
 class FitWarning(UserWarning):
@@ -68,6 +69,7 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
         raise NotImplementedError
 
+    @torch_defaults()
     def fit(
         self,
         X: ArrayLike,
@@ -94,10 +96,10 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         data = with_kept(data, [each if isinstance(each, str) else names[each] for each in keep])
         result = Study(spec, data).run(spec, Listener().progress)
         for warning in result.warnings:
-            warnings.warn(warning, FitWarning, stacklevel=2)
+            warnings.warn(warning, FitWarning, stacklevel=3)
 
         fit, self.columns_ = result.final.fit, result.final.fit.support.cpu().numpy()
-        self.model_ = Stored(fit, Inputs.of(result.final.designer, self.columns_.tolist()))
+        self.model_ = Stored.of(fit, result.final.designer, result.final.design)
         self.penalties_ = fit.chosen
         self.feature_importances_ = np.zeros(x.shape[1])
         self.feature_importances_[self.columns_] = fit.importance(result.final.design).cpu().numpy()
@@ -110,7 +112,12 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Floats:
-        """A linear model's weights in the data's units: [outputs, features], or one row for a regression."""
+        """A linear model's weights: [outputs, features], or one row for a regression.
+
+        They are in the units of the transformed features. Without a transform those are the data's own. Under
+        `log` they multiply the natural logarithms, under `rank` the ranks from 0 to 1, and under
+        `per_environment` the values as scaled within their environment. Kept features keep their own units.
+        """
         if (weights := self.model_.fit.coefficients()) is None:
             raise AttributeError("A network has no coef_. See feature_importances_.")
         result = np.zeros((weights.shape[1], self.n_features_in_))
@@ -123,10 +130,14 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             raise AttributeError("A network has no intercept_.")
         return intercept.cpu().numpy() if self.model_.inputs.classes else float(intercept)
 
+    @torch_defaults()
     def _predicted(self, X: ArrayLike, environments: ArrayLike | None) -> Floats:
         check_is_fitted(self)
         x = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
-        return self.model_.predict(x.take(self.columns_, axis=1), _labels(environments, x))
+        sites, x = _labels(environments, x), x.take(self.columns_, axis=1)
+        if problem := self.model_.scale_problem(x):
+            warnings.warn(problem, FitWarning, stacklevel=4)
+        return self.model_.predict(x, sites)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

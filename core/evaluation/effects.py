@@ -15,9 +15,11 @@ ROWS_FOR_EACH = 3  # feature, in every environment, to fit them together
 
 @dataclass(frozen=True)
 class Effects:
-    """[columns, outputs]: the change in the outcome, or in a class's probability, for one pooled sd.
+    """[columns, outputs]: the change in the outcome, or in a class's probability, for one sd of the feature.
 
-    NaN where the feature or the outcome is constant.
+    The sd is the environment's own, so a shift or a change of units between environments plays no part. With
+    the other features allowed for, it is the sd among samples that are alike in those. NaN stands where the
+    feature or the outcome is constant.
     """
 
     environment: str
@@ -40,13 +42,18 @@ def effects(data: Dataset, design: Design, columns: Tensor) -> Iterator[Effects]
         flat = (np.ptp(own, axis=0) == 0)[:, None] | (np.ptp(outcome, axis=0) == 0)
         own, outcome = own - own.mean(0), outcome - outcome.mean(0)
         squares = np.maximum((own**2).sum(0), 1e-30)[:, None]
-        effect = alone = own.T @ outcome / squares
-        variance = ((outcome**2).sum(0) / squares - alone**2) / max(rows - 2, 1)
+        slope = own.T @ outcome / squares
+        variance = ((outcome**2).sum(0) / squares - slope**2) / max(rows - 2, 1)
+        sd = np.sqrt(squares / rows)
+        alone = slope * sd
         if adjusted:
-            inverse = np.linalg.pinv(own.T @ own, 1e-8, hermitian=True)
-            effect = inverse @ (own.T @ outcome)
-            noise = ((outcome - own @ effect) ** 2).sum(0) / (rows - len(columns) - 1)
+            scaled = own / np.sqrt(squares.T)
+            inverse = np.linalg.pinv(scaled.T @ scaled, 1e-8, hermitian=True)
+            slope = inverse @ (scaled.T @ outcome)
+            noise = ((outcome - scaled @ slope) ** 2).sum(0) / (rows - len(columns) - 1)
             variance = inverse.diagonal()[:, None] * noise
-        error = np.sqrt(np.maximum(variance, 0))
+            # The sd of what the other features leave unexplained of each.
+            sd = 1 / np.sqrt(rows * np.maximum(inverse.diagonal()[:, None], 1))
+        effect, error = slope * sd, np.sqrt(np.maximum(variance, 0)) * sd
         effect, error, alone = (np.where(flat, np.nan, each) for each in (effect, error, alone))
         yield Effects(name, rows, effect, error, alone, adjusted)

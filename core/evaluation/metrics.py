@@ -1,12 +1,11 @@
-"""Scores of held-out predictions, and how a difference between two models compares with its noise."""
+"""Scores of held-out predictions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import entr, stdtrit
+from scipy.special import entr
 
 from ..data.dataset import Dataset, Rows
 from ..models.method import Floats
@@ -32,8 +31,32 @@ def squared_errors(predicted: Floats, y: NDArray[Any]) -> Floats:
     return errors
 
 
-def scores(data: Dataset, rows: Rows, predicted: Floats) -> dict[str, float]:
-    """A score that these rows cannot give, such as the AUC of one class, is left out."""
+def scores(data: Dataset, sets: Sequence[tuple[Rows, Floats]]) -> list[dict[str, float]]:
+    """The scores of each of some sets of rows, such as folds, from their predictions.
+
+    A score that a set cannot give, such as the AUC of one class, is left out. In the balanced accuracy, a
+    class that a set lacks has its mean recall in the other sets. A model that never finds a case would
+    otherwise be perfect wherever there are only controls.
+    """
+    result = [_scores(data, rows, predicted) for rows, predicted in sets]
+    if data.classes and sets:
+        count = len(data.classes)
+        sizes = np.array([np.bincount(data.y[rows], minlength=count) for rows, _ in sets])
+        right = np.array(
+            [np.bincount(data.y[rows], each.argmax(1) == data.y[rows], count) for rows, each in sets]
+        )
+        sizes, right = sizes[:, sizes.any(0)], right[:, sizes.any(0)]
+        recalls = right / np.maximum(sizes, 1)
+        recalls = np.where(sizes > 0, recalls, recalls.sum(0) / (sizes > 0).sum(0))
+        if recalls.shape[1] > 1:
+            result = [
+                {"accuracy": own["accuracy"], "balanced_accuracy": float(each.mean())} | own
+                for own, each in zip(result, recalls, strict=True)
+            ]
+    return result
+
+
+def _scores(data: Dataset, rows: Rows, predicted: Floats) -> dict[str, float]:
     y = data.y[rows]
     loss = float(row_losses(predicted, y).mean())
     if not data.classes:
@@ -41,12 +64,8 @@ def scores(data: Dataset, rows: Rows, predicted: Floats) -> dict[str, float]:
         if data.truth is not None and data.truth.signal is not None:
             result["signal_mse"] = float(row_losses(predicted, data.truth.signal[rows]).mean())
         return result
-    right, present = predicted.argmax(1) == y, np.unique(y)
-    result = {
-        "accuracy": float(right.mean()),
-        "balanced_accuracy": float(np.mean([right[y == label].mean() for label in present])),
-        "log_loss": loss,
-    }
+    present = np.unique(y)
+    result = {"accuracy": float((predicted.argmax(1) == y).mean()), "log_loss": loss}
     if len(present) > 1:
         ranked = present[1:] if len(data.classes) == 2 else present
         result["auc"] = float(np.mean([_auc(y == label, predicted[:, label]) for label in ranked]))
@@ -80,25 +99,3 @@ def chance(data: Dataset, train: Rows, count: int, weights: Floats | None = None
     y = data.y[train]
     row = np.bincount(y, weights, len(data.classes)) / len(y) if data.classes else np.array([y.mean()])
     return np.tile(row, (count, 1))
-
-
-@dataclass(frozen=True)
-class Difference:
-    """One model's mean loss less another's, with half the width of its 95% interval."""
-
-    mean: float
-    margin: float
-
-
-def difference(by_fold: Sequence[Floats], overlap: float) -> Difference:
-    """From each fold's row-by-row differences. `overlap` is a fold's held-out rows over its training rows.
-
-    Folds share training rows, so their variance is widened as by Nadeau and Bengio (2003). With a single
-    fold the rows are the units.
-    """
-    single = len(by_fold) == 1
-    units = by_fold[0] if single else np.array([each.mean() for each in by_fold])
-    if len(units) < 2:
-        return Difference(float(units.mean()), float("inf"))
-    variance = units.var(ddof=1) * (1 / len(units) + (0 if single else overlap))
-    return Difference(float(units.mean()), float(stdtrit(len(units) - 1, 0.975) * np.sqrt(variance)))

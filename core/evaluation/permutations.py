@@ -26,8 +26,7 @@ def shuffled(data: Dataset, random: np.random.Generator) -> Dataset:
     sites = np.full(len(data.y), "") if data.environments is None else data.environments
     y = data.y.copy()
     for rows in (data.train, data.test):
-        # A test table may lack the groups.
-        names = [row if data.groups is None else data.groups[row] or row for row in rows]
+        names = (rows if data.units is None else data.units[rows]).tolist()
         groups = [rows[places] for places in grouped(range(len(rows)), names.__getitem__).values()]
         constant = all(np.ptp(y[group]) == 0 for group in groups)
 

@@ -8,8 +8,8 @@ from ..data.dataset import Rows
 from ..data.load import load
 from ..errors import listing
 from ..spec.run import Spec
-from .splits import in_order, outer_folds, resolved_kind
-from .suitability import cautions, preparations, settled
+from .splits import in_order
+from .study import Study
 
 MOST_LINES, MOST_CLASSES = 30, 12
 LIBRARIES, MODELS = 0.45 * 2**30, 2**30  # bytes; the second is the most that a wave of models takes on a CPU
@@ -20,10 +20,9 @@ class Preview:
 
     def __init__(self, spec: Spec) -> None:
         self.spec, self.data = spec, load(spec)
-        self.kind = resolved_kind(self.data, spec.evaluation)
-        self.folds = outer_folds(self.data, spec.evaluation, spec.seed)
-        _, self.refusals = preparations(spec.preprocess, self.data)
-        settled(spec.model, self.data, self.kind)
+        study = Study(spec.model_copy(update={"device": "cpu"}), self.data)
+        self.kind, self.folds = study.kind, study.folds
+        _, self.warnings = study.check(spec)
 
     def facts(self) -> Iterator[str]:
         data, on_disk = self.data, isinstance(self.data.x, np.memmap)
@@ -38,8 +37,8 @@ class Preview:
         gaps = sum(int(np.isnan(data.x[start : start + 64]).sum()) for start in range(0, len(data.x), 64))
         if not gaps or on_disk:
             yield f"{gaps:,} missing values."
-        if data.groups is not None:
-            yield f"{len(np.unique(data.groups[data.train])):,} groups."
+        if data.units is not None:
+            yield f"{len(np.unique(data.units[data.train])):,} groups."
         yield f"Model: {self.spec.model.kind}. Evaluation: {self.kind}, {len(self.folds)} fold(s)."
         held = 2**30 * min(data.x.nbytes / 2**28, 1.5) if on_disk else data.x.nbytes + 8 * data.x.size
         yield (
@@ -74,6 +73,3 @@ class Preview:
         if not classes:
             return [f"{len(rows):,}", f"{y.mean():.4g}", f"{y.std():.4g}"]
         return [f"{count:,}" for count in (len(rows), *np.bincount(y, minlength=classes)[:MOST_CLASSES])]
-
-    def warnings(self) -> list[str]:
-        return [*self.refusals, *cautions(self.data, self.folds)]

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from ..data.dataset import Dataset
+from ..data.outliers import WildCells
 from ..engine.invariance import Sameness
 from ..engine.plan import Stop
 from ..engine.subsets import Finding
+from ..models.cleaning import wild_outcomes
 from ..models.fit import Fit
 from ..models.method import Predictor
 from ..spec.model import Model
@@ -36,6 +39,26 @@ def remarks(
             )
     if not len(final.support):
         yield "The final fit selected no feature, so it predicts the same for every sample."
+
+
+def on_wild_cells(data: Dataset, wild: WildCells | None, tamed: bool) -> Iterator[str]:
+    """Name the wildest cells among the features, and among the outcomes of a regression."""
+    if wild:
+        places = zip(wild.rows[:3], wild.columns[:3], strict=True)
+        cells = [f"{data.cell(row, column)} is {data.x[row, column]:g}" for row, column in places]
+        yield _on_wild(len(wild), "value(s) lie far from the rest of their column", cells, tamed)
+    if not data.classes and (outcomes := wild_outcomes(data.y)):
+        cells = [f"{data.cell(row)} is {data.y[row]:g}" for row in outcomes.rows[:3]]
+        yield _on_wild(len(outcomes), "outcome(s) lie far from the others", cells, tamed)
+
+
+def _on_wild(count: int, finding: str, cells: list[str], tamed: bool) -> str:
+    more = f"; and {count - len(cells):,} more" if count > len(cells) else ""
+    if tamed:
+        done = "The fits use the nearest ordinary value instead. Correct any that is a slip."
+    else:
+        done = "Given penalties use them as they are, and one slip can ruin the fit."
+    return f"{count:,} {finding}: {'; '.join(cells)}{more}. {done}"
 
 
 def _on_invariance(finding: Finding) -> Iterator[str]:

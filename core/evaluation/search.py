@@ -84,7 +84,7 @@ class Search:
             )
             for index, (fold, design) in enumerate(zip(self.folds, self.designs, strict=True))
         ]
-        y = data.y[np.concatenate([fold.test for fold in self.folds])]
+        y = self.designer.outcomes(np.concatenate([fold.test for fold in self.folds]))
         weights = self.designer.row_weights(y)
         for index, (setting, predicted) in enumerate(
             zip(self.asked, np.concatenate(by_fold, 1), strict=True)

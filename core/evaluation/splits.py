@@ -12,12 +12,15 @@ from ..data.dataset import Dataset, Rows
 from ..errors import InputError, listing, suggestion
 from ..spec.run import Evaluation
 
+MANY_GROUPS = 1000  # beyond which scikit-learn's stratified folds of groups are slow
+
 
 @dataclass(frozen=True, eq=False)
 class Fold:
     name: str
     train: Rows
     test: Rows
+    dropped: int = 0  # rows that it does not train on, because their subject is held out
 
 
 def resolved_kind(data: Dataset, spec: Evaluation) -> str:
@@ -30,25 +33,59 @@ def resolved_kind(data: Dataset, spec: Evaluation) -> str:
 
 
 def outer_folds(data: Dataset, spec: Evaluation, seed: int) -> list[Fold]:
-    folds = _folds(data, spec, resolved_kind(data, spec), seed)
-    for fold in folds:
+    """The spec's folds. None of them trains and scores on one group, subject or cleaned run."""
+    kind, folds = resolved_kind(data, spec), []
+    for fold in _folds(data, spec, kind, seed):
+        if not spec.groups_may_span:
+            fold = _separated(data, fold, may_drop=kind != "test")
+        if _shared(data.cleaned_runs, fold):
+            raise InputError(
+                f"evaluation: fold {fold.name!r} divides a run. The volumes of a run are detrended and "
+                "scaled together, so its training volumes would give the held-out ones away. Use folds that "
+                "keep runs whole, such as kind: kfold, or set data.clean: false."
+            )
         if len(fold.train) < 2:
             raise InputError(
                 f"evaluation: fold {fold.name!r} has {len(fold.train)} training row(s), which is too few."
             )
-        if data.groups is not None and not spec.groups_may_span and (shared := _shared_groups(data, fold)):
-            raise InputError(
-                f"evaluation: fold {fold.name!r} would train and score on the same group(s), "
-                f"{listing(shared, 4)}. Use kind: kfold, which keeps groups whole, or set "
-                "evaluation.groups_may_span: true if you mean to predict new rows of known groups."
-            )
+        folds.append(fold)
     return folds
 
 
-def _shared_groups(data: Dataset, fold: Fold) -> list[str]:
-    return (
-        [] if data.groups is None else list(np.intersect1d(data.groups[fold.train], data.groups[fold.test]))
+def _separated(data: Dataset, fold: Fold, may_drop: bool) -> Fold:
+    """The fold without the training rows of its held-out subjects, or an error if that is no remedy."""
+    remedy = (
+        "Use kind: kfold, which keeps groups whole, or set evaluation.groups_may_span: true if you mean to "
+        "predict new rows of known groups."
     )
+    if shared := _shared(data.groups, fold):
+        raise InputError(
+            f"evaluation: fold {fold.name!r} would train and score on the same group(s), "
+            f"{listing(shared, 4)}. {remedy}"
+        )
+    smaller = _without_held_out_subjects(data, fold)
+    if smaller is None or (smaller.dropped and not may_drop):
+        raise InputError(
+            f"evaluation: fold {fold.name!r} would train and score on the same "
+            f"{len(_shared(data.subjects, fold)):,} subject(s). {remedy} If the rows are independent, set "
+            "data.group: none."
+        )
+    return smaller
+
+
+def _shared(labels: NDArray[Any] | None, fold: Fold) -> list[Any]:
+    """The labels that are on both sides of a fold."""
+    return [] if labels is None else list(np.intersect1d(labels[fold.train], labels[fold.test]))
+
+
+def _without_held_out_subjects(data: Dataset, fold: Fold) -> Fold | None:
+    """Two cohorts may share a few patients. None if they share most of them."""
+    if data.subjects is None:
+        return fold
+    train = fold.train[~np.isin(data.subjects[fold.train], data.subjects[fold.test])]
+    if 2 * len(train) < len(fold.train):
+        return None
+    return Fold(fold.name, train, fold.test, dropped=len(fold.train) - len(train))
 
 
 def _folds(data: Dataset, spec: Evaluation, kind: str, seed: int) -> list[Fold]:
@@ -56,12 +93,17 @@ def _folds(data: Dataset, spec: Evaluation, kind: str, seed: int) -> list[Fold]:
     if kind == "none":
         return []
     if kind == "kfold":
-        if spec.folds > (units := _units(data, rows)):
+        if spec.folds > (named := _count(data.groups, rows)):
             what = "rows" if data.groups is None else "groups"
             raise InputError(
-                f"evaluation.folds: {spec.folds} folds need as many {what}, and there are {units}."
+                f"evaluation.folds: {spec.folds} folds need as many {what}, and there are {named}."
             )
-        return _kfold(data, rows, spec.folds, seed)
+        if (units := _count(data.units, rows)) < 2:
+            raise InputError(
+                "evaluation: the groups, subjects and runs overlap so that no rows can be held out from the "
+                "others. Name other groups in data.group."
+            )
+        return _kfold(data, rows, min(spec.folds, units), seed, data.units)
     if kind == "holdout":
         return _holdout(data, spec, seed)
     if kind == "test":
@@ -97,8 +139,8 @@ def in_order(labels: NDArray[np.str_]) -> list[str]:
     return sorted(set(labels.tolist()), key=lambda label: (len(label) if label.isdigit() else np.inf, label))
 
 
-def _units(data: Dataset, rows: Rows) -> int:
-    return len(rows) if data.groups is None else len(np.unique(data.groups[rows]))
+def _count(labels: NDArray[Any] | None, rows: Rows) -> int:
+    return len(rows) if labels is None else len(np.unique(labels[rows]))
 
 
 def _split(splitter: Any, rows: Rows, y: NDArray[Any], groups: NDArray[Any] | None) -> list[Fold]:
@@ -111,8 +153,14 @@ def _split(splitter: Any, rows: Rows, y: NDArray[Any], groups: NDArray[Any] | No
     ]
 
 
-def _kfold(data: Dataset, rows: Rows, count: int, seed: int) -> list[Fold]:
-    y, groups = data.y[rows], None if data.groups is None else data.groups[rows]
+def _kfold(data: Dataset, rows: Rows, count: int, seed: int, units: NDArray[Any] | None) -> list[Fold]:
+    y, groups = data.y[rows], None if units is None else units[rows]
+    if groups is not None and _count(units, rows) > MANY_GROUPS:
+        # So many even out by themselves. Each is dealt out as its first row is.
+        firsts = rows[np.sort(np.unique(groups, return_index=True)[1])]
+        folds = _kfold(data, firsts, count, seed, None)
+        held = [np.isin(groups, groups[np.searchsorted(rows, fold.test)]) for fold in folds]
+        return [Fold(fold.name, rows[~own], rows[own]) for fold, own in zip(folds, held, strict=True)]
     plain = model_selection.KFold if groups is None else model_selection.GroupKFold
     if data.classes and np.bincount(y).max() >= count:
         stratified = (
@@ -131,12 +179,12 @@ def _holdout(data: Dataset, spec: Evaluation, seed: int) -> list[Fold]:
         raise InputError(
             f"evaluation.test_size: {spec.test_size} leaves too few of the {len(rows)} rows to train on."
         )
-    if data.groups is not None:
-        if (groups := _units(data, rows)) < 2:
+    if data.units is not None:
+        if (groups := _count(data.units, rows)) < 2:
             raise InputError("evaluation.kind: holdout needs two or more groups, and data.group has one.")
         held = min(max(1, round(groups * size / len(rows))), groups - 1)
         splitter = model_selection.GroupShuffleSplit(spec.repeats, test_size=held, random_state=seed)
-        return _split(splitter, rows, y, data.groups[rows])
+        return _split(splitter, rows, y, data.units[rows])
     counts = np.unique(y, return_counts=True)[1]
     stratify = data.classes and counts.min() > 1 and len(counts) <= min(size, len(rows) - size)
     kind = model_selection.StratifiedShuffleSplit if stratify else model_selection.ShuffleSplit
@@ -154,11 +202,21 @@ def inner_folds(data: Dataset, rows: Rows, count: int, seed: int, least_environm
         and (sites := len(np.unique(data.environments[rows]))) > least_environments
     ):
         folds = _split(model_selection.GroupKFold(min(count, sites)), rows, rows, data.environments[rows])
-        if not any(_shared_groups(data, fold) or len(np.unique(data.y[fold.train])) < 2 for fold in folds):
-            return folds
-    if (units := _units(data, rows)) < 2:
-        raise InputError(
-            "A fit's training rows are all of one group, so no rows can be held out to choose `auto` values. "
-            "Give the penalties as numbers and set baselines: [], or use folds that train on more groups."
-        )
-    return _kfold(data, rows, min(count, units), seed)
+        separated = [
+            each
+            for fold in folds
+            if not _shared(data.groups, fold)
+            and not _shared(data.cleaned_runs, fold)
+            and (each := _without_held_out_subjects(data, fold)) is not None
+            and len(np.unique(data.y[each.train])) > 1
+        ]
+        if len(separated) == len(folds):
+            return separated
+    # The rows of a single subject can still be split, by their groups or runs if they have any.
+    for units in (data.units, data.groups if data.groups is not None else data.cleaned_runs):
+        if _count(units, rows) > 1:
+            return _kfold(data, rows, min(count, _count(units, rows)), seed, units)
+    raise InputError(
+        "A fit's training rows are all of one group or run, so none can be held out to choose `auto` values. "
+        "Give the penalties as numbers and set baselines: [], or use folds that train on more groups."
+    )

@@ -38,11 +38,8 @@ class Stable:
         return self.rates >= self.threshold - 1e-12
 
 
-def stability(method: Method[Fit], final: Tuned[Fit], spec: Stability, seed: int, advance: Advance) -> Stable:
-    """Each half is fitted at the sparsest setting that reaches q features, and gives its q most important."""
-    data, design, task = final.designer.data, final.design, Task(final.designer.data.train, (seed, 0))
-    kept = data.whole(design.kept.tolist())
-    features = len(data.whole(design.usable.tolist())) - len(kept)
+def _features_in_each_half(spec: Stability, features: int) -> int:
+    """q, for this many features that could be selected."""
     least, most = (
         math.sqrt((2 * rate - 1) * spec.false_selections * features) for rate in (LEAST_RATE, MOST_RATE)
     )
@@ -51,7 +48,25 @@ def stability(method: Method[Fit], final: Tuned[Fit], spec: Stability, seed: int
         raise InputError(
             f"stability.false_selections: {features} feature(s) are too few for a bound this low. Raise it."
         )
-    halves = list(_halves(data, spec.splits, np.random.default_rng(task.seed(3))))
+    return size
+
+
+def check_stability(spec: Stability, data: Dataset, design: Design) -> None:
+    """Raise at once the errors that `stability` would raise on this training set."""
+    _features_in_each_half(
+        spec, len(data.whole(design.usable.tolist())) - len(data.whole(design.kept.tolist()))
+    )
+    next(_halves(data, design.rows.cpu().numpy(), 1, np.random.default_rng(0)))
+
+
+def stability(method: Method[Fit], final: Tuned[Fit], spec: Stability, seed: int, advance: Advance) -> Stable:
+    """Each half is fitted at the sparsest setting that reaches q features, and gives its q most important."""
+    data, design = final.designer.data, final.design
+    task = Task(design.rows.cpu().numpy(), (seed, 0))
+    kept = data.whole(design.kept.tolist())
+    features = len(data.whole(design.usable.tolist())) - len(kept)
+    size = _features_in_each_half(spec, features)
+    halves = list(_halves(data, task.rows, spec.splits, np.random.default_rng(task.seed(3))))
 
     def chosen(places: range, settings: list[Setting], share: float) -> list[Rows]:
         requests = []
@@ -71,8 +86,9 @@ def stability(method: Method[Fit], final: Tuned[Fit], spec: Stability, seed: int
         sizes = np.reshape([len(each) for each in chosen(range(PILOTS), path, 0.1)], (PILOTS, -1)).mean(0)
         path = [path[int(sizes.argmax())]]
     rates = np.zeros(len(data.features))
-    for start in range(0, len(halves), AT_ONCE):
-        places = range(start, min(start + AT_ONCE, len(halves)))
+    at_once = min(AT_ONCE, final.designer.designs_at_once)
+    for start in range(0, len(halves), at_once):
+        places = range(start, min(start + at_once, len(halves)))
         for selected in chosen(places, path, 0.9 * len(places) / len(halves)):
             rates[selected] += 1
     rates /= len(halves)
@@ -86,14 +102,15 @@ def _leading(fit: Fit | None, design: Design, count: int, data: Dataset) -> Rows
     return data.whole([] if fit is None or fit.stop is Stop.DIVERGED else fit.leading(design, count).tolist())
 
 
-def _halves(data: Dataset, splits: int, random: np.random.Generator) -> Iterator[Rows]:
+def _halves(data: Dataset, rows: Rows, splits: int, random: np.random.Generator) -> Iterator[Rows]:
     """Whole groups are dealt out in pairs, within each environment and class."""
-    rows = data.train
-    _, first, units = np.unique(rows if data.groups is None else data.groups[rows], True, True)
+    _, first, units = np.unique(rows if data.units is None else data.units[rows], True, True)
     if len(first) < 4:
         raise InputError(f"stability: halving needs four or more rows or groups, and there are {len(first)}.")
     strata = [
-        each[first] for each in (data.y if data.classes else None, data.environments) if each is not None
+        each[rows[first]]
+        for each in (data.y if data.classes else None, data.environments)
+        if each is not None
     ]
     for _ in range(splits):
         order = np.lexsort([random.random(len(first)), *strata])

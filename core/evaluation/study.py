@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -13,17 +12,18 @@ from ..data.dataset import Dataset, Rows
 from ..engine.device import choose_device
 from ..engine.plan import Advance
 from ..errors import FitError
+from ..models.cleaning import cleaned
 from ..models.fit import Fit
 from ..models.method import Floats, Method, Predictor, Setting, part
-from ..models.preprocess import Designer
+from ..models.preprocess import REMEMBERED, Designer
 from ..models.registry import baseline, method_for
 from ..spec.model import Model
 from ..spec.run import Spec
 from .metrics import squared_errors
 from .permutations import Permutations, shuffled
-from .remarks import remarks
+from .remarks import on_wild_cells, remarks
 from .splits import Fold, inner_folds, outer_folds, resolved_kind
-from .stability import Stable, stability
+from .stability import Stable, check_stability, stability
 from .suitability import cautions, compares_environments, preparations, settled
 from .tuning import Task, Tuned, tune
 
@@ -65,11 +65,44 @@ class Study:
         self.folds = outer_folds(data, spec.evaluation, spec.seed)
         self.preparations, self.refusals = preparations(spec.preprocess, data)
         self._baselines: dict[tuple[str, str], list[Scored[Predictor]]] = {}
+        self._designers: dict[bool, list[Designer]] = {}
         self._ready: dict[str, tuple[list[Tuned[Fit]], float]] = {}
 
-    @cached_property
-    def _designers(self) -> list[Designer]:
-        return [Designer(self.data, self.device, scale, transform) for transform, scale in self.preparations]
+    @property
+    def final_fit_is_scored(self) -> bool:
+        """With test data or `held_out` there is one fold, and its fit is the one that is shown and saved."""
+        return self.kind == "test" or bool(self.spec.evaluation.held_out)
+
+    @property
+    def training(self) -> Rows:
+        """The rows of the final fit."""
+        return self.folds[0].train if self.final_fit_is_scored else self.data.train
+
+    def designers(self, tame: bool) -> list[Designer]:
+        """One for each choice of preprocessing. Given penalties apply to the data as they are, and all other
+        fits `tame` wild cells."""
+        if tame not in self._designers:
+            data = self.data
+            self._designers[tame] = [
+                Designer(data, self.device, scale, transform, cleaned(data, self.training, transform, tame))
+                for transform, scale in self.preparations
+            ]
+        return self._designers[tame]
+
+    def check(self, spec: Spec) -> tuple[Model, list[str]]:
+        """Raise the errors that a run would come to later, and return its settled model and its warnings."""
+        model = settled(spec.model, self.data, self.kind)
+        tame = model.given() is None
+        if spec.stability is not None:
+            check_stability(spec.stability, self.data, self.designers(tame)[0](self.training))
+        if tame or spec.baselines:
+            for task in self._tasks(final=tame):
+                if _is_one_unit(self.data, task.rows):
+                    inner_folds(self.data, task.rows, 2, 0)
+        warnings = [*self.refusals, *cautions(self.data, self.folds)]
+        if tame or self.data.places:
+            warnings += on_wild_cells(self.data, self.designers(tame=True)[0].cleaned.wild, tame)
+        return model, warnings
 
     def prepare(self, specs: Sequence[Spec]) -> None:
         """Fit in one batch, for `run` to pick up, models that differ only in their given numbers."""
@@ -82,7 +115,7 @@ class Study:
             self._ready[model.model_dump_json()] = tuned[index * len(tasks) :][: len(tasks)], seconds
 
     def run(self, spec: Spec, progress: Progress) -> Result:
-        model = settled(spec.model, self.data, self.kind)
+        model, warnings = self.check(spec)
         tuned, earlier = self._ready.pop(model.model_dump_json(), ([], 0.0))
         started, method = time.perf_counter() - earlier, method_for(model)
         tuned = tuned or self._tune(method, model, self._tasks(final=True), progress(model.kind))
@@ -104,16 +137,18 @@ class Study:
         evaluation = spec.evaluation.model_copy(update={"kind": self.kind})
         filled = spec.model_copy(update={"model": model, "evaluation": evaluation, "sweep": {}})
         rivals = {name: [each.tuned.fit for each in scored] for name, scored in baselines.items()}
-        warnings = [*self.refusals, *remarks(model, tuned, rivals), *cautions(self.data, self.folds)]
+        warnings = [*warnings, *remarks(model, tuned, rivals)]
         return Result(
             filled, self.data, self.device, final, folds, baselines, stable, permutations, warnings, seconds
         )
 
     def _tasks(self, final: bool = False) -> list[Task]:
         """Stream 0 is the fit on all training rows, whatever the folds are. The `test` fold is that fit."""
-        seed, own = self.spec.seed, self.kind != "test"
-        tasks = [Task(fold.train, (seed, index * own)) for index, fold in enumerate(self.folds, 1)]
-        return tasks + [Task(self.data.train, (seed, 0))] * (final and own)
+        seed, first = self.spec.seed, 0 if self.kind == "test" else 1
+        tasks = [Task(fold.train, (seed, index)) for index, fold in enumerate(self.folds, first)]
+        if final and not self.final_fit_is_scored:
+            tasks.append(Task(self.data.train, (seed, 0)))
+        return tasks
 
     def _tune(
         self,
@@ -127,7 +162,11 @@ class Study:
         """A `plain` method takes no more from `model` than its class weights."""
         least_environments = 1 + (not plain and compares_environments(model))
 
-        designers = [each.weighting(model.class_weight) for each in self._designers]
+        designers = [
+            each.weighting(model.class_weight) for each in self.designers(plain or model.given() is None)
+        ]
+        if (room := min(each.designs_at_once for each in designers)) < REMEMBERED:
+            at_once = max(1, room // (6 * len(designers)))  # a task has six designs with five inner folds
 
         def split(rows: Rows, count: int, seed: int) -> list[Fold]:
             given = self.spec.evaluation.inner_folds
@@ -157,6 +196,10 @@ class Study:
             tuned = other._tune(method_for(model), model, other._tasks(), part(advance, 1 / count))
             errors.append(other._error(other._scored(tuned)))
         return Permutations(self._error(folds), errors)
+
+
+def _is_one_unit(data: Dataset, rows: Rows) -> bool:
+    return data.units is not None and len(np.unique(data.units[rows])) == 1
 
 
 def _given(model: Model) -> Setting:

@@ -53,7 +53,7 @@ def preparations(preprocess: Preprocess, data: Dataset) -> tuple[list[tuple[Tran
     for transform, scale in preprocess.choices():
         try:
             if transform == "log":
-                cohorts.check_signs(data.x, data.features)
+                cohorts.check_signs(data.x, data.features, data.untransformed)
             if cohorts.by_cohort(transform, scale):
                 cohorts.check_sizes(
                     cohorts.cohorts_of(data), "Use scale: standard, with transform: none or log."
@@ -67,6 +67,11 @@ def preparations(preprocess: Preprocess, data: Dataset) -> tuple[list[tuple[Tran
 
 
 def cautions(data: Dataset, folds: list[Fold]) -> Iterator[str]:
+    if dropped := [fold for fold in folds if fold.dropped]:
+        yield (
+            f"Some subjects are on both sides of fold {listing(fold.name for fold in dropped)}. Their "
+            f"{sum(fold.dropped for fold in dropped):,} training row(s) are left out of those folds' fits."
+        )
     for fold in folds if data.classes else []:
         if absent := np.setdiff1d(data.y[fold.test], data.y[fold.train]).tolist():
             yield (

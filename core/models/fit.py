@@ -44,10 +44,16 @@ class Fit(Predictor):
 
     @classmethod
     def linear(
-        cls, design: Design, columns: Tensor, weights: Tensor, intercept: Tensor, objective: float
+        cls,
+        design: Design,
+        columns: Tensor,
+        weights: Tensor,
+        intercept: Tensor,
+        objective: float,
+        stop: Stop = Stop.CONVERGED,
     ) -> "Fit":
         params = {"weight0": weights, INTERCEPT: intercept[None]}
-        member = Member(columns, params, Stop.CONVERGED, (Record(0, objective, len(columns)),))
+        member = Member(columns, params, stop, (Record(0, objective, len(columns)),))
         return cls.of(Dense(len(intercept)), design, [member], {})
 
     def _places(self, member: Member) -> Tensor:
@@ -70,11 +76,14 @@ class Fit(Predictor):
         out = torch.stack([self._outputs(member, x) for member in self.members])
         return self.loss.mean(out).mean(0)
 
+    def probe_rows(self, design: Design) -> Tensor:
+        """Evenly spaced training rows, as many as are needed to describe the fit."""
+        count = min(PROBE_ROWS, max(64, CELLS_AT_ONCE // max(len(self.support), 1)))
+        return design.rows[:: -(-len(design) // count)]
+
     def probe(self, design: Design) -> Tensor:
         """Training rows of the support's columns, scaled."""
-        count = min(PROBE_ROWS, max(64, CELLS_AT_ONCE // max(len(self.support), 1)))
-        rows = design.rows[:: -(-len(design) // count)]
-        return self.scaler.apply_(cut(design.table, rows, self.support))
+        return self.scaler.apply_(cut(design.table, self.probe_rows(design), self.support))
 
     def member_inputs(self, design: Design) -> list[Tensor]:
         x = self.probe(design)

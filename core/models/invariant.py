@@ -14,7 +14,7 @@ from ..engine.candidates import Candidates
 from ..engine.design import Design
 from ..engine.invariance import Floats
 from ..engine.losses import Loss
-from ..engine.plan import Advance
+from ..engine.plan import Advance, Stop
 from ..engine.subsets import GAMMA, Finding, SubsetSearch
 from ..spec.model import ElasticNet, InvariantSearch
 from .elastic_net import LinearElasticNet
@@ -22,6 +22,7 @@ from .fit import Fit
 from .method import Method, Request, Setting, Slack, Wrapper, part
 
 SEARCHED = Setting(level=-1)  # the others are the lasso's
+MOST_STEPS = 5000  # of the final logistic fit
 
 
 class Finder:
@@ -134,14 +135,15 @@ def common_fit(design: Design, columns: Tensor) -> Fit:
     sites = np.eye(design.sites.max() + 1)[design.sites]
     if design.loss is Loss.SQUARED:
         weights = _least_squares(x, y, sites)
-        intercept = y.mean(0)
+        intercept, converged = y.mean(0), True
     else:
-        weights, intercept = _logistic(x, y, sites, row_weights)
+        weights, intercept, converged = _logistic(x, y, sites, row_weights)
     out = design.y.new_tensor(x @ weights + intercept)
     loss = float(design.weights @ design.loss.by_row(out, design.y)) / len(design)
     weights = weights / sd[:, None]
     intercept = intercept - mean @ weights
-    return Fit.linear(design, columns, out.new_tensor(weights), out.new_tensor(intercept), loss)
+    stop = Stop.CONVERGED if converged else Stop.LIMIT
+    return Fit.linear(design, columns, out.new_tensor(weights), out.new_tensor(intercept), loss, stop)
 
 
 def _least_squares(x: Floats, y: Floats, sites: Floats) -> Floats:
@@ -158,19 +160,28 @@ def _least_squares(x: Floats, y: Floats, sites: Floats) -> Floats:
     return np.asarray(weights[: x.shape[1]], dtype=np.float64)
 
 
-def _logistic(x: Floats, y: Floats, sites: Floats, row_weights: Floats) -> tuple[Floats, Floats]:
-    """The slopes have a prior of sd 1 for each sd of a feature, which keeps them finite."""
+def _logistic(x: Floats, y: Floats, sites: Floats, row_weights: Floats) -> tuple[Floats, Floats, bool]:
+    """The slopes, the intercept, and whether both converged.
+
+    The slopes have a prior of sd 1 for each sd of a feature, which keeps them finite.
+    """
     from sklearn.linear_model import LogisticRegression
 
     targets = np.column_stack([1 - y, y]) if y.shape[1] == 1 else y
     with warnings.catch_warnings(action="ignore"):
-        model = LogisticRegression(max_iter=500).fit(
+        model = LogisticRegression(max_iter=MOST_STEPS, tol=1e-6).fit(
             np.column_stack([x, 5 * sites]), targets.argmax(1), row_weights
         )
     weights = np.zeros((x.shape[1], targets.shape[1]))
     weights[:, model.classes_[-len(model.coef_) :]] = model.coef_[:, : x.shape[1]].T
     # Iterative scaling: until each class is predicted as often as it occurs.
     intercept, wanted = np.zeros(targets.shape[1]), row_weights @ targets + 1e-6
-    for _ in range(200):
-        intercept += np.log(wanted / (row_weights @ softmax(x @ weights + intercept, axis=1) + 1e-12))
-    return (weights[:, 1:], intercept[1:] - intercept[0]) if y.shape[1] == 1 else (weights, intercept)
+    for _ in range(MOST_STEPS):
+        step = np.log(wanted / (row_weights @ softmax(x @ weights + intercept, axis=1) + 1e-12))
+        intercept += step
+        if settled := bool(np.ptp(step) < 1e-6):
+            break
+    converged = settled and bool(model.n_iter_.max() < MOST_STEPS)
+    if y.shape[1] == 1:
+        return weights[:, 1:], intercept[1:] - intercept[0], converged
+    return weights, intercept, converged

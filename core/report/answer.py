@@ -6,10 +6,19 @@ from ..runs.read import CHANCE, Run
 from .cells import number
 
 NAMED = 5  # features
+FINDINGS = {"better": "Better than", "worse": "Worse than", "unclear": "No clear difference from"}
 
 
 def answer(run: Run) -> list[str]:
-    parts = (_features(run), _quality(run), verdicts(run), _stability(run), worst(run), tests(run))
+    parts = (
+        _features(run),
+        _quality(run),
+        verdicts(run),
+        scope(run),
+        _stability(run),
+        worst(run),
+        tests(run),
+    )
     return [text for part in parts if (text := " ".join(part))]
 
 
@@ -34,6 +43,8 @@ def _quality(run: Run) -> Iterator[str]:
             f"On held-out rows, {own['accuracy'].mean:.1%} of the predictions are right, "
             f"against {chance['accuracy'].mean:.1%} without features."
         )
+        if "balanced_accuracy" not in own:
+            return
         if run.about.weighted or chance["accuracy"].mean > 1.3 * chance["balanced_accuracy"].mean:
             balanced = (each["balanced_accuracy"].mean for each in (own, chance))
             yield "With each class counting equally, that is {:.1%} against {:.1%}.".format(*balanced)
@@ -45,19 +56,62 @@ def _quality(run: Run) -> Iterator[str]:
 
 
 def verdicts(run: Run) -> Iterator[str]:
-    """Whether the model's loss differs from chance's and each baseline's by more than the noise."""
-    loss = "weighted " * run.about.weighted + "Brier score" if run.about.classes else "MSE"
-    few = f", from only {len(run.about.folds)} folds" * (1 < len(run.about.folds) < 5)
-    for rival, gap in run.about.differences.items():
-        if gap.mean is None:
-            continue
-        other = f"the {rival}" if rival in ("lasso", "forest") else rival
-        margin = "" if gap.margin is None else f" ± {number(gap.margin)}"
-        if gap.margin is None or abs(gap.mean) <= gap.margin:
-            finding = f"No clear difference from {other}"
-        else:
-            finding = f"{'Better' if gap.mean < 0 else 'Worse'} than {other}"
-        yield f"{finding}: {loss} {'+' * (gap.mean > 0)}{number(gap.mean)}{margin} (95% interval{few})."
+    """Whether the model is better than chance and than each baseline, by more than the noise."""
+    about = run.about
+    loss = "MSE"
+    if about.classes:
+        loss = "weighted Brier score" if about.weighted else "Brier score"
+    few = f", from only {len(about.folds)} folds" if 1 < len(about.folds) < 5 else ""
+    for rival, gap in about.differences.items():
+        if rival == CHANCE and about.verdicts:
+            yield from _against_chance(run, loss)
+        elif gap.mean is not None:
+            # Runs of format 1 have no verdicts.
+            clear = gap.margin is not None and abs(gap.mean) > gap.margin
+            verdict = about.verdicts.get(
+                rival, ("better" if gap.mean < 0 else "worse") if clear else "unclear"
+            )
+            other = f"the {rival}" if rival in ("lasso", "forest") else rival
+            margin = "" if gap.margin is None else f" ± {number(gap.margin)}"
+            size = f"{'+' if gap.mean > 0 else ''}{number(gap.mean)}{margin}"
+            yield f"{FINDINGS.get(verdict, FINDINGS['unclear'])} {other}: {loss} {size} (95% interval{few})."
+
+
+def _against_chance(run: Run, loss: str) -> Iterator[str]:
+    about, found = run.about, run.about.discrimination
+    if found is None:
+        yield "No clear difference from chance: no held-out samples of one environment differ in outcome."
+        return
+    verdict = about.verdicts.get(CHANCE, "unclear")
+    measure = "AUC" if found.measure == "auc" else "rank correlation"
+    within = " within an environment" if found.by_environment else ""
+    yield (
+        f"{FINDINGS.get(verdict, FINDINGS['unclear'])} chance at telling held-out samples apart{within}: "
+        f"{measure} {found.value:.3f} (95% interval {found.low:.3f} to {found.high:.3f}, "
+        f"from {found.units:,} {found.unit})."
+    )
+    if sites := found.by_environment:
+        low, high = min(sites, key=sites.__getitem__), max(reversed(sites), key=sites.__getitem__)
+        yield (
+            f"Between the {len(sites):,} environments, the {measure} varies from {sites[low]:.3f} ({low}) "
+            f"to {sites[high]:.3f} ({high})."
+        )
+    if verdict == "better" and (about.differences[CHANCE].mean or 0) > 0:
+        yield (
+            f"The order is right, but the {'probabilities' if about.classes else 'predicted values'} are "
+            f"off: their {loss} is higher than it is without features."
+        )
+
+
+def scope(run: Run) -> Iterator[str]:
+    """What the held-out scores are the scores of."""
+    if run.about.final_fit_scored:
+        yield "The scores are those of the final fit, which is the one that is shown and saved."
+    elif run.about.folds and run.about.evaluation != "test":
+        yield (
+            "The scores are those of the procedure, which was repeated in each fold. The final fit is the "
+            "same procedure on all rows, and has no held-out score of its own."
+        )
 
 
 def _stability(run: Run) -> Iterator[str]:

@@ -8,7 +8,7 @@ from ..evaluation.study import Study
 from ..spec.run import Spec
 from .folder import check_destination, publishing
 from .listener import Listener
-from .read import Run, seal
+from .read import Run
 from .write import write_run
 
 
@@ -26,7 +26,6 @@ def train(spec: Spec, folder: Path, listener: Listener) -> Run:
         listener.say(f"Warning: {warning}")
     with publishing(folder, inputs) as publication:
         write_run(result, publication.draft, loading, started)
-        seal(publication.draft)
     if publication.earlier:
         listener.say(f"The earlier results in {folder} are now in {publication.earlier}.")
     return Run(folder)

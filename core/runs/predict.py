@@ -10,43 +10,54 @@ from ..data.cohorts import by_cohort
 from ..data.dataset import Grid
 from ..data.features import feature_values
 from ..data.formats import read_table
+from ..data.identifiers import names_column
+from ..data.missing import mark_missing, refuse_codes
 from ..data.reshape import joined, oriented
-from ..data.samples import sample_names, set_labels
-from ..data.table import Table
-from ..errors import InputError
+from ..data.samples import set_labels
+from ..data.table import Table, is_blank
+from ..errors import InputError, listing
 from ..models.method import Floats
-from ..models.storage import Inputs, load_model
-from .csv_files import Cell, write_csv
-from .folder import manifest, replacing
+from ..models.storage import Inputs, Stored, load_model
+from .csv_files import Cell
+from .destinations import check_predictions_destination, write_predictions
 from .read import MODEL_FILE, Run
+
+MISSING_ADVICE = "If it is one, add --missing={}. If every number is a true value, add --missing=NA."
 
 
 @dataclass(frozen=True)
 class NewData:
+    """A file of new samples, and how to read it."""
+
     path: Path
     labels: Path | None = None
     decimal: str = "auto"
     sheet: str | None = None
     resample: bool = False
+    missing: list[str] | None = None  # further cell values that mean missing
+    other_scale: bool = False  # predict even if the values are on another scale than in training
 
 
 def predict(folder: Path, new: NewData, out: Path) -> list[str]:
     """Write a prediction for each sample, and return what should be said aloud."""
     Run(folder)
-    _check_destination(new.path, out)
+    check_predictions_destination(out, [path for path in (new.path, new.labels) if path])
     if not (folder / MODEL_FILE).is_file():
         raise InputError(f"{folder} has no {MODEL_FILE}. Copy the run again, or train again.")
     model = load_model(folder / MODEL_FILE)
     inputs = model.inputs
     table, x = _table(new, inputs) if inputs.grid_shape is None else _images(new, inputs)
-    rows = np.arange(len(table))
-    notes = [f"Predicted {len(rows):,} rows from {len(set(inputs.features)):,} features.", *table.notes]
-    if gaps := int(np.isnan(x).sum()):
-        notes.append(f"{gaps:,} missing value(s) took their column's training mean.")
-    if inputs.id_column and table.find(inputs.id_column) is None and table.index is None:
-        notes.append(
-            f"{table.source} has no column {inputs.id_column!r}, so its samples are numbered from 0."
-        )
+    rows, names = np.arange(len(table)), _names(table, new, inputs)
+    unscored = _unscored(x, model)
+    notes = [
+        f"Predicted {len(rows) - len(unscored):,} rows from {len(set(inputs.features)):,} features.",
+        *table.notes,
+        *_on_missing_values(x, inputs, list(unscored)),
+    ]
+    if problem := model.scale_problem(x):
+        if not new.other_scale:
+            raise InputError(f"{table.source}: {problem} To predict anyway, add --allow-other-scale.")
+        notes.append(f"Warning: {problem}")
     cohorts = None
     if by_cohort(inputs.transform, inputs.scale):
         cohorts = np.array(set_labels(table, inputs.environment_column or "\0", rows))
@@ -54,17 +65,68 @@ def predict(folder: Path, new: NewData, out: Path) -> list[str]:
             f"The features are ranked or scaled within {len(set(cohorts))} cohort(s), "
             "each assumed to hold a mix of outcomes."
         )
+    remarks = _on_wild_cells(x, model) | unscored
     predicted = model.predict(x, cohorts)
-    names = sample_names(table, inputs.id_column, rows)
     if (wild := np.flatnonzero(~np.isfinite(predicted).all(1))).size:
         raise InputError(
             f"{table.source}, sample {names[wild[0]]}: the values are too large for the model. "
             "Check their units."
         )
-    cells = zip(names, prediction_cells(predicted, inputs.classes), strict=True)
-    with replacing(out) as draft:
-        write_csv(draft, ["sample", "prediction"], ({"sample": sample, **each} for sample, each in cells))
+    columns = ["sample", "prediction", *(f"p:{label}" for label in inputs.classes)]
+    if remarks:
+        columns.append("note")
+        first = min(remarks)
+        notes.append(f"{len(remarks):,} row(s) have a note, such as sample {names[first]}. {remarks[first]}")
+    records = [
+        {"sample": names[row], **({} if row in unscored else cells), "note": remarks.get(row)}
+        for row, cells in enumerate(prediction_cells(predicted, inputs.classes))
+    ]
+    return notes + write_predictions(
+        out, columns, ({key: each.get(key) for key in columns} for each in records)
+    )
+
+
+def _unscored(x: Floats, model: Stored) -> dict[int, str]:
+    """Why not, for each row that has under half of the model's features. Models of format 1 score all."""
+    firsts = np.unique(model.inputs.features, return_index=True)[1]
+    counts = (~np.isnan(x[:, firsts])).sum(1)
+    if model.ranges is None:
+        return {}
+    return {
+        row: f"Not scored: it has {counts[row]} of the model's {len(firsts)} features."
+        for row in np.flatnonzero(2 * counts < len(firsts)).tolist()
+    }
+
+
+def _on_missing_values(x: Floats, inputs: Inputs, unscored: list[int]) -> Iterator[str]:
+    gaps = np.isnan(np.delete(x, unscored, axis=0))
+    if gaps.any():
+        yield f"{gaps.sum():,} missing value(s) took their column's training mean."
+        if absent := dict.fromkeys(inputs.features[at] for at in np.flatnonzero(gaps.all(0))):
+            yield f"Warning: {listing(absent)} is missing in every row."
+
+
+def _on_wild_cells(x: Floats, model: Stored) -> dict[int, str]:
+    """For each row that has any, a note on its wildest cell."""
+    wild, notes = model.wild_cells(x), dict[int, str]()
+    for row, column, tamed in zip(wild.rows.tolist(), wild.columns.tolist(), wild.tamed, strict=True):
+        name = model.inputs.features[column]
+        notes.setdefault(row, f"Wild value: {name} is {x[row, column]:g}, and was taken as {tamed:g}.")
     return notes
+
+
+def _names(table: Table, new: NewData, inputs: Inputs) -> list[str]:
+    """The samples' names as the file has them, or else their numbers from 0."""
+    column = None if inputs.id_column is None else table.find(inputs.id_column)
+    if column is None:
+        column = names_column(table, [*inputs.features, inputs.environment_column or "\0"])
+    if column is None:
+        table.notes.append(f"{table.source} has no column of sample names, so its rows are numbered from 0.")
+        return [str(row) for row in range(len(table))]
+    if column not in table.written and table.origin is None and inputs.grid_shape is None:
+        # Read as text, a name such as 007 keeps its zeros.
+        table = read_table(new.path, [table.names[column]], new.decimal, new.sheet)
+    return table.text(column)
 
 
 def _table(new: NewData, inputs: Inputs) -> tuple[Table, Floats]:
@@ -72,9 +134,14 @@ def _table(new: NewData, inputs: Inputs) -> tuple[Table, Floats]:
     table = oriented(read_table(new.path, named, new.decimal, new.sheet), "auto", inputs.features)
     if new.labels is not None:
         table = joined(table, read_table(new.labels, None, new.decimal), inputs.id_column)
-    return table, feature_values(
-        table, np.arange(len(table)), inputs.features, inputs.levels, inputs.categories, table.notes
-    )
+    rows, in_training = np.arange(len(table)), inputs.reading.get("missing")
+    others = set(range(len(table.names))) - {table.find(name) for name in inputs.features}
+    mark_missing(table, [*(in_training or ()), *(new.missing or ())], others)
+    x = feature_values(table, rows, inputs.features, inputs.levels, inputs.categories, table.notes)
+    if "missing" in inputs.reading and in_training != [] and not new.missing:
+        refuse_codes(table, rows, inputs.features, x, MISSING_ADVICE)
+    x[is_blank(x) & np.isin(inputs.features, inputs.reading.get("zero_if_blank", []))] = 0
+    return table, x
 
 
 def _images(new: NewData, inputs: Inputs) -> tuple[Table, Floats]:
@@ -96,19 +163,3 @@ def prediction_cells(predicted: Floats, classes: list[str]) -> Iterator[dict[str
             yield {"prediction": classes[row.index(max(row))], **shares}
         else:
             yield {"prediction": row[0]}
-
-
-def _check_destination(data: Path, out: Path) -> None:
-    """Only earlier predictions are written over."""
-    if not out.exists():
-        return
-    own = (manifest(out.resolve().parent) or {}).get("files")
-    if (
-        out.is_file()
-        and not (data.exists() and out.samefile(data))
-        and not (isinstance(own, list) and out.name in own)
-    ):
-        with out.open("rb") as file:
-            if (start := file.read(17)) == b"sample,prediction" or not start:
-                return
-    raise InputError(f"--out: {out} exists and holds something other than predictions. Give a new file name.")

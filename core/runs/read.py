@@ -22,7 +22,7 @@ from .csv_files import read_csv
 from .destinations import Written, checksum
 from .folder import INDEX_FILE, INDEX_RECORD, RUN_FILE, SWEEP_FILE, manifest
 
-FORMAT = 1
+FORMAT = 2
 MODEL_FILE = "model.safetensors"
 CHANCE = "chance"
 

@@ -34,9 +34,9 @@ def _own_fits(result: Result) -> dict[str, Tuned[Fit]]:
 def metric_rows(result: Result) -> Iterator[Record]:
     data = result.data
     for model, folds in models(result).items():
-        for each in folds:
+        scores = metrics.scores(data, [(each.fold.test, each.predicted) for each in folds])
+        for each, values in zip(folds, scores, strict=True):
             fit, design = each.tuned.fit, each.tuned.design
-            values = metrics.scores(data, each.fold.test, each.predicted)
             values |= metrics.support_scores(data, fit.support.cpu().numpy())
             if folds is result.folds and isinstance(fit, Fit):
                 values |= _diagnostics(result, fit, each)
@@ -62,10 +62,9 @@ def _diagnostics(result: Result, fit: Fit, scored: Scored[Predictor]) -> dict[st
 
 
 def chance_rows(result: Result) -> Iterator[Record]:
-    for fold in (each.fold for each in result.folds):
-        values = metrics.scores(
-            result.data, fold.test, metrics.chance(result.data, fold.train, len(fold.test))
-        )
+    folds = [each.fold for each in result.folds]
+    sets = [(fold.test, metrics.chance(result.data, fold.train, len(fold.test))) for fold in folds]
+    for fold, values in zip(folds, metrics.scores(result.data, sets), strict=True):
         for name, value in values.items():
             yield {"fold": fold.name, "metric": name, "value": value}
 
@@ -80,8 +79,9 @@ def environment_score_rows(result: Result) -> Iterator[Record]:
     names = in_order(sites)
     for model, folds in models(result).items() if len(names) > 1 else ():
         predicted = np.concatenate([each.predicted for each in folds])
-        for name in names:
-            for metric, value in metrics.scores(data, rows[sites == name], predicted[sites == name]).items():
+        scores = metrics.scores(data, [(rows[sites == name], predicted[sites == name]) for name in names])
+        for name, values in zip(names, scores, strict=True):
+            for metric, value in values.items():
                 yield {"model": model, "environment": name, "metric": metric, "value": value}
 
 

@@ -16,12 +16,14 @@ from .. import __version__
 from ..evaluation import metrics
 from ..evaluation.overlap import nogueira
 from ..evaluation.study import Result
-from ..models.storage import Inputs, Stored, save_model
+from ..evaluation.verdicts import difference, discrimination
+from ..models.method import Floats
+from ..models.storage import Stored, save_model
 from ..spec.load import dump
 from . import tables
 from .csv_files import write_csv
 from .folder import RUN_FILE
-from .read import FORMAT, MODEL_FILE
+from .read import CHANCE, FORMAT, MODEL_FILE, seal
 from .supports import Patterns, Support, overlap_rows, patterns
 
 LIBRARIES = ("torch", "numpy", "pandas", "scipy", "scikit-learn")
@@ -60,12 +62,13 @@ def write_run(result: Result, draft: Path, load_seconds: float, started: float) 
 
         write_maps(support, data.grid, draft)
     (draft / "spec.yaml").write_text(dump(result.spec), encoding="utf-8")
-    save_model(Stored(fit, Inputs.of(result.final.designer, fit.support.tolist())), draft / MODEL_FILE)
+    save_model(Stored.of(fit, result.final.designer, result.final.design), draft / MODEL_FILE)
 
     description = _description(result, found)
     description["files"] = sorted([RUN_FILE, *(path.name for path in draft.iterdir())])
     description["seconds"] = {"load": load_seconds, **result.seconds, "total": time.perf_counter() - started}
     (draft / RUN_FILE).write_text(json.dumps(_finite(description), indent=2) + "\n", encoding="utf-8")
+    seal(draft)
 
 
 def _description(result: Result, found: Patterns) -> dict[str, Any]:
@@ -81,7 +84,7 @@ def _description(result: Result, found: Patterns) -> dict[str, Any]:
         "task": "classification" if data.classes else "regression",
         "classes": data.classes,
         "weighted": result.spec.model.class_weight != "none",
-        "rows": len(data.train),
+        "rows": len(result.final.design),
         "features": data.feature_count,
         "n_selected": len(data.whole(fit.support.tolist())),
         "penalties": fit.chosen,
@@ -97,7 +100,8 @@ def _description(result: Result, found: Patterns) -> dict[str, Any]:
             for each in result.folds
         },
         "nogueira": {model: nogueira(list(own.values()), data.feature_count) for model, own in found.items()},
-        "differences": _differences(result),
+        "final_fit_scored": any(each.tuned is result.final for each in result.folds),
+        **_comparisons(result),
         **_tests(result),
         "notes": data.notes,
         "warnings": result.warnings,
@@ -142,32 +146,39 @@ def _intercept(result: Result) -> dict[str, list[float]]:
     return {} if intercept is None else {"intercept": intercept.tolist()}
 
 
-def _differences(result: Result) -> dict[str, dict[str, float]]:
-    """The model's held-out squared error (for classes, the Brier score) less chance's and each baseline's.
+def _comparisons(result: Result) -> dict[str, Any]:
+    """The model beside chance and each baseline: its `differences`, its `discrimination` and the `verdicts`.
 
-    Rows count as they did in training, or a fit with balanced classes would lose for doing what it was asked.
+    A difference is in held-out squared error, which for classes is the Brier score. Rows count as they did in
+    training, or a fit with balanced classes would lose for doing what it was asked.
     """
     weights = result.final.designer.row_weights
     data, folds = result.data, [each.fold for each in result.folds]
     if not folds:
-        return {}
+        return {"differences": {}, "verdicts": {}}
+
+    def errors(predictions: list[Floats]) -> list[Floats]:
+        return [
+            metrics.squared_errors(predicted, data.y[fold.test]) * weights(data.y[fold.test])
+            for fold, predicted in zip(folds, predictions, strict=True)
+        ]
+
+    own = [each.predicted for each in result.folds]
     rivals = {
-        "chance": [
+        CHANCE: [
             metrics.chance(data, fold.train, len(fold.test), weights(data.y[fold.train])) for fold in folds
         ]
     }
     rivals |= {name: [each.predicted for each in scored] for name, scored in result.baselines.items()}
-    shared = min(1.0, float(np.mean([len(fold.test) / len(fold.train) for fold in folds])))
-    differences = {}
+    differences, verdicts = {}, {}
     for name, predictions in rivals.items():
-        gaps = [
-            metrics.squared_errors(own.predicted, data.y[own.fold.test])
-            - metrics.squared_errors(other, data.y[own.fold.test])
-            for own, other in zip(result.folds, predictions, strict=True)
-        ]
-        gaps = [gap * weights(data.y[fold.test]) for gap, fold in zip(gaps, folds, strict=True)]
-        differences[name] = asdict(metrics.difference(gaps, shared))
-    return differences
+        theirs = errors(predictions)
+        gap = difference(data, folds, [a - b for a, b in zip(errors(own), theirs, strict=True)])
+        differences[name] = asdict(gap)
+        verdicts[name] = gap.verdict(float(np.concatenate(theirs).mean()))
+    ordering = discrimination(data, folds, own)
+    verdicts[CHANCE] = "unclear" if ordering is None else ordering.verdict
+    return {"differences": differences, "discrimination": ordering and asdict(ordering), "verdicts": verdicts}
 
 
 def _finite(value: Any) -> Any:

@@ -36,7 +36,11 @@ class Labelled(Source):
     )
     id: Name | None = Field(None, description="The column of sample names.")
     environment: Name | None = Field(None, description="The column of sites, cohorts, batches or sessions.")
-    group: Name | None = Field(None, description="Rows with the same value here stay in one fold.")
+    group: Name | None = Field(
+        None,
+        description="Rows with the same value here stay in one fold. Without it, subjects are looked for. "
+        "`none` says that the rows are independent.",
+    )
     group_before: Name | None = Field(
         None,
         description="The group is what stands before the last of these, as `_` makes `309_1` mouse `309`.",
@@ -44,6 +48,20 @@ class Labelled(Source):
     drop: Names = Field([], description="Features to leave out.")
     features: Names | None = Field(None, description="The only features to use.")
     where: dict[Name, Names] = Field({}, description="Rows to use, as `{column: [values]}`.")
+    missing: Names | None = Field(
+        None,
+        description="Further cell values that mean missing, such as `-999`. `[]` says that there are none, "
+        "even where a number looks like such a code.",
+    )
+
+    @property
+    def independent_rows(self) -> bool:
+        """Whether the spec says `group: none`."""
+        return (self.group or "").casefold() == "none"
+
+    @property
+    def group_column(self) -> str | None:
+        return None if self.independent_rows else self.group
 
     @field_validator("target")
     @classmethod
@@ -58,7 +76,7 @@ class Labelled(Source):
 
     @model_validator(mode="after")
     def _has_group(self) -> Self:
-        if self.group_before is not None and self.group is None:
+        if self.group_before is not None and self.group_column is None:
             raise complaint({"group_before": "it needs data.group, the column whose values it shortens."})
         return self
 
@@ -105,6 +123,12 @@ class TableData(Labelled):
     )
     decimal: Literal["auto", ".", ","] = Field(
         "auto", description="The decimal mark. Needed only where numbers such as `1,234` leave it open."
+    )
+
+    blank: Literal["auto", "missing", "zero"] = Field(
+        "auto",
+        description="What an empty cell among the features means. `auto` is `missing`, and stops where "
+        "blanks may be zeros.",
     )
 
     @property
@@ -161,7 +185,9 @@ class BidsData(Images):
         "each event is one "
         "sample, estimated by a GLM.",
     )
-    confounds: Names = Field([], description="Columns of the confounds files to regress out.")
+    confounds: Names = Field(
+        [], description="Columns of the confounds files to regress out: names, or patterns like `rot_*`."
+    )
     tr: float | None = Field(
         None, gt=0, description="Seconds between volumes, whatever sidecars and headers say."
     )

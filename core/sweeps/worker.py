@@ -15,7 +15,6 @@ from ..data.load import load
 from ..errors import FitError, InputError, SparsinvError
 from ..evaluation.study import Study
 from ..runs.listener import Listener
-from ..runs.read import seal
 from ..runs.write import write_run
 from ..spec.run import Spec
 from .tasks import Outcome, Task, data_key, study_key
@@ -63,7 +62,6 @@ class Worker(threading.local):
                 write_run(
                     result, Path(folder), loading, time.perf_counter() - loading - result.seconds["fit"]
                 )
-                seal(Path(folder))
                 return Outcome(key, {path.name: path.read_bytes() for path in Path(folder).iterdir()})
         except SparsinvError as error:
             return Outcome(key, error=str(error), wrong_input=isinstance(error, InputError))

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from ...errors import InputError
 from ...spec.data import BidsData
 from ..dataset import Dataset, Rows
-from ..formats import read_table
 from ..samples import Samples
 from ..table import NO_LABEL, Table
 from .confounds import Confounds, read_confounds
@@ -21,9 +20,6 @@ from .tsv import from_cells, read_tsv
 
 #: The keys that say how a tree is read, which a stored model needs in order to read another.
 READING = {"entities", "lag", "confounds", "tr", "clean", "resample", "target"}
-#: Stored beside those keys. A model without it is a legacy one: it was trained on unscaled GLM estimates and
-#: under looser rules for the files, and `predict` reads a tree for it in that same way.
-REVISION = 2
 
 
 def read_bids(spec: BidsData, fold_column: str | None) -> Dataset:
@@ -44,18 +40,21 @@ def read_bids(spec: BidsData, fold_column: str | None) -> Dataset:
     ]
     files += [path for mask in masks for path in mask.parts]
     reading = spec.model_dump(mode="json", include=READING)
-    reading |= {"revision": REVISION, "optional_confounds": confounds.optional}
+    reading |= {"scaled_estimates": True, "optional_confounds": confounds.optional}
     return image_dataset(samples, [series], grid, spec, files, reading)
 
 
 def event_samples(
-    found: list[Scan], confounds: Confounds, spec: BidsData, labelled: bool = True, legacy: bool = False
+    found: list[Scan], confounds: Confounds, spec: BidsData, labelled: bool = True, scaled: bool = True
 ) -> tuple[Table, list[Series]]:
-    """A row for each sample, with its event's columns. For `predict`, events need not be `labelled`."""
+    """A row for each sample, with its event's columns. For `predict`, events need not be `labelled`.
+
+    Models of format 1 were trained on GLM estimates that are not `scaled` to one variance.
+    """
     series, places, lost, shared = [], list[tuple[Table, int]](), 0, 0
     records: list[dict[str, str]] = []
     for scan, run, nuisance in zip(found, _run_names(found), confounds.by_run, strict=True):
-        events = read_table(scan.events, None) if legacy else read_tsv(scan.events, None)
+        events = read_tsv(scan.events, None)
         times = scan.times
         rows, onsets, durations = timing(events, times, scan.tr)
         if scan.uneven and spec.clean:
@@ -63,9 +62,12 @@ def event_samples(
             # know of all that cleaning removes, so both lines are listed.
             nuisance = np.column_stack([nuisance, times, np.arange(len(times))])
         mix: NDArray[Any]
+        basis = None
         if spec.lag is None:
-            estimate = unscaled if legacy else estimated
-            which, mix = estimate(onsets, durations, times, nuisance)
+            if scaled:
+                which, mix, basis = estimated(onsets, durations, times, nuisance)
+            else:
+                which, mix = unscaled(onsets, durations, times, nuisance)
             names = [f"{run}_event-{row}" for row in rows[which]]
             lost += len(events) - len(which)
         else:
@@ -75,7 +77,9 @@ def event_samples(
             which, mix, shared = which[kept], mix[kept], shared + clashes
             names = [f"{run}_volume-{volume}" for volume in mix]
         numbers = np.arange(len(records), len(records) + len(which))
-        series.append(Series(scan.image, range(len(times)), numbers, mix, nuisance if spec.clean else None))
+        series.append(
+            Series(scan.image, range(len(times)), numbers, mix, nuisance if spec.clean else None, basis)
+        )
         about = {
             "subject": scan.entities.get("sub", ""),
             "session": scan.entities.get("ses", ""),

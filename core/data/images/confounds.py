@@ -9,7 +9,6 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from ...errors import InputError, listing, suggestion
-from ..formats import read_table
 from ..table import Table
 from .events import Floats
 from .layout import Scan
@@ -29,24 +28,18 @@ class Confounds:
     notes: list[str]
 
 
-def read_confounds(
-    found: list[Scan], patterns: list[str], optional: Collection[str] = (), legacy: bool = False
-) -> Confounds:
-    """A name must be a column in every run, and a pattern that is not `optional` must match in some run.
-
-    With `legacy`, a pattern need not match and any gap is filled.
-    """
+def read_confounds(found: list[Scan], patterns: list[str], optional: Collection[str] = ()) -> Confounds:
+    """A name must be a column in every run, and a pattern that is not `optional` must match in some run."""
     if not patterns:
         return Confounds([np.empty((scan.image.volumes, 0)) for scan in found], [], [])
     by_run, headers = [], []
     for scan in found:
-        table = _table(scan, patterns, legacy)
+        table = _table(scan, patterns)
         columns = [at for at, name in enumerate(table.names) if any(_fits(name, each) for each in patterns)]
         values = table.values(columns, np.arange(len(table)), DOTS)
         gaps = np.isnan(values)
-        if not legacy:
-            for column, missing in zip(columns, gaps.T, strict=True):
-                _check_gaps(table, column, np.flatnonzero(missing).tolist())
+        for column, missing in zip(columns, gaps.T, strict=True):
+            _check_gaps(table, column, np.flatnonzero(missing).tolist())
         by_run.append(np.where(gaps, np.nansum(values, axis=0) / np.maximum((~gaps).sum(0), 1), values))
         headers.append(table.names)
 
@@ -54,7 +47,7 @@ def read_confounds(
     occasional, notes = [], []
     for pattern in patterns:
         matches = {name for name in known if _fits(name, pattern)}
-        if not matches and not legacy and pattern not in optional:
+        if not matches and pattern not in optional:
             raise InputError(
                 f"data.confounds: {pattern!r} matches no column of any run's confounds file. "
                 f"{_better_pattern(pattern, known)}"
@@ -73,12 +66,12 @@ def _fits(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name, pattern)
 
 
-def _table(scan: Scan, patterns: list[str], legacy: bool) -> Table:
+def _table(scan: Scan, patterns: list[str]) -> Table:
     if scan.confounds is None:
         raise InputError(
             f"data.confounds: {scan.image.path.name} has no desc-confounds_timeseries.tsv beside it."
         )
-    table = read_table(scan.confounds, []) if legacy else read_tsv(scan.confounds, [])
+    table = read_tsv(scan.confounds, [])
     if len(table) != scan.image.volumes:
         raise InputError(
             f"{table.source} has {len(table):,} rows, and its image has {scan.image.volumes:,} volumes."

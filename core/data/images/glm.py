@@ -6,7 +6,6 @@ Those often differ by outcome, and a classifier can then read the outcome from p
 """
 
 import warnings
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,41 +21,32 @@ VOXELS_AT_ONCE = 4096
 AR_COEFFICIENTS = np.linspace(-0.5, 0.95, 30)
 
 
-class Estimator(np.ndarray[Any, np.dtype[Any]]):
-    """Weights of unit length, [events, volumes]. `estimator @ run` is the estimates, [events, voxels].
+def equalised_estimates(weights: Floats, basis: Floats, run: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A run's estimates, [events, voxels], from the weights and the nuisance basis that `estimated` gives.
 
-    Unit length gives all estimates one variance only in white noise. Autocorrelated noise has more power at
-    the low frequencies that long events are estimated from. So the product also divides each estimate by the
+    Weights of unit length give all estimates one variance only in white noise. Autocorrelated noise has more
+    power at the low frequencies that long events are estimated from. So each estimate is also divided by the
     root of the power that its voxel has at its frequencies, relative to that voxel's mean power.
     """
-
-    nuisance: Floats  # an orthonormal basis, [volumes, regressors], to which all weights are orthogonal
-
-    def __array_finalize__(self, source: Any) -> None:
-        """Slices and casts keep the basis."""
-        self.nuisance = getattr(source, "nuisance", np.empty((0, 0)))
-
-    def __matmul__(self, run: Any) -> Any:
-        weights, basis = np.asarray(self, np.float64), self.nuisance
-        gains = np.abs(np.fft.fft(weights, norm="ortho")) ** 2
-        # Removing the nuisance distorts the spectrum. Each voxel's power is corrected by as much as that of
-        # the AR(1) noise which is left with the nearest autocorrelation.
-        true, distorted = _ar_spectra(basis)
-        corrections = (gains @ true) / (gains @ distorted)
-        shares_kept = distorted.sum(0) / true.sum(0)
-        correlations = _autocorrelation(distorted)
-        estimates = np.empty((len(weights), run.shape[1]), np.float32)
-        for start in range(0, run.shape[1], VOXELS_AT_ONCE):
-            voxels = slice(start, start + VOXELS_AT_ONCE)
-            residuals = run[:, voxels].astype(np.float64)
-            residuals -= residuals.mean(0)
-            residuals -= basis @ (basis.T @ residuals)
-            spectra = np.abs(np.fft.fft(residuals, axis=0, norm="ortho")) ** 2
-            nearest = np.abs(_autocorrelation(spectra) - correlations[:, None]).argmin(0)
-            power = (gains @ spectra) * corrections[:, nearest]
-            mean_power = spectra.mean(0) / shares_kept[nearest]
-            estimates[:, voxels] = (weights @ residuals) * np.sqrt(mean_power / np.where(power > 0, power, 1))
-        return estimates
+    gains = np.abs(np.fft.fft(weights, norm="ortho")) ** 2
+    # Removing the nuisance distorts the spectrum. Each voxel's power is corrected by as much as that of
+    # the AR(1) noise which is left with the nearest autocorrelation.
+    true, distorted = _ar_spectra(basis)
+    corrections = (gains @ true) / (gains @ distorted)
+    shares_kept = distorted.sum(0) / true.sum(0)
+    correlations = _autocorrelation(distorted)
+    estimates = np.empty((len(weights), run.shape[1]), np.float32)
+    for start in range(0, run.shape[1], VOXELS_AT_ONCE):
+        voxels = slice(start, start + VOXELS_AT_ONCE)
+        residuals = run[:, voxels].astype(np.float64)
+        residuals -= residuals.mean(0)
+        residuals -= basis @ (basis.T @ residuals)
+        spectra = np.abs(np.fft.fft(residuals, axis=0, norm="ortho")) ** 2
+        nearest = np.abs(_autocorrelation(spectra) - correlations[:, None]).argmin(0)
+        power = (gains @ spectra) * corrections[:, nearest]
+        mean_power = spectra.mean(0) / shares_kept[nearest]
+        estimates[:, voxels] = (weights @ residuals) * np.sqrt(mean_power / np.where(power > 0, power, 1))
+    return estimates
 
 
 def _ar_spectra(basis: Floats) -> tuple[Floats, Floats]:
@@ -74,11 +64,16 @@ def _autocorrelation(spectra: Floats) -> Floats:
     return np.asarray(cosines @ spectra / np.where(total > 0, total, 1))
 
 
-def estimated(onsets: Floats, durations: Floats, times: Floats, confounds: Floats) -> tuple[Rows, Estimator]:
-    """The events that can be estimated, and what turns a run's volumes into their estimates."""
+def estimated(
+    onsets: Floats, durations: Floats, times: Floats, confounds: Floats
+) -> tuple[Rows, Floats, Floats]:
+    """The events that can be estimated, their weights on the volumes, and a basis of the nuisance regressors.
+
+    Each event's weights have length 1, and are orthogonal to the basis.
+    """
     regressors = responses(onsets, durations, times)
     sizes = np.linalg.norm(regressors, axis=1)
-    basis = _basis(np.column_stack([times, confounds]))
+    basis = nuisance_basis(np.column_stack([times, confounds]))
     regressors -= (regressors @ basis) @ basis.T
     sampled = ((times > onsets[:, None]) & (times < (onsets + durations)[:, None] + RESPONSE)).any(1)
     total, events, weights = regressors.sum(0), [], []
@@ -90,9 +85,7 @@ def estimated(onsets: Floats, durations: Floats, times: Floats, confounds: Float
         if (length := np.linalg.norm(own)) > 1e-6 * sizes[event]:
             events.append(event)
             weights.append(own / length)
-    estimator = np.reshape(weights, (len(events), len(times))).view(Estimator)
-    estimator.nuisance = basis
-    return np.array(events, np.int64), estimator
+    return np.array(events, np.int64), np.reshape(weights, (len(events), len(times))), basis
 
 
 def responses(onsets: Floats, durations: Floats, times: Floats) -> Floats:
@@ -108,7 +101,7 @@ def responses(onsets: Floats, durations: Floats, times: Floats) -> Floats:
     return np.asarray(np.interp(since, seconds, step) - np.interp(since - widths[:, None], seconds, step))
 
 
-def _basis(regressors: Floats) -> Floats:
+def nuisance_basis(regressors: Floats) -> Floats:
     """Orthonormal columns that span a constant and the regressors."""
     centred = regressors - regressors.mean(0)
     scaled = np.column_stack([np.ones(len(centred)), centred / np.maximum(centred.std(0), 1e-30)])

@@ -50,8 +50,7 @@ class Scan:
 
 
 class Tree:
-    def __init__(self, root: Path, legacy: bool = False) -> None:
-        """With `legacy`, a scan inherits from any folder."""
+    def __init__(self, root: Path) -> None:
         if not root.is_dir():
             raise InputError(f"{root} is not a folder. Name the root of a BIDS tree, which holds sub-*/.")
         bids = optional("bids", "neuro", "Reading BIDS")
@@ -60,7 +59,7 @@ class Tree:
                 validate=False, index_metadata=False, ignore=["derivatives", "sourcedata", "code"]
             )
             layout = bids.BIDSLayout(root, validate=False, config=["bids", "derivatives"], indexer=indexer)
-        self.root, self.legacy, self._top = root, legacy, Path(layout.root)
+        self.root, self._top = root, Path(layout.root)
         paths = (Path(each) for each in layout.get(return_type="file"))
         self.files = {path: _entities(path) for path in paths if not path.name.startswith(".")}
 
@@ -71,20 +70,15 @@ class Tree:
     def inherited(self, entities: Entities, folder: Folder, *endings: str) -> list[Path]:
         """The files in the scan's folder or above it whose every entity the scan has too, the most specific
         last."""
+        # A longer suffix, such as `physioevents`, is another kind of file.
+        suffixes = [ending.removeprefix("_") for ending in endings]
         found = [
             path
             for path, own in self.files.items()
-            if path.name.endswith(endings)
+            if path.name.split("_")[-1] in suffixes
+            and _holds(self.folder(path), folder)
             and all(_same(value, entities.get(key)) for key, value in own.items())
         ]
-        if not self.legacy:
-            # A longer suffix, such as `physioevents`, is another kind of file.
-            suffixes = [ending.removeprefix("_") for ending in endings]
-            found = [
-                path
-                for path in found
-                if path.name.split("_")[-1] in suffixes and _holds(self.folder(path), folder)
-            ]
         return sorted(found, key=lambda path: (len(path.parts), len(self.files[path])))
 
 
@@ -112,12 +106,11 @@ def _same(value: str, other: str | None) -> bool:
     )
 
 
-def scans(spec: BidsData, legacy: bool = False) -> Iterator[Scan]:
-    """With `legacy`, files are inherited from any folder and `VolumeTiming` is ignored."""
-    tree = Tree(spec.path, legacy)
+def scans(spec: BidsData) -> Iterator[Scan]:
+    tree = Tree(spec.path)
     # fMRIPrep leaves the events in the raw tree, which its output usually lies in.
     above = (folder.parent for folder in (spec.path, *spec.path.parents[:2]) if folder.name == "derivatives")
-    raw = Tree(root, legacy) if (root := spec.events or next(above, None)) else None
+    raw = Tree(root) if (root := spec.events or next(above, None)) else None
     for path in _chosen(tree, spec):
         entities, folder = tree.files[path], tree.folder(path)
         events = tree.inherited(entities, folder, "events.tsv")
@@ -140,7 +133,7 @@ def scans(spec: BidsData, legacy: bool = False) -> Iterator[Scan]:
             if each.parent == path.parent and tree.files[each].get("space") == entities.get("space")
         ]
         image = ImageFile(path)
-        tr, times = _clock(image, sidecars, spec.tr, legacy)
+        tr, times = _clock(image, sidecars, spec.tr)
         yield Scan(image, entities, tr, times, events[-1], _last(confounds), _last(masks), sidecars)
 
 
@@ -195,13 +188,13 @@ def _sidecar(path: Path) -> dict[str, Any]:
     raise InputError(f"{path} is not JSON with seconds for its RepetitionTime and StartTime.")
 
 
-def _clock(image: ImageFile, sidecars: list[Path], tr: float | None, legacy: bool) -> tuple[float, Floats]:
+def _clock(image: ImageFile, sidecars: list[Path], tr: float | None) -> tuple[float, Floats]:
     """The TR, and the time at which each volume starts. A given `tr` overrides the files."""
     about: dict[str, Any] = {}
     listed_in = None
     for sidecar in sidecars:
         own = _sidecar(sidecar)
-        if own.get("VolumeTiming") is not None and not legacy:
+        if own.get("VolumeTiming") is not None:
             listed_in = sidecar
             about.pop("RepetitionTime", None)  # a more general sidecar's
         about |= own

@@ -11,7 +11,7 @@ from ..dataset import Grid
 from ..formats import is_image, read_table
 from ..table import Table
 from ..text_table import from_columns
-from .bids import READING, REVISION, event_samples
+from .bids import READING, event_samples
 from .confounds import read_confounds
 from .files import Block, ImageFile
 from .layout import scans
@@ -49,9 +49,6 @@ def _events(root: Path, reading: dict[str, Any]) -> tuple[Table, list[Series]]:
             f"{root} is a folder, and this model was not trained on a BIDS tree. "
             "Give an image, or a table of them."
         )
-    if reading.get("revision", REVISION) != REVISION:
-        raise InputError("This model reads BIDS trees in a way that only a later sparsinv knows. Upgrade it.")
-    legacy = "revision" not in reading
     entities = {
         key: values
         for key, values in reading["entities"].items()
@@ -59,16 +56,9 @@ def _events(root: Path, reading: dict[str, Any]) -> tuple[Table, list[Series]]:
     }
     keys = {key: value for key, value in reading.items() if key in READING}
     spec = BidsData.model_validate(keys | {"path": root, "entities": entities})
-    found = list(scans(spec, legacy))
-    confounds = read_confounds(found, spec.confounds, reading.get("optional_confounds", []), legacy)
-    table, series = event_samples(found, confounds, spec, labelled=False, legacy=legacy)
-    if legacy:
-        table.notes.append(
-            "An earlier release stored this model, so the tree is read as it was then: GLM estimates are "
-            "unscaled, VolumeTiming is ignored, and files are inherited from any folder. "
-            "Train it again to change that."
-        )
-    return table, series
+    found = list(scans(spec))
+    confounds = read_confounds(found, spec.confounds, reading.get("optional_confounds", spec.confounds))
+    return event_samples(found, confounds, spec, labelled=False, scaled="scaled_estimates" in reading)
 
 
 def _volumes(image: ImageFile, labels: Path | None, reading: dict[str, Any]) -> tuple[Table, list[Series]]:

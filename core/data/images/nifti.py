@@ -9,7 +9,7 @@ import numpy as np
 
 from ...errors import InputError, listing
 from ...spec.data import NiftiData
-from ..dataset import Dataset
+from ..dataset import Dataset, Rows
 from ..delimited import Row, lines, read_rows
 from ..formats import WORKBOOKS, is_image, read_table
 from ..numbers import Marks
@@ -46,13 +46,26 @@ def read_nifti(spec: NiftiData, fold_column: str | None) -> Dataset:
     }
     files = [*([spec.labels] if spec.labels else paths), *(path for mask in masks for path in mask.parts)]
     data = image_dataset(samples, series, grid, spec, files, reading)
-    if data.groups is not None or (runs := samples.labels(run)) is None:
+    if spec.group is not None or not is_image(spec.path):
         return data
-    if data.environments is not None and (data.environments != runs).any():
-        runs = np.char.add(np.char.add(data.environments, ", "), runs)  # each subject has a run 1
-    if len(set(runs)) < 2:
+    runs = samples.labels(run)
+    for outer in (data.environments, data.subjects):
+        if runs is not None and outer is not None and (outer.astype(str) != runs).any():
+            runs = np.char.add(np.char.add(outer.astype(str), ", "), runs)  # each subject has a run 1
+    if runs is not None and len(set(runs)) > 1:
+        return replace(data, groups=runs, notes=[*data.notes, f"Each {run!r} stays whole in one fold."])
+    return data if images[0].time_unit is None else _with_blocks(data, samples.parts[0].rows)
+
+
+def _with_blocks(data: Dataset, volumes: Rows) -> Dataset:
+    """In a single time series, neighbouring volumes share their noise. Those with one outcome are a block."""
+    blocks = np.cumsum(np.append(0, (np.diff(data.y) != 0) | (np.diff(volumes) > 1)))
+    count = blocks[-1] + 1
+    # A few long stretches are images that were sorted by outcome.
+    if data.subjects is not None or not 3 * max(len(data.classes), 2) <= count <= len(blocks) / 3:
         return data
-    return replace(data, groups=runs, notes=[*data.notes, f"Each {run!r} stays whole in one fold."])
+    note = f"Each of the {count:,} blocks of adjacent volumes with one outcome stays in one fold."
+    return replace(data, subjects=blocks, notes=[*data.notes, note])
 
 
 def _time_series(spec: NiftiData) -> tuple[Table, list[Series], str | None]:
@@ -117,9 +130,9 @@ def _run_column(table: Table, spec: NiftiData) -> str | None:
     )
     if found := spec.run or next(named, None):
         return found
-    if spec.group is not None:
-        table.column(spec.group, "data.group")
-    return spec.group
+    if spec.group_column is not None:
+        table.column(spec.group_column, "data.group")
+    return spec.group_column
 
 
 def _are_runs(runs: list[range], table: Table, spec: NiftiData) -> bool:

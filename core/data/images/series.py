@@ -16,7 +16,9 @@ from ...spec.data import Images
 from ..cache import cached
 from ..dataset import Dataset, Grid, Rows, file_hashes
 from ..samples import Samples
+from ..subjects import with_named_subjects, with_subjects
 from .files import Block, ImageFile
+from .glm import equalised_estimates, nuisance_basis
 
 LEAST_VOLUMES = 10  # of a run that is cleaned
 
@@ -32,6 +34,8 @@ class Series:
     mix: NDArray[Any]
     #: [volumes, regressors], to be removed along with a line before scaling; None for no cleaning at all.
     confounds: NDArray[np.float64] | None = None
+    #: For GLM estimates that are scaled to one variance, a basis of their nuisance regressors.
+    glm_basis: NDArray[np.float64] | None = None
 
     def only(self, rows: Rows, first: int) -> "Series":
         """With the samples that are among `rows`, numbered by their place there from `first`."""
@@ -44,11 +48,7 @@ def cleaned(x: Block, confounds: NDArray[np.float64]) -> Block:
     gaps = np.isnan(x)
     x -= np.nansum(x, axis=0) / np.maximum(len(x) - gaps.sum(0), 1).astype(np.float32)
     x[gaps] = 0
-    regressors = np.column_stack([np.arange(len(x)), confounds])
-    regressors -= regressors.mean(0)
-    regressors = np.column_stack([np.ones(len(x)), regressors / np.maximum(regressors.std(0), 1e-30)])
-    basis, sizes, _ = np.linalg.svd(regressors, full_matrices=False)
-    basis = basis[:, sizes > 1e-8 * sizes[0]].astype(np.float32)
+    basis = nuisance_basis(np.column_stack([np.arange(len(x)), confounds])).astype(np.float32)
     before = np.einsum("ij,ij->j", x, x)
     x -= basis @ (basis.T @ x)
     after = np.einsum("ij,ij->j", x, x)
@@ -76,7 +76,10 @@ def sample_blocks(series: Sequence[Series], grid: Grid) -> Iterator[tuple[Rows, 
                         f"need {least}. Give whole runs, or train with data.clean: false."
                     )
                 run = cleaned(run, each.confounds)
-            yield each.rows, run[each.mix] if each.mix.ndim == 1 else each.mix.astype(np.float32) @ run
+            if each.glm_basis is not None:
+                yield each.rows, equalised_estimates(each.mix, each.glm_basis, run)
+            else:
+                yield each.rows, run[each.mix] if each.mix.ndim == 1 else each.mix.astype(np.float32) @ run
 
 
 def voxels_named(names: Sequence[str], shape: tuple[int, ...], key: str) -> Rows:
@@ -125,4 +128,13 @@ def image_dataset(
     x = cached(
         [digest.hexdigest(), grid.shape], (len(samples.y), len(voxels)), lambda: sample_blocks(series, grid)
     )
-    return Dataset(x=x, features=grid.names(), grid=grid, hashes=hashes, reading=reading, **fields)
+    runs = np.zeros(len(samples.y), dtype=np.int64)
+    for number, each in enumerate(series):
+        runs[each.rows] = number
+    several_cleaned = series[0].confounds is not None and runs.min() < runs.max()
+    data = Dataset(x=x, features=grid.names(), grid=grid, hashes=hashes, reading=reading, **fields)
+    data = replace(data, cleaned_runs=runs if several_cleaned else None)
+    if all(len(each.volumes) == 1 for each in series):
+        return with_subjects(data, samples)
+    # Neighbouring volumes of a 4D image are alike without being copies, so only a column's name counts.
+    return data if spec.group is not None else with_named_subjects(data, samples)

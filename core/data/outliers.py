@@ -1,0 +1,112 @@
+"""Values that no fit should take at their word: wild cells, and differences that are only rounding."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .dataset import Rows
+
+Values = NDArray[np.floating[Any]]
+
+LEAST_VALUES = 6  # in a column, to say that one of them is wild
+#: A few values say little of their column's range, so with fewer than this the gap must be wider.
+ENOUGH_VALUES = 30
+CELLS_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True)
+class WildCells:
+    """Cells that lie far from the rest of their column, the wildest first."""
+
+    rows: Rows
+    columns: Rows
+    tamed: NDArray[np.float64]  # for each, the nearest value of its column that is not wild
+
+    @classmethod
+    def none(cls) -> "WildCells":
+        return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def replaced_in(self, x: Values) -> Values:
+        """`x` itself if no cell is wild, and otherwise a copy in which none is."""
+        if not len(self):
+            return x
+        result = np.array(x)
+        result[self.rows, self.columns] = self.tamed
+        return result
+
+
+def wild_cells(x: Values, logarithmic: NDArray[np.bool_], known_range: Values | None = None) -> WildCells:
+    """Find the cells that a gap wider than their column's range sets apart from it.
+
+    Several cells on one side could be a rare kind of sample, so two need a gap of 10 ranges, and three or up
+    to 1% of the rows need 100. A site whose values are all shifted is therefore never wild. `logarithmic`
+    columns are judged by their logarithms. `known_range` holds the lowest and the highest training values,
+    which then count as part of each column.
+    """
+    most = max(3, len(x) // 100)
+    found = []
+    step = max(1, CELLS_AT_ONCE // len(x))
+    for start in range(0, x.shape[1], step):
+        block = slice(start, start + step)
+        values = np.array(x[:, block], dtype=np.float64)
+        if known_range is not None:
+            values = np.concatenate(
+                [values, np.repeat(known_range[:, block], max(most + 1, ENOUGH_VALUES), 0)]
+            )
+        judged = values
+        if logarithmic[block].any():
+            judged = np.where(logarithmic[block], np.log(np.where(values > 0, values, np.nan)), values)
+        for sign in (1, -1):
+            limits, widths = _upper_limits(sign * judged, most)
+            rows, columns = np.nonzero(sign * judged[: len(x)] > limits)
+            edge = (sign * judged[:, columns] == limits[columns]).argmax(0)
+            distances = (sign * judged[rows, columns] - limits[columns]) / widths[columns]
+            found.append((rows, columns + start, values[edge, columns], distances))
+    if not found:
+        return WildCells.none()
+    rows, columns, tamed, distances = map(np.concatenate, zip(*found, strict=True))
+    order = np.argsort(-distances, kind="stable")
+    return WildCells(rows[order], columns[order], tamed[order])
+
+
+def _upper_limits(x: Values, most: int) -> tuple[Values, Values]:
+    """For each column its highest value that is not wild (infinite if none is), and the range below that."""
+    ordered, counts, columns = np.sort(x, axis=0), (~np.isnan(x)).sum(0), np.arange(x.shape[1])
+    caution = np.maximum(1, ENOUGH_VALUES / np.maximum(counts, 1))
+    limits, widths = np.full(len(columns), np.inf), np.ones(len(columns))
+    for wild in range(1, min(most, len(x) // LEAST_VALUES) + 1):
+        edge = ordered[counts - wild - 1, columns]
+        # As many are passed over at the other end, which may have wild cells too.
+        width = edge - ordered[wild]
+        gap = ordered[counts - wild, columns] - edge
+        apart = (
+            (counts >= LEAST_VALUES * wild) & (width > 0) & (gap > width * caution * 10 ** min(wild - 1, 2))
+        )
+        limits, widths = np.where(apart, edge, limits), np.where(apart, width, widths)
+    return limits, widths
+
+
+def constant_up_to_rounding(x: Values) -> Rows:
+    """The columns whose values differ, but only as the results of floating-point arithmetic do.
+
+    Examples are a total of shares that is 1 ± 2e-16, the same in single precision, and a sum of centred
+    values that is 0 ± 1e-16. Such a column has few distinct values, which tells it from a true measurement
+    with a large offset or a tiny unit.
+    """
+    low, high = np.fmin.reduce(x, axis=0), np.fmax.reduce(x, axis=0)
+    size = np.nan_to_num(np.maximum(np.abs(low), np.abs(high)))
+    tiny = (high - low <= 1e-6 * size) | (size <= 1e-13 * np.median(size))
+    constant = []
+    for column in np.flatnonzero(tiny & (high > low)).tolist():
+        values = np.unique(x[:, column][~np.isnan(x[:, column])])
+        last_digits = high[column] - low[column] <= 1e-14 * size[column]
+        if last_digits or (
+            len(values) <= len(x) / 2 and len(values) <= 64 and (values != values.round()).any()
+        ):
+            constant.append(column)
+    return np.array(constant, dtype=np.int64)

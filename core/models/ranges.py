@@ -1,0 +1,65 @@
+"""What a model's features were like in training, so that new samples can be compared with that."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .method import Floats
+
+#: New values whose spread is this many times the training values', or that much smaller, are in other units.
+OTHER_SPREAD = 4.0
+LEAST_VALUES = 10  # that are not zero, to measure a spread
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Each array has an entry for each column that the model needs, in the data's own units."""
+
+    low: Floats
+    high: Floats
+    spread: Floats  # the interquartile range of the values that are not zero
+    #: The least such range within one class, since a new batch may hold one class alone.
+    class_spread: Floats
+    importance: Floats
+
+    @classmethod
+    def of(cls, x: Floats, classes: NDArray[np.int64] | None, importance: Floats) -> "Ranges":
+        """From training rows, and their classes if they have any."""
+        by_class = [] if classes is None else [_spread(x[classes == label]) for label in np.unique(classes)]
+        spread = _spread(x)
+        low, high = np.fmin.reduce(x, axis=0), np.fmax.reduce(x, axis=0)
+        return cls(low, high, spread, np.fmin.reduce([spread, *by_class]), importance)
+
+    def on_another_scale(self, x: Floats) -> NDArray[np.bool_]:
+        """The columns of new samples whose median lies outside the training range, or whose spread is far
+        from the training spread. The fewer the samples, the further out their median may lie."""
+        counts, median = (~np.isnan(x)).sum(0), _quantile(x, 0.5)
+        margin = (self.high - self.low) / np.maximum(2 * counts, 1)
+        # Logarithms lie just below the range of the raw values, which may be very wide.
+        lowest = np.where(self.low > 0, np.maximum(self.low - margin, self.low / 3), self.low - margin)
+        outside = (median > self.high + margin) | ((median < lowest) & (median != 0))
+        spread = _spread(x)
+        stretched = (spread > OTHER_SPREAD * self.spread) | (OTHER_SPREAD * spread < self.class_spread)
+        return np.asarray(outside | stretched)
+
+    def are_most(self, columns: NDArray[np.bool_], among: NDArray[np.bool_]) -> bool:
+        """Whether these columns are most of those `among` which they were sought, by number or importance."""
+        return bool(
+            2 * columns.sum() > among.sum() or 2 * self.importance[columns].sum() > self.importance.sum()
+        )
+
+
+def _quantile(x: Floats, share: float) -> Floats:
+    """Of each column's known values; NaN if it has none."""
+    ordered, columns = np.sort(x, axis=0), np.arange(x.shape[1])
+    place = share * np.maximum((~np.isnan(x)).sum(0) - 1, 0)
+    below, above = (ordered[rounded(place).astype(np.int64), columns] for rounded in (np.floor, np.ceil))
+    return np.asarray((below + above) / 2)
+
+
+def _spread(x: Floats) -> Floats:
+    """NaN where too few values are known, or most of them are equal."""
+    values = np.where(x == 0, np.nan, x)
+    spread = _quantile(values, 0.75) - _quantile(values, 0.25)
+    return np.where(((~np.isnan(values)).sum(0) >= LEAST_VALUES) & (spread > 0), spread, np.nan)
