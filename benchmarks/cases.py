@@ -13,30 +13,40 @@ import torch
 from harness import data_folder, study_path, timed
 from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 
+from sparsinv.constants import TRIAL_TOLERANCE
 from sparsinv.data.dataset import Dataset
+from sparsinv.data.generators.published import generate
 from sparsinv.data.mnist import read_mnist
-from sparsinv.data.synthetic import generate
-from sparsinv.data.tabular import read_tabular
-from sparsinv.engine.convex import solve
-from sparsinv.engine.path import ROUGH, Problem
-from sparsinv.engine.penalty import Penalty
-from sparsinv.evaluation.metrics import row_losses
+from sparsinv.data.tables.read import read_tabular
 from sparsinv.evaluation.splits import inner_folds
 from sparsinv.evaluation.tuning import Task, tune
-from sparsinv.models.fit import Fit
-from sparsinv.models.method import Request
-from sparsinv.models.preprocess import Designer
-from sparsinv.models.registry import method_for
+from sparsinv.families.family import family_for
+from sparsinv.methods.method import Request
+from sparsinv.methods.registry import method_for
+from sparsinv.models.linear import LinearModel
+from sparsinv.models.network import NetworkModel
+from sparsinv.penalties.penalty import Strengths
+from sparsinv.preprocess.pipeline import Pipeline
+from sparsinv.preprocess.preprocessor import Preprocessor
+from sparsinv.solvers.linear.problem import Problem
+from sparsinv.solvers.linear.solve import solve
 from sparsinv.spec import data as sources
 from sparsinv.spec import generators
 from sparsinv.spec import model as models
+from sparsinv.spec.tables import TableData
 
 CPU = torch.device("cpu")
+UNSCALED = Pipeline(scale="none")
 GIVEN = {"input_penalty": 5**-4, "weight_penalty": 5**-5}  # the middle of the published grid
 
 
 def quiet(share):
     pass
+
+
+def row_losses(predicted, y):
+    classes = [""] * predicted.shape[-1] if predicted.shape[-1] > 1 else []
+    return family_for("", classes).held_out_losses(predicted, y)
 
 
 def as_dataset(x, y):
@@ -48,7 +58,7 @@ def table(name):
     matter."""
     if isinstance(name, str):
         return read_tabular(
-            sources.TableData(path=study_path(name), target="y" if name == "riboflavin" else "type"), None
+            TableData(path=study_path(name), target="y" if name == "riboflavin" else "type"), None
         )
     rows, columns, classes = name
     random = np.random.default_rng(0)
@@ -70,8 +80,8 @@ def split(name):
     return x, y, train, test
 
 
-def fit(model, designer, rows, seeds=(0,)):
-    method, design = method_for(model), designer(rows)
+def fit(model, preprocessor, rows, seeds=(0,)):
+    method, design = method_for(model), preprocessor(rows)
     return method.fit([Request(design, setting, seeds) for setting in method.grid(design)], quiet)
 
 
@@ -85,10 +95,10 @@ def probabilities(out):
 def easier(name, scored):
     x, y, train, test = split(name)
     with timed() as measure:
-        designer = Designer(as_dataset(x, y), CPU, "none")
-        (ensemble,) = fit(models.EasierNet(**GIVEN), designer, train, tuple(range(10)))
-    first = Fit.of(ensemble.network, designer(train), ensemble.members[:scored], {})
-    measure.quality = row_losses(first.on(designer.table, torch.as_tensor(test)), y[test]).mean()
+        preprocessor = Preprocessor(as_dataset(x, y), CPU, UNSCALED)
+        (ensemble,) = fit(models.EasierNet(**GIVEN), preprocessor, train, tuple(range(10)))
+    first = NetworkModel.of(ensemble.network, preprocessor(train), ensemble.members[:scored], {})
+    measure.quality = row_losses(first.on(preprocessor.matrix, torch.as_tensor(test)), y[test]).mean()
     return measure
 
 
@@ -144,7 +154,7 @@ def epoch(name, masked, epochs):
         learning_rate=1e-3,
         ilc=ilc | {"start": 0} if masked else None,
     )
-    method, design = method_for(model), Designer(data, CPU, "none")(data.train)
+    method, design = method_for(model), Preprocessor(data, CPU, UNSCALED)(data.train)
     with timed() as measure:
         method.fit([Request(design, method.grid(design)[0], (0,))], quiet)
     measure.seconds /= epochs
@@ -185,52 +195,58 @@ def epoch_recipe(name, how, steps):
 # A tuned lasso or elastic net: 32 penalties, 5 folds, and a last fit at the best.
 
 
-def linear_problem(name, blend):
+def linear_problem(name, l2_ratio):
     x, y, train, test = split(name)
     classes = y.dtype.kind == "i"
     targets = np.eye(y.max() + 1)[y[train]] if classes else 2 * y[train, None]
     top = np.abs(x[train].T @ (targets - targets.mean(0))).max() / len(train)
     path = top * np.geomspace(1, 3e-3 if x.shape[1] > len(train) else 3e-4, 32)
     folds = (StratifiedKFold if classes else KFold)(5, shuffle=True, random_state=0).split(train, y[train])
-    return x, y, train, test, [(l1, blend * l1) for l1 in path], [(train[a], train[b]) for a, b in folds]
+    return x, y, train, test, [(l1, l2_ratio * l1) for l1 in path], [(train[a], train[b]) for a, b in folds]
 
 
-def linear(name, blend):
-    x, y, train, test, path, folds = linear_problem(name, blend)
+def linear(name, l2_ratio):
+    x, y, train, test, path, folds = linear_problem(name, l2_ratio)
 
     method = method_for(models.ElasticNet())
 
     def loss(design, members, rows):
-        fits = [Fit.of(method.network(design), design, [member], {}) for member in members]
+        fits = [LinearModel.of(design, member, {}) for member in members]
         return row_losses(method.predictions(fits, design, torch.as_tensor(rows)), y[rows]).mean(1)
 
-    fit(models.ElasticNet(l1=0.1, l2=0), Designer(as_dataset(x[:, :5], y), CPU, "none"), train[:50])
+    fit(models.ElasticNet(l1=0.1, l2=0), Preprocessor(as_dataset(x[:, :5], y), CPU, UNSCALED), train[:50])
     with timed() as measure:
-        designer = Designer(as_dataset(x, y), CPU, "none")
-        designs = [designer(rows) for rows, _ in folds]
+        preprocessor = Preprocessor(as_dataset(x, y), CPU, UNSCALED)
+        designs = [preprocessor(rows) for rows, _ in folds]
         members = iter(
-            solve([Problem(design, Penalty(l1, 0, l2), ROUGH) for design in designs for l1, l2 in path])
+            solve(
+                [
+                    Problem(design, Strengths(l1, 0, l2), TRIAL_TOLERANCE)
+                    for design in designs
+                    for l1, l2 in path
+                ]
+            )
         )
         losses = [
             loss(design, [next(members) for _ in path], rows)
             for design, (_, rows) in zip(designs, folds, strict=True)
         ]
         l1, l2 = path[np.mean(losses, 0).argmin()]
-        design = designer(train)
-        best = solve([Problem(design, Penalty(l1, 0, l2), ROUGH)])
+        design = preprocessor(train)
+        best = solve([Problem(design, Strengths(l1, 0, l2), TRIAL_TOLERANCE)])
     (measure.quality,) = loss(design, best, test)
     return measure
 
 
-def linear_peer(name, blend, peer, patience):
+def linear_peer(name, l2_ratio, peer, patience):
     """skglm stops on the same condition as sparsinv. scikit-learn has only its own, which are left at their
     default for regression (a duality gap) and set to the same 1% for classes (a relative change)."""
     import skglm
     from sklearn import linear_model
 
     warnings.simplefilter("ignore")
-    x, y, train, test, path, folds = linear_problem(name, blend)
-    classes, ratio = y.dtype.kind == "i", 1 / (1 + blend)
+    x, y, train, test, path, folds = linear_problem(name, l2_ratio)
+    classes, ratio = y.dtype.kind == "i", 1 / (1 + l2_ratio)
 
     def walk(rows, penalties):
         features = np.asfortranarray(x[rows]) if peer == "skglm" else x[rows]
@@ -240,12 +256,12 @@ def linear_peer(name, blend, peer, patience):
             )
         else:
             model = linear_model.LogisticRegression(
-                l1_ratio=ratio, solver="saga", tol=ROUGH, warm_start=True, max_iter=1000
+                l1_ratio=ratio, solver="saga", tol=TRIAL_TOLERANCE, warm_start=True, max_iter=1000
             )
         for l1, l2 in penalties:
             half = 1 if classes else 0.5
             if peer == "skglm":
-                model.alpha, model.tol = half * (l1 + l2), half * l1 * ROUGH
+                model.alpha, model.tol = half * (l1 + l2), half * l1 * TRIAL_TOLERANCE
             else:
                 model.C = 1 / (len(rows) * (l1 + l2))
             yield model.fit(features, y[rows])
@@ -288,16 +304,16 @@ def simulation():
 def spinn_path():
     data, train, valid, test = simulation()
     with timed() as measure:
-        designer = Designer(data, CPU, "standard")
-        fits = fit(models.Spinn(), designer, train)
+        preprocessor = Preprocessor(data, CPU, Pipeline())
+        fits = fit(models.Spinn(), preprocessor, train)
         best = min(
             fits,
             key=lambda each: row_losses(
-                each.on(designer.table, torch.as_tensor(valid)), data.y[valid]
+                each.on(preprocessor.matrix, torch.as_tensor(valid)), data.y[valid]
             ).mean(),
         )
     measure.quality = row_losses(
-        best.on(designer.table, torch.as_tensor(test)), data.truth.signal[test]
+        best.on(preprocessor.matrix, torch.as_tensor(test)), data.truth.signal[test]
     ).mean()
     return measure
 
@@ -331,13 +347,13 @@ def scaled(kind, rows, columns, members):
     )
     fit(
         models.ElasticNet(l1=0.1, l2=0),
-        Designer(as_dataset(data.x[:, :5], data.y), CPU, "none"),
+        Preprocessor(as_dataset(data.x[:, :5], data.y), CPU, UNSCALED),
         data.train[:50],
     )
     with timed() as measure:
         tune(
             method_for(model),
-            [Designer(data, CPU, "standard")],
+            [Preprocessor(data, CPU, Pipeline())],
             [Task(data.train, (0, 0))],
             partial(inner_folds, data),
             quiet,
@@ -347,7 +363,7 @@ def scaled(kind, rows, columns, members):
 
 def read(path):
     with timed() as measure:
-        read_tabular(sources.TableData(path=path, target="type"), None)
+        read_tabular(TableData(path=path, target="type"), None)
     return measure
 
 

@@ -9,9 +9,9 @@ from harness import data_folder
 from studies import heading, line, main, trained
 
 from sparsinv.data.dataset import Dataset
-from sparsinv.evaluation.study import Study
 from sparsinv.runs.listener import Listener
 from sparsinv.spec.run import Spec
+from sparsinv.study.study import Study
 
 SEEDS = range(2000, 2050)  # none of them was used in developing the search
 SEARCH = {"kind": "invariant_search"}

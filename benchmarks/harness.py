@@ -25,7 +25,7 @@ STUDIES = [
 
 def data_folder():
     if "SPARSINV_DATA" not in os.environ:
-        sys.exit("Set SPARSINV_DATA to the folder of real data; docs/results.md gives its layout.")
+        sys.exit("Set SPARSINV_DATA to the folder of real data; docs/public-data.md gives its layout.")
     return Path(os.environ["SPARSINV_DATA"]).resolve()
 
 

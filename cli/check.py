@@ -11,8 +11,8 @@ def check(spec: SpecArgument, settings: SetOption = None) -> None:
     draft = Draft.read(spec, settings or [])
     checked = draft.spec()
 
-    from sparsinv.evaluation.preview import Preview
     from sparsinv.report.tables import Sheet
+    from sparsinv.study.preview import Preview
 
     from .show import show_lines, show_sheets
 

@@ -6,7 +6,9 @@ import pandas as pd
 import torch
 
 from sparsinv.data.dataset import Dataset
-from sparsinv.models.preprocess import Designer
+from sparsinv.families.family import family_for
+from sparsinv.preprocess.pipeline import Pipeline
+from sparsinv.preprocess.preprocessor import Preprocessor
 
 TASKS = {"regression": 0, "two classes": 2, "many classes": 3}
 SMALL = {
@@ -41,7 +43,7 @@ def dataset(x, y, **keys):
 
 
 def design(x, y, scale="standard", rows=None, device="cpu", **keys):
-    return Designer(dataset(x, y, **keys), torch.device(device), scale)(
+    return Preprocessor(dataset(x, y, **keys), torch.device(device), Pipeline(scale=scale))(
         np.arange(len(x)) if rows is None else rows
     )
 
@@ -80,3 +82,7 @@ def ignore(share):
 
 def files(folder):
     return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def family(classes):
+    return family_for("", [str(label) for label in range(classes)])

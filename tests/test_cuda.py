@@ -47,8 +47,7 @@ def test_the_search_kept_features_and_stability_run_on_cuda(train, model):
 
 
 def test_images_that_stay_on_the_cpu_are_fitted_on_cuda(train, monkeypatch):
-    monkeypatch.setattr("sparsinv.models.preprocess.free_bytes", lambda device: 0)
-    monkeypatch.setattr("sparsinv.models.preprocess.copy_bytes", lambda device, on_disk: 10**6)
+    monkeypatch.setattr("sparsinv.data.matrix.free_bytes", lambda device: 4 * 10**5)
     source = {"kind": "synthetic", "generator": "stop_signal", "shape": [10, 10, 10], "volumes": 600}
     keys = {"data": source, "evaluation": {"held_out": [3], "groups_may_span": True}}
     cpu, cuda = (table(train(device, device=device, **keys), "predictions") for device in ("cpu", "cuda"))

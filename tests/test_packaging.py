@@ -4,17 +4,27 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from importlib import import_module
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 FLOW = [
     "errors",
     "grouping",
+    "arrays",
+    "constants",
+    "device",
     "spec",
+    "families",
     "data",
-    "engine",
+    "preprocess",
+    "penalties",
+    "solvers",
     "models",
+    "methods",
     "evaluation",
+    "inference",
+    "study",
     "runs",
     "sweeps",
     "report",
@@ -57,3 +67,29 @@ def test_a_wheel_runs_a_shipped_spec_by_name():
     subprocess.run(command, cwd="site", check=True, capture_output=True)
     subprocess.run([sys.executable, "-c", code, "report"], cwd="site", check=True, capture_output=True)
     assert Path("site/outputs/demo/report.html").is_file()
+
+
+def undocumented():
+    """Public classes, functions and methods without a docstring. A method may inherit one."""
+    paths = [path for folder in ("core", "cli") for path in ROOT.glob(f"{folder}/**/*.py")]
+    for path in paths:
+        parts = path.relative_to(ROOT).with_suffix("").parts
+        name = ".".join(("sparsinv", *parts[parts[0] == "core" :])).removesuffix(".__init__")
+        tree = ast.parse(path.read_text())
+        if not ast.get_docstring(tree):
+            yield name
+        for node in filter(is_public, tree.body):
+            if not ast.get_docstring(node):
+                yield f"{name}.{node.name}"
+            for method in filter(is_public, node.body if isinstance(node, ast.ClassDef) else ()):
+                bases = getattr(import_module(name), node.name).__mro__
+                if not any(getattr(vars(base).get(method.name), "__doc__", None) for base in bases):
+                    yield f"{name}.{node.name}.{method.name}"
+
+
+def is_public(node):
+    return isinstance(node, ast.ClassDef | ast.FunctionDef) and not node.name.startswith("_")
+
+
+def test_public_definitions_have_docstrings():
+    assert not list(undocumented())

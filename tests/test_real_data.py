@@ -7,10 +7,10 @@ import pytest
 from helpers import about, mean, table
 
 from sparsinv.data.load import load
-from sparsinv.data.tabular import read_tabular
-from sparsinv.spec.data import TableData
+from sparsinv.data.tables.read import read_tabular
 from sparsinv.spec.load import Draft
 from sparsinv.spec.load import shipped as specs
+from sparsinv.spec.tables import TableData
 
 ONE_SPLIT = {"kind": "holdout", "repeats": 1, "test_size": 0.3, "inner_folds": 3}
 

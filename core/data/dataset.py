@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Rows = NDArray[np.int64]
+from ..arrays import Labels, Rows
+from ..families.family import Family, family_for
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,18 @@ class Dataset:
     hashes: dict[str, str] = field(default_factory=dict)  # SHA-256 by file
     notes: list[str] = field(default_factory=list)  # what the reader decided, to be said aloud
     places: list[str] = field(default_factory=list)  # where each row stands in its file, for messages
+    task: str = ""  # as under `data.task`; by default it follows from `classes`
+
+    @cached_property
+    def family(self) -> Family:
+        """The type of the outcome."""
+        return family_for(self.task, self.classes)
+
+    @cached_property
+    def cohorts(self) -> Labels:
+        """Each row's environment, but with the test rows apart, as they would be for `predict`."""
+        labels = np.full(len(self.y), "") if self.environments is None else self.environments
+        return np.concatenate([labels[self.train], np.char.add(labels[self.test], " (test rows)")])
 
     @cached_property
     def units(self) -> Rows | None:
@@ -93,9 +106,9 @@ class Dataset:
         return int((self.owners == np.arange(len(self.owners))).sum())
 
     @property
-    def untransformed(self) -> list[int]:
+    def untransformed(self) -> tuple[int, ...]:
         """The columns that are never logged, ranked or scaled by cohort: categories and kept features."""
-        return sorted({*self.levels, *self.kept})
+        return tuple(sorted({*self.levels, *self.kept}))
 
     def whole(self, columns: Iterable[int]) -> Rows:
         """The features that these columns belong to, each as its first column."""

@@ -7,15 +7,16 @@ import numpy as np
 
 from ..errors import InputError, listing, suggestion
 from ..grouping import grouped
-from ..spec.data import BidsData, MnistData, NiftiData, TableData
+from ..spec.data import MnistData
 from ..spec.generators import StopSignal
+from ..spec.images import BidsData, NiftiData
 from ..spec.run import Spec
-from . import shifts  # noqa: F401  (it registers its generators)
-from .cohorts import cohorts_of
+from ..spec.tables import TableData
 from .dataset import Dataset
+from .generators import shifts  # noqa: F401  (it registers its generators)
+from .generators.published import generate
 from .mnist import read_mnist
-from .synthetic import generate
-from .tabular import read_tabular
+from .tables.read import read_tabular
 
 
 def load(spec: Spec) -> Dataset:
@@ -38,7 +39,7 @@ def _read(spec: Spec) -> Dataset:
     if fold_column is not None:
         raise InputError(f"evaluation.column: {source.kind} data have no columns of folds. Use another kind.")
     if isinstance(source, StopSignal):
-        from .images.simulation import simulate
+        from .generators.stop_signal import simulate
 
         return simulate(source, spec.seed)
     return read_mnist(source, spec.seed) if isinstance(source, MnistData) else generate(source, spec.seed)
@@ -61,7 +62,7 @@ def with_kept(data: Dataset, names: list[str]) -> Dataset:
 
 def _kept_but_absent(data: Dataset) -> Iterator[str]:
     """A note for each kept feature that a whole environment, or the whole test table, lacks."""
-    cohorts = cohorts_of(data)
+    cohorts = data.cohorts
     for column in data.whole(data.kept).tolist():
         recorded = set(cohorts[~np.isnan(data.x[:, column])].tolist())
         if absent := sorted(set(cohorts.tolist()) - recorded):

@@ -1,18 +1,13 @@
 """Values that no fit should take at their word: wild cells, and differences that are only rounding."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .dataset import Rows
+from ..arrays import Rows, Values
+from ..constants import VALUES_FOR_A_RANGE, VALUES_FOR_EACH_WILD
 
-Values = NDArray[np.floating[Any]]
-
-LEAST_VALUES = 6  # in a column, to say that one of them is wild
-#: A few values say little of their column's range, so with fewer than this the gap must be wider.
-ENOUGH_VALUES = 30
 CELLS_AT_ONCE = 2**22
 
 
@@ -56,7 +51,7 @@ def wild_cells(x: Values, logarithmic: NDArray[np.bool_], known_range: Values | 
         values = np.array(x[:, block], dtype=np.float64)
         if known_range is not None:
             values = np.concatenate(
-                [values, np.repeat(known_range[:, block], max(most + 1, ENOUGH_VALUES), 0)]
+                [values, np.repeat(known_range[:, block], max(most + 1, VALUES_FOR_A_RANGE), 0)]
             )
         judged = values
         if logarithmic[block].any():
@@ -77,15 +72,17 @@ def wild_cells(x: Values, logarithmic: NDArray[np.bool_], known_range: Values | 
 def _upper_limits(x: Values, most: int) -> tuple[Values, Values]:
     """For each column its highest value that is not wild (infinite if none is), and the range below that."""
     ordered, counts, columns = np.sort(x, axis=0), (~np.isnan(x)).sum(0), np.arange(x.shape[1])
-    caution = np.maximum(1, ENOUGH_VALUES / np.maximum(counts, 1))
+    caution = np.maximum(1, VALUES_FOR_A_RANGE / np.maximum(counts, 1))
     limits, widths = np.full(len(columns), np.inf), np.ones(len(columns))
-    for wild in range(1, min(most, len(x) // LEAST_VALUES) + 1):
+    for wild in range(1, min(most, len(x) // VALUES_FOR_EACH_WILD) + 1):
         edge = ordered[counts - wild - 1, columns]
         # As many are passed over at the other end, which may have wild cells too.
         width = edge - ordered[wild]
         gap = ordered[counts - wild, columns] - edge
         apart = (
-            (counts >= LEAST_VALUES * wild) & (width > 0) & (gap > width * caution * 10 ** min(wild - 1, 2))
+            (counts >= VALUES_FOR_EACH_WILD * wild)
+            & (width > 0)
+            & (gap > width * caution * 10 ** min(wild - 1, 2))
         )
         limits, widths = np.where(apart, edge, limits), np.where(apart, width, widths)
     return limits, widths

@@ -12,15 +12,16 @@ from sklearn.utils import check_consistent_length, check_random_state, column_or
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ..arrays import Floats
 from ..data.dataset import Dataset
 from ..data.load import with_kept
 from ..errors import InputError
-from ..evaluation.study import Study
-from ..models.method import Floats
-from ..models.storage import Stored
+from ..models.portable import PortableModel
+from ..models.scale_check import scale_problem
 from ..runs.listener import Listener
 from ..spec.load import Draft
 from ..spec.run import Spec
+from ..study.study import Study
 from .torch_state import torch_defaults
 
 
@@ -99,7 +100,7 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             warnings.warn(warning, FitWarning, stacklevel=3)
 
         fit, self.columns_ = result.final.fit, result.final.fit.support.cpu().numpy()
-        self.model_ = Stored.of(fit, result.final.designer, result.final.design)
+        self.model_ = PortableModel.of(fit, result.final.preprocessor, result.final.design)
         self.penalties_ = fit.chosen
         self.feature_importances_ = np.zeros(x.shape[1])
         self.feature_importances_[self.columns_] = fit.importance(result.final.design).cpu().numpy()
@@ -118,16 +119,19 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         `log` they multiply the natural logarithms, under `rank` the ranks from 0 to 1, and under
         `per_environment` the values as scaled within their environment. Kept features keep their own units.
         """
-        if (weights := self.model_.fit.coefficients()) is None:
+        if (coefficients := self.model_.fit.coefficients()) is None:
             raise AttributeError("A network has no coef_. See feature_importances_.")
+        weights = coefficients[0]
         result = np.zeros((weights.shape[1], self.n_features_in_))
         result[:, self.columns_] = weights.T.cpu().numpy()
         return result if self.model_.inputs.classes else result[0]
 
     @property
     def intercept_(self) -> Any:
-        if (intercept := self.model_.fit.intercept()) is None:
+        """A linear model's intercept, which goes with `coef_`."""
+        if (coefficients := self.model_.fit.coefficients()) is None:
             raise AttributeError("A network has no intercept_.")
+        intercept = coefficients[1]
         return intercept.cpu().numpy() if self.model_.inputs.classes else float(intercept)
 
     @torch_defaults()
@@ -135,7 +139,7 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         x = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
         sites, x = _labels(environments, x), x.take(self.columns_, axis=1)
-        if problem := self.model_.scale_problem(x):
+        if problem := scale_problem(self.model_, x):
             warnings.warn(problem, FitWarning, stacklevel=4)
         return self.model_.predict(x, sites)
 
@@ -172,13 +176,9 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(key): _plain(each) for key, each in value.items()}
-    return (
-        value.tolist()
-        if isinstance(value, np.generic | np.ndarray)
-        else list(value)
-        if isinstance(value, tuple)
-        else value
-    )
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return list(value) if isinstance(value, tuple) else value
 
 
 def _labels(values: ArrayLike | None, x: Floats) -> NDArray[np.str_] | None:

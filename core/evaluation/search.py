@@ -3,22 +3,20 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 
-from ..engine.design import Design
-from ..engine.plan import Stop
+from ..arrays import Floats
+from ..constants import RISE, TRIAL_MEMBERS
+from ..methods.method import Method, Request, Setting, TieRule
 from ..models.calibration import Calibration
-from ..models.method import Floats, Method, Predictor, Request, Setting, Slack
-from ..models.preprocess import Designer
-from .metrics import row_losses
+from ..models.fitted import Predictor
+from ..preprocess.design import Design
+from ..preprocess.preprocessor import Preprocessor
+from ..solvers.results import Stop
 from .splits import Fold
-
-# One member alone is more confident and less accurate than its ensemble, and would mislead the choice.
-TRIAL_MEMBERS = 2
-# A path is given up once its loss is this share above its lowest, and still rising.
-RISE = 0.03
 
 
 @dataclass(frozen=True)
@@ -30,23 +28,23 @@ class Trial:
     size: float
     loss: float  # infinite if it diverged
     calibration: Calibration | None
-    designer: Designer
+    preprocessor: Preprocessor
 
 
 class Search:
     def __init__(
         self,
-        method: Method[Predictor],
-        designer: Designer,
+        method: Method[Predictor, Any],
+        preprocessor: Preprocessor,
         design: Design,
         grid: list[Setting],
         folds: list[Fold],
         seed: Callable[[int, int], int],
     ) -> None:
         """`seed` gives the seed of a fold's member. Without folds, the grid's first setting is taken."""
-        self.method, self.designer, self.grid, self.folds = method, designer, grid, folds
+        self.method, self.preprocessor, self.grid, self.folds = method, preprocessor, grid, folds
         self.design = design
-        self.designs = [designer(fold.train) for fold in folds]
+        self.designs = [preprocessor(fold.train) for fold in folds]
         members = range(min(method.members, TRIAL_MEMBERS))
         self.seeds = [tuple(seed(index, member) for member in members) for index in range(len(folds))]
         self.networks = len(folds) * len(members)
@@ -54,7 +52,7 @@ class Search:
         self.row_losses: dict[Setting, Floats] = {}
         self.asked: list[Setting] = []
 
-    def requests(self, depth: float) -> list[Request]:
+    def requests(self, depth: float) -> list[Request[Any]]:
         """The fits that take each path that still holds promise down to `depth`."""
         paths = defaultdict(list)
         for trial in self.trials:
@@ -77,24 +75,24 @@ class Search:
         """Take the fits of the last requests."""
         if not fits:
             return
-        count, data = len(self.asked), self.designer.data
+        count, data = len(self.asked), self.preprocessor.data
         by_fold = [
             self.method.predictions(
                 fits[index * count :][:count], design, torch.as_tensor(fold.test, device=design.device)
             )
             for index, (fold, design) in enumerate(zip(self.folds, self.designs, strict=True))
         ]
-        y = self.designer.outcomes(np.concatenate([fold.test for fold in self.folds]))
-        weights = self.designer.row_weights(y)
+        y = self.preprocessor.outcomes(np.concatenate([fold.test for fold in self.folds]))
+        weights = self.preprocessor.row_weights(y)
         for index, (setting, predicted) in enumerate(
             zip(self.asked, np.concatenate(by_fold, 1), strict=True)
         ):
             own, calibration, loss = fits[index::count], None, np.inf
             if np.isfinite(predicted).all() and not any(fit.stop is Stop.DIVERGED for fit in own):
-                if self.method.calibrated and data.classes:
+                if self.method.calibrated and data.family.categorical:
                     calibration = Calibration.fitted(predicted, y, weights)
                     predicted = calibration.apply(predicted)
-                self.row_losses[setting] = weights * row_losses(predicted, y)
+                self.row_losses[setting] = weights * data.family.held_out_losses(predicted, y)
                 loss = float(self.row_losses[setting].mean())
             values = {name: sum(fit.chosen.get(name, 1) for fit in own) / len(own) for name in own[0].chosen}
             self.trials.append(
@@ -104,17 +102,17 @@ class Search:
                     sum(len(fit.support) for fit in own) / len(own),
                     loss,
                     calibration,
-                    self.designer,
+                    self.preprocessor,
                 )
             )
 
     def least_loss(self) -> float:
         return min((trial.loss for trial in self.trials), default=0)
 
-    def ranking(self, slack: Slack) -> list[Trial]:
+    def ranking(self, tie_rule: TieRule) -> list[Trial]:
         """The chosen trial, then the others that did not diverge, from the best down."""
         if not self.folds:
-            return [Trial(self.grid[0], {}, 0, 0, None, self.designer)]
+            return [Trial(self.grid[0], {}, 0, 0, None, self.preprocessor)]
         ranked = sorted(
             (trial for trial in self.trials if np.isfinite(trial.loss)), key=lambda trial: trial.loss
         )
@@ -124,9 +122,9 @@ class Search:
         near = []
         for trial in ranked:
             excess = self.row_losses[trial.setting] - best
-            if excess.mean() <= slack.errors * excess.std() / len(excess) ** 0.5:
+            if excess.mean() <= tie_rule.errors * excess.std() / len(excess) ** 0.5:
                 near.append(trial)
-        chosen = sorted(near, key=lambda trial: trial.size)[int(slack.size * (len(near) - 1))]
+        chosen = sorted(near, key=lambda trial: trial.size)[int(tie_rule.size * (len(near) - 1))]
         return [chosen, *(trial for trial in ranked if trial is not chosen)]
 
 

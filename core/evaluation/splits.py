@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import model_selection
 
-from ..data.dataset import Dataset, Rows
+from ..arrays import Rows
+from ..data.dataset import Dataset
 from ..errors import InputError, listing, suggestion
 from ..spec.run import Evaluation
 
@@ -126,10 +127,11 @@ def _folds(data: Dataset, spec: Evaluation, kind: str, seed: int) -> list[Fold]:
         )
     if kind == "per_environment":
         return [Fold(value, rows[labels == value], rows[labels != value]) for value in values]
-    for value in (value for value in spec.held_out if value not in values):
-        raise InputError(
-            f"evaluation.held_out: there is no environment {value!r}. {suggestion(value, values)}"
-        )
+    for value in spec.held_out:
+        if value not in values:
+            raise InputError(
+                f"evaluation.held_out: there is no environment {value!r}. {suggestion(value, values)}"
+            )
     sets = [spec.held_out] if spec.held_out else [[value] for value in values]
     return [Fold("+".join(held), rows[~np.isin(labels, held)], rows[np.isin(labels, held)]) for held in sets]
 
@@ -162,11 +164,11 @@ def _kfold(data: Dataset, rows: Rows, count: int, seed: int, units: NDArray[Any]
         held = [np.isin(groups, groups[np.searchsorted(rows, fold.test)]) for fold in folds]
         return [Fold(fold.name, rows[~own], rows[own]) for fold, own in zip(folds, held, strict=True)]
     plain = model_selection.KFold if groups is None else model_selection.GroupKFold
-    if data.classes and np.bincount(y).max() >= count:
+    if (strata := data.family.strata(y)) is not None and np.bincount(strata).max() >= count:
         stratified = (
             model_selection.StratifiedKFold if groups is None else model_selection.StratifiedGroupKFold
         )
-        folds = _split(stratified(count, shuffle=True, random_state=seed), rows, y, groups)
+        folds = _split(stratified(count, shuffle=True, random_state=seed), rows, strata, groups)
         if all(len(fold.test) for fold in folds):
             return folds
     return _split(plain(count, shuffle=True, random_state=seed), rows, y, groups)
@@ -185,9 +187,11 @@ def _holdout(data: Dataset, spec: Evaluation, seed: int) -> list[Fold]:
         held = min(max(1, round(groups * size / len(rows))), groups - 1)
         splitter = model_selection.GroupShuffleSplit(spec.repeats, test_size=held, random_state=seed)
         return _split(splitter, rows, y, data.units[rows])
-    counts = np.unique(y, return_counts=True)[1]
-    stratify = data.classes and counts.min() > 1 and len(counts) <= min(size, len(rows) - size)
-    kind = model_selection.StratifiedShuffleSplit if stratify else model_selection.ShuffleSplit
+    kind = model_selection.ShuffleSplit
+    if (strata := data.family.strata(y)) is not None:
+        counts = np.unique(strata, return_counts=True)[1]
+        if counts.min() > 1 and len(counts) <= min(size, len(rows) - size):
+            kind, y = model_selection.StratifiedShuffleSplit, strata
     return _split(kind(spec.repeats, test_size=size, random_state=seed), rows, y, None)
 
 

@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, product
-from typing import Generic
+from typing import Any, Generic
 
 import numpy as np
 
-from ..data.dataset import Rows
-from ..engine.design import Design
-from ..engine.plan import Advance, Stop
+from ..arrays import Rows
 from ..errors import FitError, InputError
-from ..models.fit import Fit
-from ..models.method import Method, P, Request, Setting, part
-from ..models.preprocess import Designer
+from ..methods.method import Method, P, Request, Setting
+from ..models.fitted import FittedModel
+from ..preprocess.design import Design
+from ..preprocess.preprocessor import Preprocessor
+from ..solvers.results import Advance, Stop, part
 from .search import Search, Trial
 from .splits import Fold
 
@@ -40,11 +40,11 @@ class Task:
 
 @dataclass(frozen=True)
 class Tuned(Generic[P]):
-    designer: Designer
+    preprocessor: Preprocessor
     design: Design
     fit: P
     setting: Setting
-    trials: list[Trial]  # on every designer
+    trials: list[Trial]  # on every preprocessor
 
 
 #: From training rows, a number of folds and a seed.
@@ -52,36 +52,40 @@ Splitter = Callable[[Rows, int, int], list[Fold]]
 
 
 def tune(
-    method: Method[P],
-    designers: Sequence[Designer],
+    method: Method[P, Any],
+    preprocessors: Sequence[Preprocessor],
     tasks: Sequence[Task],
     split: Splitter,
     advance: Advance,
     at_once: int = 8,
 ) -> list[Tuned[P]]:
-    """A tuned fit for each task, on the best of the designers. `at_once` tasks' trial fits are held
+    """A tuned fit for each task, on the best of the preprocessors. `at_once` tasks' trial fits are held
     together."""
     results: list[Tuned[P]] = []
     count = -(-len(tasks) // at_once)
     for places in np.array_split(np.arange(len(tasks)), count):
         some = [tasks[place] for place in places]
-        results += _tune_together(method, designers, some, split, part(advance, len(some) / len(tasks)))
+        results += _tune_together(method, preprocessors, some, split, part(advance, len(some) / len(tasks)))
     return results
 
 
 def _tune_together(
-    method: Method[P], designers: Sequence[Designer], tasks: Sequence[Task], split: Splitter, advance: Advance
+    method: Method[P, Any],
+    preprocessors: Sequence[Preprocessor],
+    tasks: Sequence[Task],
+    split: Splitter,
+    advance: Advance,
 ) -> Iterator[Tuned[P]]:
     searches = []
-    for task, designer in product(tasks, designers):
-        if not len((design := designer(task.rows)).usable):
+    for task, preprocessor in product(tasks, preprocessors):
+        if not len((design := preprocessor(task.rows)).usable):
             raise InputError(
                 "No feature varies among the training rows of one of the folds. Use other folds."
             )
         grid = method.grid(design) if task.setting is None else [task.setting]
-        choice = len(grid) * len(designers) > 1
+        choice = len(grid) * len(preprocessors) > 1
         folds = split(task.rows, method.inner_folds(len(task.rows)), task.seed(0)) if choice else []
-        searches.append(Search(method, designer, design, grid, folds, partial(task.seed, 1)))
+        searches.append(Search(method, preprocessor, design, grid, folds, partial(task.seed, 1)))
     # The settings of a path share most of their work.
     trial_work = 2 * sum(search.networks for search in searches)
     share = trial_work / (trial_work + len(tasks) * method.members)
@@ -95,14 +99,16 @@ def _tune_together(
         for search, some in zip(searches, asked, strict=True):
             search.score([next(fits) for _ in some])
 
-    by_task = [searches[start : start + len(designers)] for start in range(0, len(searches), len(designers))]
+    by_task = [
+        searches[start : start + len(preprocessors)] for start in range(0, len(searches), len(preprocessors))
+    ]
     searches = [min(rivals, key=Search.least_loss) for rivals in by_task]
 
-    def final(index: int, trial: Trial) -> Request:
+    def final(index: int, trial: Trial) -> Request[Any]:
         seeds = tuple(tasks[index].seed(2, member) for member in range(method.members))
         return Request(searches[index].design, trial.setting, seeds)
 
-    rankings = [search.ranking(method.slack(search.design)) for search in searches]
+    rankings = [search.ranking(method.tie_rule(search.design)) for search in searches]
     if not all(rankings):
         raise FitError(DIVERGED)
     firsts = method.fit(
@@ -114,8 +120,8 @@ def _tune_together(
                 raise FitError(DIVERGED)
             trial = runners_up.pop(0)
             (fit,) = method.fit([final(index, trial)], lambda share: None)
-        if isinstance(fit, Fit) and trial.calibration is not None:
+        if isinstance(fit, FittedModel) and trial.calibration is not None:
             fit.calibration = trial.calibration
             fit.chosen["temperature"] = 1 / trial.calibration.sharpness
         trials = [each for search in by_task[index] for each in search.trials]
-        yield Tuned(searches[index].designer, searches[index].design, fit, trial.setting, trials)
+        yield Tuned(searches[index].preprocessor, searches[index].design, fit, trial.setting, trials)

@@ -1,1 +1,1 @@
-"""The methods, each a short combination of the parts of the engine."""
+"""Fitted models: what they predict, what they say of their features, and their stored form."""

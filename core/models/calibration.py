@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from .method import Floats
+from ..arrays import Floats
+from ..constants import OFFSET_PRECISION, SHARPNESS
 
 FLOOR = 1e-12
-SHARPNESS = (1 / 32, 4)
-PRECISION = 10  # of the offsets' prior: a few dozen rows say little of where the boundary belongs
 
 
 @dataclass(frozen=True)
@@ -40,9 +39,11 @@ class Calibration:
 
         def objective(point: Floats) -> tuple[float, Floats]:
             logs = log_softmax(point[0] * evidence + point[1:], axis=1)
-            slope = weights[:, None] * (np.exp(logs) - targets)
-            value = PRECISION * point[1:] @ point[1:] / 2 - weights @ (targets * logs).sum(1)
-            return value, np.append((slope * evidence).sum(), slope.sum(0) + PRECISION * point[1:])
+            gradient = weights[:, None] * (np.exp(logs) - targets)
+            value = OFFSET_PRECISION * point[1:] @ point[1:] / 2 - weights @ (targets * logs).sum(1)
+            return value, np.append(
+                (gradient * evidence).sum(), gradient.sum(0) + OFFSET_PRECISION * point[1:]
+            )
 
         start, bounds = np.append(0.5, np.zeros(classes)), [SHARPNESS, *[(None, None)] * classes]
         sharpness, *offsets = minimize(objective, start, jac=True, bounds=bounds).x.tolist()

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .method import Floats
+from ..arrays import Floats
+from ..constants import OTHER_SPREAD
 
-#: New values whose spread is this many times the training values', or that much smaller, are in other units.
-OTHER_SPREAD = 4.0
 LEAST_VALUES = 10  # that are not zero, to measure a spread
 
 

@@ -58,9 +58,7 @@ def _quality(run: Run) -> Iterator[str]:
 def verdicts(run: Run) -> Iterator[str]:
     """Whether the model is better than chance and than each baseline, by more than the noise."""
     about = run.about
-    loss = "MSE"
-    if about.classes:
-        loss = "weighted Brier score" if about.weighted else "Brier score"
+    loss = ("weighted " if about.weighted else "") + about.family.squared_error_name
     few = f", from only {len(about.folds)} folds" if 1 < len(about.folds) < 5 else ""
     for rival, gap in about.differences.items():
         if rival == CHANCE and about.verdicts:
@@ -135,7 +133,8 @@ def worst(run: Run) -> Iterator[str]:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:NAMED]) + f" and {len(names) - NAMED:,} more" * (len(names) > NAMED)
+    rest = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
+    return ", ".join(names[:NAMED]) + rest
 
 
 def tests(run: Run) -> Iterator[str]:

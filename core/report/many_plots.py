@@ -89,7 +89,7 @@ def comparison_plots(runs: Sequence[Run]) -> Iterator[Plot]:
     named = [(label, run) for label, run in zip(labels(runs), runs, strict=True) if run.about.folds][
         :MOST_RUNS
     ]
-    for metric, group in grouped(named, lambda each: "accuracy" if each[1].about.classes else "mse").items():
+    for metric, group in grouped(named, lambda each: each[1].about.family.headline[0]).items():
         figure, axes = canvas(1.1 + 0.35 * len(group), 2, sharey=True)
         kinds = list(dict.fromkeys(["", *(model for _, run in group for model in list(run.scores)[1:])]))
         for own, name in zip(axes, (metric, "n_selected"), strict=True):

@@ -21,7 +21,7 @@ def run_plots(run: Run) -> list[Plot]:
 
 
 def _scores(run: Run) -> Iterator[Plot]:
-    metric = "accuracy" if run.about.classes else "mse"
+    metric, higher_is_better = run.about.family.headline
     by_fold = run.table("metrics.csv", ["model", "fold", "metric"], ["value"])
     by_fold += [row | {"model": CHANCE} for row in run.table("chance.csv", ["fold", "metric"], ["value"])]
     panels = {
@@ -58,7 +58,7 @@ def _scores(run: Run) -> Iterator[Plot]:
     axes[0].set_ylabel(HEADINGS[metric])
     legend(figure, axes[0])
     yield finished(
-        figure, "scores", "Held-out scores", f"{'Higher' if run.about.classes else 'Lower'} is better."
+        figure, "scores", "Held-out scores", f"{'Higher' if higher_is_better else 'Lower'} is better."
     )
 
 

@@ -137,7 +137,7 @@ def labels(runs: Sequence[Run]) -> list[str]:
 
 def comparison(runs: Sequence[Run]) -> Iterator[Sheet]:
     named = list(zip(labels(runs), runs, strict=True))
-    for classes, group in grouped(named, lambda each: bool(each[1].about.classes)).items():
+    for task, group in grouped(named, lambda each: each[1].about.task).items():
         shown = present(BRIEF[:-1], (run.own_scores for _, run in group))
         rows = []
         for label, run in group:
@@ -145,8 +145,10 @@ def comparison(runs: Sequence[Run]) -> Iterator[Sheet]:
                 cells = [
                     score(name, found.get(name), error=name == shown[0] and model != CHANCE) for name in shown
                 ]
-                rows.append([label * (model == run.about.model), model.removeprefix("baseline:"), *cells])
-        title = f"{'Classification' if classes else 'Regression'}: held-out means"
+                rows.append(
+                    [label if model == run.about.model else "", model.removeprefix("baseline:"), *cells]
+                )
+        title = f"{task.capitalize()}: held-out means"
         yield Sheet(title, ["run", "model", *(HEADINGS[name] for name in shown)], rows, 2)
 
 

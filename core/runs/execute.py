@@ -4,8 +4,8 @@ import time
 from pathlib import Path
 
 from ..data.load import load
-from ..evaluation.study import Study
 from ..spec.run import Spec
+from ..study.study import Study
 from .folder import check_destination, publishing
 from .listener import Listener
 from .read import Run

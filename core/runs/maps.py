@@ -7,8 +7,8 @@ import nibabel
 import numpy as np
 from scipy import ndimage
 
+from ..arrays import Floats
 from ..data.dataset import Grid
-from ..models.method import Floats
 from .csv_files import Record, write_csv
 from .supports import Support
 
@@ -17,7 +17,7 @@ def write_maps(support: Support, grid: Grid, folder: Path) -> None:
     selected = support.values["selected"] > 0
     # A selected voxel must not round to zero.
     importance = np.maximum(support.values["importance"], np.finfo(np.float32).tiny) * selected
-    weights = np.zeros((len(selected), support.fit.network.outputs))
+    weights = np.zeros((len(selected), len(support.data.family.output_names)))
     weights[support.columns] = support.fit.weights(support.result.final.design).cpu().numpy()
     maps = {
         "support": importance,

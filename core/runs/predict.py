@@ -6,20 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.cohorts import by_cohort
+from ..arrays import Floats
 from ..data.dataset import Grid
-from ..data.features import feature_values
-from ..data.formats import read_table
-from ..data.identifiers import names_column
-from ..data.missing import mark_missing, refuse_codes
-from ..data.reshape import joined, oriented
-from ..data.samples import set_labels
-from ..data.table import Table, is_blank
+from ..data.tables.features import feature_values
+from ..data.tables.formats import read_table
+from ..data.tables.identifiers import names_column
+from ..data.tables.missing import mark_missing, refuse_codes
+from ..data.tables.read import samples_table
+from ..data.tables.samples import set_labels
+from ..data.tables.table import Table, is_blank
 from ..errors import InputError, listing
-from ..models.method import Floats
-from ..models.storage import Inputs, Stored, load_model
+from ..models.portable import Inputs, PortableModel
+from ..models.scale_check import scale_problem
+from ..spec.tables import TableData
 from .csv_files import Cell
 from .destinations import check_predictions_destination, write_predictions
+from .model_file import load_model
 from .read import MODEL_FILE, Run
 
 MISSING_ADVICE = "If it is one, add --missing={}. If every number is a true value, add --missing=NA."
@@ -54,13 +56,15 @@ def predict(folder: Path, new: NewData, out: Path) -> list[str]:
         *table.notes,
         *_on_missing_values(x, inputs, list(unscored)),
     ]
-    if problem := model.scale_problem(x):
+    if problem := scale_problem(model, x):
         if not new.other_scale:
             raise InputError(f"{table.source}: {problem} To predict anyway, add --allow-other-scale.")
         notes.append(f"Warning: {problem}")
     cohorts = None
-    if by_cohort(inputs.transform, inputs.scale):
-        cohorts = np.array(set_labels(table, inputs.environment_column or "\0", rows))
+    if inputs.pipeline.by_environment:
+        cohorts = np.array(
+            set_labels(table, column, rows) if (column := inputs.environment_column) else [""] * len(rows)
+        )
         notes.append(
             f"The features are ranked or scaled within {len(set(cohorts))} cohort(s), "
             "each assumed to hold a mix of outcomes."
@@ -72,21 +76,24 @@ def predict(folder: Path, new: NewData, out: Path) -> list[str]:
             f"{table.source}, sample {names[wild[0]]}: the values are too large for the model. "
             "Check their units."
         )
-    columns = ["sample", "prediction", *(f"p:{label}" for label in inputs.classes)]
+    family = model.fit.family
+    columns = ["sample", *family.prediction_columns]
     if remarks:
         columns.append("note")
         first = min(remarks)
         notes.append(f"{len(remarks):,} row(s) have a note, such as sample {names[first]}. {remarks[first]}")
-    records = [
-        {"sample": names[row], **({} if row in unscored else cells), "note": remarks.get(row)}
-        for row, cells in enumerate(prediction_cells(predicted, inputs.classes))
-    ]
-    return notes + write_predictions(
-        out, columns, ({key: each.get(key) for key in columns} for each in records)
-    )
+    records = []
+    for row, cells in enumerate(family.prediction_cells(predicted)):
+        record: dict[str, Cell] = (
+            {} if row in unscored else dict(zip(family.prediction_columns, cells, strict=True))
+        )
+        if remarks:
+            record["note"] = remarks.get(row)
+        records.append({"sample": names[row], **record})
+    return notes + write_predictions(out, columns, records)
 
 
-def _unscored(x: Floats, model: Stored) -> dict[int, str]:
+def _unscored(x: Floats, model: PortableModel) -> dict[int, str]:
     """Why not, for each row that has under half of the model's features. Models of format 1 score all."""
     firsts = np.unique(model.inputs.features, return_index=True)[1]
     counts = (~np.isnan(x[:, firsts])).sum(1)
@@ -99,14 +106,14 @@ def _unscored(x: Floats, model: Stored) -> dict[int, str]:
 
 
 def _on_missing_values(x: Floats, inputs: Inputs, unscored: list[int]) -> Iterator[str]:
-    gaps = np.isnan(np.delete(x, unscored, axis=0))
-    if gaps.any():
-        yield f"{gaps.sum():,} missing value(s) took their column's training mean."
-        if absent := dict.fromkeys(inputs.features[at] for at in np.flatnonzero(gaps.all(0))):
+    missing = np.isnan(np.delete(x, unscored, axis=0))
+    if missing.any():
+        yield f"{missing.sum():,} missing value(s) took their column's training mean."
+        if absent := dict.fromkeys(inputs.features[at] for at in np.flatnonzero(missing.all(0))):
             yield f"Warning: {listing(absent)} is missing in every row."
 
 
-def _on_wild_cells(x: Floats, model: Stored) -> dict[int, str]:
+def _on_wild_cells(x: Floats, model: PortableModel) -> dict[int, str]:
     """For each row that has any, a note on its wildest cell."""
     wild, notes = model.wild_cells(x), dict[int, str]()
     for row, column, tamed in zip(wild.rows.tolist(), wild.columns.tolist(), wild.tamed, strict=True):
@@ -119,7 +126,7 @@ def _names(table: Table, new: NewData, inputs: Inputs) -> list[str]:
     """The samples' names as the file has them, or else their numbers from 0."""
     column = None if inputs.id_column is None else table.find(inputs.id_column)
     if column is None:
-        column = names_column(table, [*inputs.features, inputs.environment_column or "\0"])
+        column = names_column(table, filter(None, [*inputs.features, inputs.environment_column]))
     if column is None:
         table.notes.append(f"{table.source} has no column of sample names, so its rows are numbered from 0.")
         return [str(row) for row in range(len(table))]
@@ -131,9 +138,9 @@ def _names(table: Table, new: NewData, inputs: Inputs) -> list[str]:
 
 def _table(new: NewData, inputs: Inputs) -> tuple[Table, Floats]:
     named = [name for name in (inputs.id_column, inputs.environment_column) if name]
-    table = oriented(read_table(new.path, named, new.decimal, new.sheet), "auto", inputs.features)
-    if new.labels is not None:
-        table = joined(table, read_table(new.labels, None, new.decimal), inputs.id_column)
+    options = {"id": inputs.id_column, "decimal": new.decimal, "sheet": new.sheet}
+    source = TableData(path=new.path, target="y").model_copy(update=options)
+    table = samples_table(new.path, new.labels, source, named, inputs.features)
     rows, in_training = np.arange(len(table)), inputs.reading.get("missing")
     others = set(range(len(table.names))) - {table.find(name) for name in inputs.features}
     mark_missing(table, [*(in_training or ()), *(new.missing or ())], others)
@@ -154,12 +161,3 @@ def _images(new: NewData, inputs: Inputs) -> tuple[Table, Floats]:
         new.path, new.labels, grid, inputs.reading | ({"resample": True} if new.resample else {})
     )
     return table, x.astype(np.float64)
-
-
-def prediction_cells(predicted: Floats, classes: list[str]) -> Iterator[dict[str, Cell]]:
-    for row in predicted.tolist():
-        if classes:
-            shares = {f"p:{label}": share for label, share in zip(classes, row, strict=True)}
-            yield {"prediction": classes[row.index(max(row))], **shares}
-        else:
-            yield {"prediction": row[0]}

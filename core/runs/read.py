@@ -15,6 +15,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..errors import InputError, SparsinvError
+from ..families.family import Family, family_for
 from ..grouping import grouped
 from ..spec.load import resolved
 from ..spec.run import Spec
@@ -65,6 +66,7 @@ class Description(BaseModel):
     name: str
     model: str
     evaluation: str
+    task: str
     classes: list[str]
     weighted: bool
     rows: int
@@ -88,6 +90,11 @@ class Description(BaseModel):
     seconds: dict[str, float]
     #: By file. A run without them, as the first release wrote, is taken as it stands.
     checksums: dict[str, str] | None = None
+
+    @property
+    def family(self) -> Family:
+        """The type of the outcome."""
+        return family_for(self.task, self.classes)
 
 
 @dataclass(frozen=True)
@@ -235,15 +242,15 @@ class Run:
         for (feature, level), own in grouped(rows, lambda row: (row["feature"], row["level"])).items():
             by_class = grouped(own, lambda row: row["class"])
             label = max(by_class, key=lambda name: abs(sum(row["effect"] or 0 for row in by_class[name])))
-            effects[feature + f" = {level}" * bool(level) + f" → {label}" * (len(by_class) > 1)] = by_class[
-                label
-            ]
+            name = f"{feature} = {level}" if level else feature
+            effects[f"{name} → {label}" if len(by_class) > 1 else name] = by_class[label]
         return effects
 
     @cached_property
     def worst_environments(self) -> dict[str, tuple[str, float, float]]:
         """By model: the environment with the lowest accuracy or the highest MSE, that score, and the mean."""
-        metric, worst = ("accuracy", min) if self.about.classes else ("mse", max)
+        metric, higher_is_better = self.about.family.headline
+        worst = min if higher_is_better else max
         rows = self.optional("environment_scores.csv", ["model", "environment", "metric"], ["value"])
         found = {}
         for model, own in grouped(
@@ -275,7 +282,7 @@ class Run:
             if (index := self.about.nogueira.get(model)) is not None:
                 found["nogueira"] = Estimate(index, None)
             if model in self.worst_environments:
-                name = "worst_accuracy" if self.about.classes else "worst_mse"
+                name = f"worst_{self.about.family.headline[0]}"
                 found[name] = Estimate(self.worst_environments[model][1], None)
         return scores
 

@@ -5,11 +5,11 @@ import os
 import re
 from pathlib import Path
 
-from ..data.formats import read_table
-from ..data.tabular import read_tabular, stem
+from ..data.tables.identifiers import names_column
+from ..data.tables.read import read_tabular, samples_table, stem
 from ..errors import InputError
-from ..spec.data import TableData
 from ..spec.load import resolved
+from ..spec.tables import TableData
 from .folder import replacing
 from .listener import Listener
 
@@ -48,7 +48,7 @@ def write_starter(
         line("path", path, "from this file's folder"),
         *([line("labels", labels, "joined by sample name")] if labels else []),
         line("target", target, "the outcome"),
-        line("task", "classification" if data.classes else "regression", "classification or regression"),
+        line("task", data.family.task, "classification or regression"),
         line("id", names, "sample names"),
         line("environment", environment, "sites or batches; each is held out in turn"),
         line("group", None, "rows that must stay in one fold, such as a patient's"),
@@ -72,13 +72,9 @@ def _scalar(text: str) -> str:
 
 
 def _names_column(path: Path, target: str, used: list[str]) -> str | None:
-    """The first column that has a name, no role, and a different value in every row."""
-    table, taken = read_table(path, []), {name.casefold() for name in (target, *used)}
-    if table.index is not None or table.find(target) is None:
-        return None  # the format names the samples itself
-    free = (
-        at
-        for at, name in enumerate(table.names)
-        if name and name.casefold() not in taken and table.names.count(name) == 1
-    )
-    return next((table.names[at] for at in free if len(set(table.text(at))) == len(table)), None)
+    """The column that `predict` too would take for the samples' names, if a spec must name it."""
+    table = samples_table(path, None, TableData(path=path, target=target), [], [target])
+    column = names_column(table, [target, *used])
+    if column is None or column == table.index or table.names.count(table.names[column]) > 1:
+        return None
+    return table.names[column] if table.names[column] and len(set(table.text(column))) == len(table) else None

@@ -6,13 +6,13 @@ from itertools import combinations
 
 import numpy as np
 
-from ..data.dataset import Dataset, Rows
-from ..evaluation.effects import effects
-from ..evaluation.overlap import Pattern, agreement
-from ..evaluation.study import Result
+from ..arrays import Floats, Rows
+from ..data.dataset import Dataset
 from ..evaluation.tuning import Tuned
-from ..models.fit import Fit
-from ..models.method import Floats, Predictor
+from ..inference.effects import effects
+from ..inference.overlap import Pattern, agreement
+from ..models.fitted import Predictor
+from ..study.study import Result
 from .csv_files import Record
 from .tables import models
 
@@ -35,8 +35,8 @@ class Support:
             "importance": self._spread(features, importance),
         }
         self.values["fold_rate"] = self._rates([each.tuned.fit.support.tolist() for each in result.folds])
-        if result.spec.model.kind == "easier_net":
-            self.values["member_rate"] = self._rates([member.columns.tolist() for member in self.fit.members])
+        if members := self.fit.member_supports():
+            self.values["member_rate"] = self._rates([support.tolist() for support in members])
         for name, coefficients in self.coefficients.items():
             self.values[name] = self._spread(self.columns, coefficients)
             self.values[name][list(self.data.levels)] = np.nan  # they are in levels.csv
@@ -59,11 +59,11 @@ class Support:
 
     @cached_property
     def coefficients(self) -> dict[str, Floats]:
-        if (weights := self.fit.coefficients()) is None:
+        if (coefficients := self.fit.coefficients()) is None:
             return {}
-        several = self.fit.network.outputs > 1
-        names = [f"coefficient:{label}" for label in self.data.classes] if several else ["coefficient"]
-        return dict(zip(names, weights.T.cpu().numpy(), strict=True))
+        outputs = self.data.family.output_names
+        names = [f"coefficient:{label}" for label in outputs] if len(outputs) > 1 else ["coefficient"]
+        return dict(zip(names, coefficients[0].T.cpu().numpy(), strict=True))
 
     @cached_property
     def listed(self) -> Rows:
@@ -99,9 +99,8 @@ class Support:
         ranks = np.argsort(self.listed)[np.searchsorted(np.sort(self.listed), data.owners[self.columns])]
         columns, ranks = self.columns[ranks < MOST_EFFECTS], ranks[ranks < MOST_EFFECTS]
         found = list(effects(data, self.result.final.design, self.fit.support.new_tensor(columns)))
-        outputs = data.classes[-self.fit.network.outputs :] or [""]
         for place in np.argsort(ranks, kind="stable"):
-            for output, label in enumerate(outputs):
+            for output, label in enumerate(data.family.output_names):
                 for each in found:
                     effect = float(each.effect[place, output])
                     yield {
@@ -119,12 +118,8 @@ class Support:
 
 
 def pattern(tuned: Tuned[Predictor], data: Dataset, decimals: int | None) -> Pattern:
-    fit, scaler = tuned.fit, tuned.design.scaler
-    supports = [fit.support]
-    if isinstance(fit, Fit) and (weights := fit.coefficients()) is not None:
-        if decimals is not None:
-            weights = (weights * scaler.scale[fit.support, None] / scaler.y_scale).round(decimals=decimals)
-        supports = [fit.support[output != 0] for output in weights.T]
+    """The features that each output of a fit needs."""
+    supports = tuned.fit.supports_by_output(tuned.design, decimals)
     return [frozenset(data.whole(support.tolist()).tolist()) for support in supports]
 
 

@@ -13,16 +13,17 @@ import numpy as np
 import torch
 
 from .. import __version__
+from ..arrays import Floats
 from ..evaluation import metrics
-from ..evaluation.overlap import nogueira
-from ..evaluation.study import Result
-from ..evaluation.verdicts import difference, discrimination
-from ..models.method import Floats
-from ..models.storage import Stored, save_model
+from ..inference.overlap import nogueira
+from ..inference.verdicts import difference, discrimination
+from ..models.portable import PortableModel
 from ..spec.load import dump
+from ..study.study import Result
 from . import tables
 from .csv_files import write_csv
 from .folder import RUN_FILE
+from .model_file import save_model
 from .read import CHANCE, FORMAT, MODEL_FILE, seal
 from .supports import Patterns, Support, overlap_rows, patterns
 
@@ -35,7 +36,7 @@ def write_run(result: Result, draft: Path, load_seconds: float, started: float) 
     found = patterns(result)
     write_csv(draft / "metrics.csv", ["model", "fold", "metric", "value"], tables.metric_rows(result))
     write_csv(draft / "chance.csv", ["fold", "metric", "value"], tables.chance_rows(result))
-    columns = ["sample", "fold", "truth", "prediction", *(f"p:{label}" for label in data.classes)]
+    columns = ["sample", "fold", "truth", *data.family.prediction_columns]
     write_csv(draft / "predictions.csv", columns, tables.prediction_rows(result))
     write_csv(draft / "support.csv", ["feature", *support.values], support.rows())
     write_csv(
@@ -50,7 +51,7 @@ def write_run(result: Result, draft: Path, load_seconds: float, started: float) 
         )
     for name, rows in (
         ("tuning", tables.tuning_rows(result)),
-        ("layers", tables.layer_rows(result)),
+        *fit.tables(result.final.design).items(),
         ("levels", support.level_rows()),
         ("environment_scores", tables.environment_score_rows(result)),
         ("permutations", tables.permutation_rows(result)),
@@ -62,7 +63,11 @@ def write_run(result: Result, draft: Path, load_seconds: float, started: float) 
 
         write_maps(support, data.grid, draft)
     (draft / "spec.yaml").write_text(dump(result.spec), encoding="utf-8")
-    save_model(Stored.of(fit, result.final.designer, result.final.design), draft / MODEL_FILE)
+    save_model(
+        PortableModel.of(fit, result.final.preprocessor, result.final.design),
+        result.spec.model.kind,
+        draft / MODEL_FILE,
+    )
 
     description = _description(result, found)
     description["files"] = sorted([RUN_FILE, *(path.name for path in draft.iterdir())])
@@ -81,20 +86,20 @@ def _description(result: Result, found: Patterns) -> dict[str, Any]:
         "name": result.spec.name,
         "model": result.spec.model.kind,
         "evaluation": result.spec.evaluation.kind,
-        "task": "classification" if data.classes else "regression",
+        "task": data.family.task,
         "classes": data.classes,
         "weighted": result.spec.model.class_weight != "none",
         "rows": len(result.final.design),
         "features": data.feature_count,
         "n_selected": len(data.whole(fit.support.tolist())),
         "penalties": fit.chosen,
-        "preprocess": tables.preparation(result.final.designer),
+        "preprocess": result.final.preprocessor.pipeline.choices,
         "stopped": fit.stop.value,
         **_intercept(result),
         "folds": {
             each.fold.name: {
                 "penalties": each.tuned.fit.chosen,
-                "preprocess": tables.preparation(each.tuned.designer),
+                "preprocess": each.tuned.preprocessor.pipeline.choices,
                 "stopped": each.tuned.fit.stop.value,
             }
             for each in result.folds
@@ -142,8 +147,8 @@ def _tests(result: Result) -> dict[str, dict[str, Any]]:
 
 def _intercept(result: Result) -> dict[str, list[float]]:
     """What goes with a linear model's coefficients in support.csv."""
-    intercept = result.final.fit.intercept()
-    return {} if intercept is None else {"intercept": intercept.tolist()}
+    coefficients = result.final.fit.coefficients()
+    return {} if coefficients is None else {"intercept": coefficients[1].tolist()}
 
 
 def _comparisons(result: Result) -> dict[str, Any]:
@@ -152,14 +157,14 @@ def _comparisons(result: Result) -> dict[str, Any]:
     A difference is in held-out squared error, which for classes is the Brier score. Rows count as they did in
     training, or a fit with balanced classes would lose for doing what it was asked.
     """
-    weights = result.final.designer.row_weights
+    weights = result.final.preprocessor.row_weights
     data, folds = result.data, [each.fold for each in result.folds]
     if not folds:
         return {"differences": {}, "verdicts": {}}
 
     def errors(predictions: list[Floats]) -> list[Floats]:
         return [
-            metrics.squared_errors(predicted, data.y[fold.test]) * weights(data.y[fold.test])
+            data.family.squared_errors(predicted, data.y[fold.test]) * weights(data.y[fold.test])
             for fold, predicted in zip(folds, predictions, strict=True)
         ]
 

@@ -121,6 +121,7 @@ class InvariantSearch(Selector):
         "auto", description="The price of disagreement between environments. `auto` is 1,000; 0 ignores it."
     )
     ilc: ClassVar[None] = None
+    select: ClassVar[str] = "penalty"
 
 
 KINDS = (ElasticNet, Spinn, SierNet, EasierNet, InvariantSearch)

@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from .base import Section, Source
-from .data import BidsData, Cohort, Images, Labelled, MnistData, NiftiData, TableData
+from .data import MnistData
 from .generators import GENERATORS
+from .images import BidsData, Images, NiftiData
+from .labelled import Cohort, Labelled
 from .model import KINDS, Ilc, Selector, Trained
 from .run import Evaluation, Preprocess, Spec, Stability
+from .tables import TableData
 
 OPENING = """\
 # Spec reference

@@ -13,10 +13,10 @@ from .. import __version__
 from ..data.dataset import Dataset
 from ..data.load import load
 from ..errors import FitError, InputError, SparsinvError
-from ..evaluation.study import Study
 from ..runs.listener import Listener
 from ..runs.write import write_run
 from ..spec.run import Spec
+from ..study.study import Study
 from .tasks import Outcome, Task, data_key, study_key
 
 

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...arrays import Rows
 from ...errors import InputError
-from ...spec.data import BidsData
-from ..dataset import Dataset, Rows
-from ..samples import Samples
-from ..table import NO_LABEL, Table
+from ...spec.images import BidsData
+from ..dataset import Dataset
+from ..tables.samples import Samples
+from ..tables.table import NO_LABEL, Table
 from .confounds import Confounds, read_confounds
 from .events import lagged, timing
 from .files import ImageFile, masked

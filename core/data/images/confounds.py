@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
+from ...arrays import Floats
 from ...errors import InputError, listing, suggestion
-from ..table import Table
-from .events import Floats
+from ..tables.table import Table
 from .layout import Scan
 from .tsv import DOTS, read_tsv
 

@@ -1,14 +1,11 @@
 """One run's events: their timing, and the volumes that follow each."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ...arrays import Floats, Rows
 from ...errors import InputError
-from ..dataset import Rows
-from ..table import Table
+from ..tables.table import Table
 from .tsv import DOTS
-
-Floats = NDArray[np.float64]
 
 TICK = 1e-6  # seconds: an onset that is a volume's time, but for rounding
 PEAK = 4.0  # seconds until a response can be estimated

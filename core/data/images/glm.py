@@ -10,9 +10,9 @@ import warnings
 import numpy as np
 from numpy.typing import NDArray
 
+from ...arrays import Floats, Rows
 from ...errors import optional
-from ..dataset import Rows
-from .events import PEAK, Floats
+from .events import PEAK
 
 SHORTEST = 1.0  # seconds: a briefer event evokes a response as large as one of this duration
 RESPONSE = 12.0  # seconds from an event's end until only the undershoot is left

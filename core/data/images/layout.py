@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import Floats
 from ...errors import InputError, listing, optional, suggestion
 from ...grouping import grouped
-from ...spec.data import BidsData
-from .events import Floats
+from ...spec.images import BidsData
 from .files import ImageFile
 
 Entities = dict[str, str]

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...spec.data import BidsData
+from ...spec.images import BidsData
 from ..dataset import Grid
-from ..formats import is_image, read_table
-from ..table import Table
-from ..text_table import from_columns
+from ..tables.formats import is_image, read_table
+from ..tables.table import Table
+from ..tables.text_cells import from_columns
 from .bids import READING, event_samples
 from .confounds import read_confounds
 from .files import Block, ImageFile

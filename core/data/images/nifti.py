@@ -7,15 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from ...arrays import Rows
 from ...errors import InputError, listing
-from ...spec.data import NiftiData
-from ..dataset import Dataset, Rows
-from ..delimited import Row, lines, read_rows
-from ..formats import WORKBOOKS, is_image, read_table
-from ..numbers import Marks
-from ..samples import Samples, set_labels
-from ..table import Table
-from ..text_table import from_rows
+from ...spec.images import NiftiData
+from ..dataset import Dataset
+from ..tables.formats import WORKBOOKS, is_image, read_table
+from ..tables.numbers import Marks
+from ..tables.samples import Samples, set_labels
+from ..tables.table import Table
+from ..tables.text_cells import from_rows
+from ..tables.text_rows import Row, lines, read_rows
 from .files import ImageFile, masked
 from .series import LEAST_VOLUMES, Series, image_dataset
 

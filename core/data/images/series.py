@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...arrays import Rows
 from ...errors import InputError, listing
 from ...grouping import grouped
-from ...spec.data import Images
+from ...spec.images import Images
 from ..cache import cached
-from ..dataset import Dataset, Grid, Rows, file_hashes
-from ..samples import Samples
-from ..subjects import with_named_subjects, with_subjects
+from ..dataset import Dataset, Grid, file_hashes
+from ..leaks.subjects import with_named_subjects, with_subjects
+from ..tables.samples import Samples
 from .files import Block, ImageFile
 from .glm import equalised_estimates, nuisance_basis
 
@@ -44,16 +45,16 @@ class Series:
 
 
 def cleaned(x: Block, confounds: NDArray[np.float64]) -> Block:
-    """In place: each voxel's residual from a line and the confounds, with sd 1. Gaps stay gaps."""
-    gaps = np.isnan(x)
-    x -= np.nansum(x, axis=0) / np.maximum(len(x) - gaps.sum(0), 1).astype(np.float32)
-    x[gaps] = 0
+    """In place: each voxel's residual from a line and the confounds, with sd 1. Gaps stay missing."""
+    missing = np.isnan(x)
+    x -= np.nansum(x, axis=0) / np.maximum(len(x) - missing.sum(0), 1).astype(np.float32)
+    x[missing] = 0
     basis = nuisance_basis(np.column_stack([np.arange(len(x)), confounds])).astype(np.float32)
     before = np.einsum("ij,ij->j", x, x)
     x -= basis @ (basis.T @ x)
     after = np.einsum("ij,ij->j", x, x)
     x /= np.where(after > 1e-9 * before, np.sqrt(after / (len(x) - 1)), np.inf)
-    x[gaps] = np.nan
+    x[missing] = np.nan
     return x
 
 

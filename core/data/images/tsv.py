@@ -6,10 +6,10 @@ from itertools import chain
 from pathlib import Path
 
 from ...errors import InputError
-from ..delimited import Row, check_size, lines, split_rows
-from ..numbers import Marks
-from ..table import Table
-from ..text_table import from_rows
+from ..tables.numbers import Marks
+from ..tables.table import Table
+from ..tables.text_cells import from_rows
+from ..tables.text_rows import Row, check_size, lines, split_rows
 
 #: Ends the message about a cell that is no number.
 DOTS = ". BIDS writes decimals with a dot, and no mark between thousands"

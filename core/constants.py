@@ -1,0 +1,85 @@
+"""The numbers that change statistical answers, each with its reason.
+
+Numbers that change only speed or memory stand beside the code that they serve. The penalty path and the
+training schedule of a kind of model are part of that method, and stand in its file under `methods/`.
+"""
+
+# Probabilities
+
+#: The share given to a class that the training rows lack, which keeps its intercept finite.
+ABSENT_CLASS_PROBABILITY = 1e-6
+#: The floor of a probability in the log loss, so that one certain error does not make a mean infinite.
+LEAST_PROBABILITY = 1e-15
+#: The bounds of the factor on the log odds in a calibration. Without errors to see, it would grow without
+#: end.
+SHARPNESS = (1 / 32, 4)
+#: The precision of the prior on a calibration's offsets: a few dozen rows say little of where a boundary is.
+OFFSET_PRECISION = 10
+
+# Preprocessing
+
+#: A column whose sd is below this share of its mean varies only by the rounding of a float64.
+ROUNDING_SD = 1e-14
+#: With fewer samples in an environment, a rank or a z-score within it is mostly chance.
+LEAST_ROWS_TO_RANK = 10
+#: A column needs this many values for each one that is called wild.
+VALUES_FOR_EACH_WILD = 6
+#: A few values say little of their column's range, so with fewer than this a wild value must lie further out.
+VALUES_FOR_A_RANGE = 30
+#: New values whose spread is this many times the training values', or that much smaller, are in other units.
+OTHER_SPREAD = 4.0
+
+# Fitting and tuning
+
+#: A linear fit is solved when no optimality condition is off by more than this share of the penalty. Below
+#: it, float32 rounding takes over.
+FINAL_TOLERANCE = 2e-4
+#: The same for a fit that is only scored on an inner fold, whose held-out loss has settled by then.
+TRIAL_TOLERANCE = 1e-2
+#: The members of an ensemble on an inner fold. One alone is more confident and less accurate than its
+#: ensemble, and would mislead the choice.
+TRIAL_MEMBERS = 2
+#: A path is given up once its held-out loss is this share above its lowest, and still rising.
+RISE = 0.03
+#: With more rows than this, inner folds can tell apart networks that differ in their last few features.
+FINE_ROWS = 200
+#: Given epochs were too few if the objective fell by more than this share over their last fifth.
+STILL_FALLING = 0.05
+#: A network whose loss ends this many times above that of the model without features has diverged.
+DIVERGENCE = 10
+
+# The invariant search
+
+#: The level of the test that a fit is the same everywhere. It is low because many sets are tested.
+INVARIANCE_LEVEL = 0.005
+#: The default price of disagreement, so high that a set which the test rejects does not win.
+GAMMA = 1000.0
+#: Below this γ, disagreement is a price to pay, and no member is challenged for it.
+STRICT_GAMMA = 20.0
+#: Two sets are rivals if the test of their union has a p-value below this conventional level.
+RIVAL_LEVEL = 0.05
+#: A member with a p-value below this, beside a rival set, still tells something of the outcome.
+DIRECT_LEVEL = 0.01
+#: Twice the log of the prior odds for each such member, so that of two invariant sets the fuller one wins.
+MEMBER_ODDS = 4.0
+#: The share of its χ² that a member must keep when others join it. An effect of the outcome would take more.
+FADING = 0.7
+#: The most members of a set. The test has little power with more, and its cost grows with their cube.
+MOST_MEMBERS = 40
+#: The weight, in rows, of the pooled noise level in an environment's own, which steadies small environments.
+PRIOR_ROWS = 3
+#: How much sharper or flatter than the average an environment's class boundary may be, through label noise.
+MOST_SHARPER = 4.0
+
+# Inference
+
+#: Losses that differ by less than this share are equal: that is the precision to which fits are solved.
+EQUAL_LOSSES = 1e-3
+#: The range of stability selection's threshold π that Meinshausen and Bühlmann (2010) advise.
+LEAST_RATE, MOST_RATE = 0.6, 0.9
+#: π rises only as far as it must to allow each half this many features, the size of a usual panel.
+PANEL_SIZE = 15
+#: The rows for each feature, in every environment, from which least squares can fit the features together.
+ROWS_FOR_EACH_FEATURE = 3
+#: An environment that explains more than this share of the outcome's variance is called confounded with it.
+CONFOUNDED = 0.5

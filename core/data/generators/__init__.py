@@ -1,0 +1,1 @@
+"""Generated data whose true features are known."""

@@ -1,0 +1,2 @@
+"""What would give held-out outcomes away: repeated subjects, copied rows and columns that follow the
+outcome."""

@@ -1,0 +1,99 @@
+"""Find the numeric columns that name or number the samples.
+
+Files are often sorted by outcome, so such a column can give the outcome away.
+"""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .table import Table
+
+_THING = "sample|subject|subj|patient|participant|case|record|specimen|donor|animal|mouse|row|obs|observation"
+_NAMED = re.compile(
+    rf"(?i:(?:{_THING})[ ._-]?(?:id|ids|no|nr|num|number|name|names|index|code)|.*[ ._-]id|id[ ._-].*"
+    r"|ids?|idx|index|samples?|subjects?|patients?|participants?|rownames?|mrn|barcode|accession"
+    r"|unnamed: ?\d+|\.\.\.1)|.*[a-z]I[Dd]"
+)
+_ID = r"(?:[ ._-]?(?:id|ids|no|nr|num|number|name|code|barcode|identifier))?"
+_SUBJECT = re.compile(
+    r"(?:host[ ._-]?|bcr_)?(?:subject|subj|sub|patient|pat|pt|participant|person|individual|donor|volunteer"
+    rf"|animal|mouse|rat|host){_ID}|case[ ._-]?(?:id|no|nr|number)|pid|ptid|u?subjid|iid|eid|mrn",
+    re.IGNORECASE,
+)
+_SAMPLE = re.compile(rf"(?:sample|specimen|record|id|name){_ID}", re.IGNORECASE)
+_BATCH = re.compile(
+    r"(?<![a-z])(?:site|batch|cent(?:er|re)|hospital|clinic|cohort|study|dataset|lab|plate|chip|slide|lane|run"
+    r"|session|visit|scanner|platform|country|city|region|date|day|week|year|time|age|type|subtype|cluster"
+    r"|category|class|stage|grade|tissue|diagnosis|treatment)(?:e?s|id)?(?![a-z])",
+    re.IGNORECASE,
+)
+# More columns than this that look like row numbers are ranks.
+MOST_COUNTERS = 3
+
+
+def names_a_subject(name: str) -> bool:
+    """Whether a column of this name holds people or animals, as `patient_id` and `Donor` do."""
+    return _SUBJECT.fullmatch(name) is not None
+
+
+def names_a_sample(name: str) -> bool:
+    """Whether a column of this name holds the names of samples, as `ID` and `sample_name` do."""
+    return _SAMPLE.fullmatch(name) is not None
+
+
+def names_a_batch(name: str) -> bool:
+    """Whether a column of this name holds sites, batches, times or categories."""
+    return _BATCH.search(name) is not None
+
+
+def names_column(table: Table, others: Iterable[str]) -> int | None:
+    """The column of sample names, where the spec names none. `others` are columns with another role.
+
+    It has a different value in every row, and is called like a column of names, or has no name, or is text.
+    """
+    if table.index is not None:
+        return table.index
+    taken = {name.casefold() for name in others}
+    free = [at for at, name in enumerate(table.names) if name.casefold() not in taken]
+    named = [at for at in free if names_a_sample(table.names[at]) or names_a_subject(table.names[at])]
+    named += [at for at in free if _NAMED.fullmatch(table.names[at]) and not names_a_batch(table.names[at])]
+    wordy = [at for at in free if not table.names[at] or 2 * len(table.words.get(at, ())) > len(table)]
+    for column in (*named, *wordy):
+        texts = table.text(column)
+        if all(texts) and len(set(texts)) == len(texts):
+            return column
+    return next(iter(named), None)
+
+
+def identifiers(names: list[str], x: NDArray[np.float64]) -> dict[int, str]:
+    """The reason for each column of `x` that is no feature."""
+    rows, count = x.shape
+    whole = np.flatnonzero((x[:8] == np.round(x[:8])).all(0))
+    whole = whole[((x[:, whole] == np.round(x[:, whole])) & (np.abs(x[:, whole]) < 1e150)).all(0)]
+    found = {at: "it has no name" for at, name in enumerate(names) if not name}
+    ordered = np.sort(x[:, whole], axis=0)
+    distinct = (np.diff(ordered, axis=0) > 0).all(0)
+    for at, name in enumerate(names):
+        if _NAMED.fullmatch(name):
+            known = x[:, at][~np.isnan(x[:, at])]
+            if (known == np.round(known)).all():
+                found[at] = "it names the samples"
+    if rows < 8:
+        return found
+
+    # Distinct whole numbers count rows if they are in order, or fill their range too well for chance:
+    # n draws from R values are all different with a probability of about exp(−n²/2R).
+    steps = np.diff(x[:, whole], axis=0)
+    in_order = ((steps > 0).all(0) | (steps < 0).all(0)) & (rows >= 12)
+    span = ordered[-1] - ordered[0] + 1
+    packed = (span == rows) | (rows * (rows - 1) / (2 * span) > np.log(1000 * max(len(whole), 1)))
+    counters = whole[distinct & (in_order | packed)].tolist()
+    if len(counters) > MOST_COUNTERS:
+        counters = whole[distinct & in_order].tolist()[:MOST_COUNTERS]
+    # Among many measurements with decimals, a leading column of distinct whole numbers is a code.
+    if count > rows and len(whole) <= MOST_COUNTERS and 0 in whole[distinct]:
+        counters.append(0)
+    return dict.fromkeys(counters, "it numbers the rows") | found

@@ -1,0 +1,69 @@
+"""The device that fits run on, and how much of its memory they take at a time."""
+
+from pathlib import Path
+
+import psutil
+import torch
+
+from .errors import InputError
+
+MIB = 2**20
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def choose_device(name: str) -> torch.device:
+    """`auto`, `cpu`, `cuda` or `cuda:N`."""
+    count = 0 if name == "cpu" else torch.cuda.device_count()
+    device = torch.device(("cuda" if count else "cpu") if name == "auto" else name)
+    if device.type == "cuda" and (device.index or 0) >= count:
+        found = f"only {count} CUDA device(s)" if count else "no CUDA device"
+        raise InputError(
+            f"device: {name} was asked for, but torch {torch.__version__} finds {found} on this machine. "
+            "Use device: auto or device: cpu."
+        )
+    return device
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each step's temporaries to the system, only to fault them in again.
+
+    It keeps freed blocks up to the size of the largest that it has seen freed, to a limit of 32 MiB.
+    """
+    torch.empty(31 * MIB, dtype=torch.uint8)
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    free = int(psutil.virtual_memory().available)
+    # A container's limit is not the machine's.
+    if CONTAINER_LIMIT.is_file() and (limit := CONTAINER_LIMIT.read_text().strip()).isdigit():
+        return min(free, max(0, int(limit) - psutil.Process().memory_info().rss))
+    return free
+
+
+def require(needed: int, device: torch.device, work: str) -> None:
+    """Refuse work that cannot fit, before it starts."""
+    if needed > (free := free_bytes(device)):
+        raise InputError(
+            f"{work} needs about {needed / 2**30:,.1f} GiB of memory on {device}, and "
+            f"{free / 2**30:,.1f} GiB are free. Use fewer features or rows, a narrower network, "
+            "a smaller model.batch_size, or a larger machine."
+        )
+
+
+def wave_bytes(device: torch.device) -> int:
+    """For the models that are under way together. A CPU gains nothing from more than this."""
+    return min(free_bytes(device) // 4, (16_384 if device.type == "cuda" else 1024) * MIB)
+
+
+def batch_bytes(device: torch.device) -> int:
+    """For the models that take a step together. On a CPU they should stay near the cache."""
+    return wave_bytes(device) // 2 if device.type == "cuda" else 32 * MIB
+
+
+def bucket(size: int, least: int) -> int:
+    """Round up by at most a quarter, to a multiple of `least`, so that like models get the same shape."""
+    grain = max(least, 1 << max(size.bit_length() - 3, 0))
+    return max(1, -(-size // grain)) * grain

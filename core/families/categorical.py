@@ -1,0 +1,153 @@
+"""Classes, fitted by the cross-entropy: two with one logit, or more with a softmax."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..arrays import Flags, Floats, Rows
+from ..constants import ABSENT_CLASS_PROBABILITY, LEAST_PROBABILITY
+from .family import Family, Outcomes
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+SHOWN_CLASSES = 12
+
+
+class Categorical(Family):
+    """What two classes and many classes share. A prediction is a probability for every class."""
+
+    categorical = True
+    headline = ("accuracy", True)
+    squared_error_name = "Brier score"
+    ordering = ("auc", 0.5)
+
+    def targets(self, y: Outcomes, standardise: bool) -> tuple[Floats, float, float]:
+        return self.perfect(y)[:, -len(self.output_names) :], 0.0, 1.0
+
+    @abstractmethod
+    def probabilities(self, out: Tensor, dim: int) -> Tensor:
+        """The probability of the class that each output stands for."""
+
+    def gradient(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
+        return self.probabilities(out, dim).sub_(targets)
+
+    def curvature(self, out: Tensor, dim: int = -1) -> Tensor:
+        probabilities = self.probabilities(out, dim)
+        return probabilities.mul_(1 - probabilities)
+
+    def strata(self, y: Outcomes) -> Rows:
+        return y
+
+    def perfect(self, y: Outcomes) -> Floats:
+        return np.asarray(np.eye(len(self.classes))[y])
+
+    def held_out_losses(self, predicted: Floats, y: Outcomes) -> Floats:
+        return -np.log(np.maximum(predicted[..., np.arange(len(y)), y], LEAST_PROBABILITY))
+
+    def scores(self, sets: Sequence[tuple[Outcomes, Floats]]) -> list[dict[str, float]]:
+        """A set of one class has no AUC. In the balanced accuracy, a class that a set lacks has its mean
+        recall in the other sets, or a model that never finds a case would be perfect among controls."""
+        if not sets:
+            return []
+        count = len(self.classes)
+        sizes = np.array([np.bincount(y, minlength=count) for y, _ in sets])
+        right = np.array([np.bincount(y, predicted.argmax(1) == y, count) for y, predicted in sets])
+        sizes, right = sizes[:, sizes.any(0)], right[:, sizes.any(0)]
+        recalls = right / np.maximum(sizes, 1)
+        recalls = np.where(sizes > 0, recalls, recalls.sum(0) / (sizes > 0).sum(0))
+        result = []
+        for (y, predicted), own_recalls in zip(sets, recalls, strict=True):
+            scores = {"accuracy": float((predicted.argmax(1) == y).mean())}
+            if len(own_recalls) > 1:
+                scores["balanced_accuracy"] = float(own_recalls.mean())
+            scores["log_loss"] = float(self.held_out_losses(predicted, y).mean())
+            if len(present := np.unique(y)) > 1:
+                ranked = present[-len(self.output_names) :]
+                scores["auc"] = float(np.mean([_auc(y == label, predicted[:, label]) for label in ranked]))
+            result.append(scores)
+        return result
+
+    def ranking_scores(self, predicted: Floats) -> Floats:
+        """Each class's log odds, which keep their order where probabilities round to 1."""
+        others = predicted @ (1 - np.eye(len(self.classes)))
+        return np.asarray(np.log(predicted + 1e-300) - np.log(others + 1e-300))
+
+    @property
+    def prediction_columns(self) -> list[str]:
+        return ["prediction", *(f"p:{label}" for label in self.classes)]
+
+    def prediction_cells(self, predicted: Floats) -> Iterator[list[str | float]]:
+        return ([self.classes[row.index(max(row))], *row] for row in predicted.tolist())
+
+    def written(self, y: Outcomes) -> list[str | float]:
+        return [self.classes[place] for place in y]
+
+    def summary(self, y: Outcomes) -> dict[str, str]:
+        return {label: f"{(y == place).sum():,}" for place, label in enumerate(self.classes[:SHOWN_CLASSES])}
+
+
+class Binomial(Categorical):
+    """Two classes. The one output is the log odds of the second."""
+
+    task = "classification"
+
+    @classmethod
+    def accepts(cls, classes: Sequence[str]) -> bool:
+        return len(classes) == 2
+
+    @property
+    def output_names(self) -> list[str]:
+        return self.classes[1:]
+
+    def probabilities(self, out: Tensor, dim: int) -> Tensor:
+        return out.sigmoid()
+
+    def loss(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
+        return (out * (1 - 2 * targets)).logaddexp(out.new_zeros(())).sum(dim)
+
+    def mean(self, out: Tensor) -> Tensor:
+        return (out * out.new_tensor([-1, 1])).sigmoid()
+
+    def null_output(self, mean_target: Tensor) -> Tensor:
+        return mean_target.logit(eps=ABSENT_CLASS_PROBABILITY)
+
+
+class Multinomial(Categorical):
+    """Three or more classes, with an output for each."""
+
+    task = "classification"
+
+    @classmethod
+    def accepts(cls, classes: Sequence[str]) -> bool:
+        return len(classes) != 2
+
+    @property
+    def output_names(self) -> list[str]:
+        return self.classes
+
+    def probabilities(self, out: Tensor, dim: int) -> Tensor:
+        return out.softmax(dim)
+
+    def loss(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
+        return -(out.log_softmax(dim) * targets).sum(dim)
+
+    def coupling(self, out: Tensor, dim: int = -1) -> Tensor:
+        return out.softmax(dim)
+
+    def mean(self, out: Tensor) -> Tensor:
+        return out.softmax(-1)
+
+    def null_output(self, mean_target: Tensor) -> Tensor:
+        return mean_target.clamp_min(ABSENT_CLASS_PROBABILITY).log()
+
+
+def _auc(positive: Flags, score: Floats) -> float:
+    """The chance that a positive row outscores a negative one, a tie counting half."""
+    negatives, positives = np.sort(score[~positive]), np.sort(score[positive])
+    beaten = sum(np.searchsorted(negatives, positives, side).mean() for side in ("left", "right"))
+    return float(beaten / 2 / len(negatives))

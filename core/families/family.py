@@ -1,0 +1,139 @@
+"""What the rest of sparsinv asks of a type of outcome.
+
+An outcome has three forms. `y` is as it was read: a number, or the place of a class. Targets are what a loss
+takes, with one column for each output of a model. Predictions are what users see: a number, or a probability
+for each class.
+
+Families use only the methods of the tensors that they are given, so that reading a run does not load torch.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Floats, Rows
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Outcomes = NDArray[Any]
+
+_FAMILIES: list[type[Family]] = []
+
+
+class Family(ABC):
+    """A type of outcome: its encoding, loss, scores and columns of predictions."""
+
+    #: Its name under `data.task`. A subclass that sets it is registered.
+    task: ClassVar[str]
+    #: Whether the outcomes are classes, which a flexible model can separate perfectly.
+    categorical: ClassVar[bool] = False
+    #: Whether the loss is a quadratic function of the outputs.
+    quadratic: ClassVar[bool] = False
+    #: The score that reports lead with, and whether a higher one is better.
+    headline: ClassVar[tuple[str, bool]]
+    #: What its mean squared error is called.
+    squared_error_name: ClassVar[str]
+    #: The measure of how well scores order the samples, and its value by chance. Its best value is 1.
+    ordering: ClassVar[tuple[str, float]]
+
+    def __init_subclass__(cls) -> None:
+        if "task" in vars(cls):
+            _FAMILIES.append(cls)
+
+    def __init__(self, classes: Sequence[str] = ()) -> None:
+        self.classes = list(classes)
+
+    @classmethod
+    def accepts(cls, classes: Sequence[str]) -> bool:
+        """Whether this family is the one of its task for an outcome with these classes."""
+        return True
+
+    @property
+    def output_names(self) -> list[str]:
+        """The class that each output of a model stands for. The one output of a number has no name."""
+        return [""]
+
+    @abstractmethod
+    def targets(self, y: Outcomes, standardise: bool) -> tuple[Floats, float, float]:
+        """The targets, [rows, outputs], and the centre and scale that were taken out of them."""
+
+    @abstractmethod
+    def loss(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
+        """Each row's loss for these outputs. `dim` is the axis of the outputs, and is summed away."""
+
+    @abstractmethod
+    def gradient(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
+        """The derivative of each row's loss by each of its outputs."""
+
+    @abstractmethod
+    def curvature(self, out: Tensor, dim: int = -1) -> Tensor:
+        """The second derivative of each row's loss by each of its outputs."""
+
+    def coupling(self, out: Tensor, dim: int = -1) -> Tensor | None:
+        """The vector v for which a row's Hessian is −vvᵀ off its diagonal, or None if that part is zero."""
+        return None
+
+    @abstractmethod
+    def mean(self, out: Tensor) -> Tensor:
+        """The predictions for these outputs, in the targets' units."""
+
+    @abstractmethod
+    def null_output(self, mean_target: Tensor) -> Tensor:
+        """The best output that ignores the features."""
+
+    def strata(self, y: Outcomes) -> Rows | None:
+        """Labels that folds should hold in equal shares, or None for plain folds."""
+        return None
+
+    @abstractmethod
+    def perfect(self, y: Outcomes) -> Floats:
+        """The predictions that would be exactly right."""
+
+    def chance(self, y: Outcomes, weights: Floats | None = None) -> Floats:
+        """The one prediction that training rows with these outcomes give without features."""
+        return np.asarray(np.average(self.perfect(y), axis=0, weights=weights))
+
+    def squared_errors(self, predicted: Floats, y: Outcomes) -> Floats:
+        """Each row's squared error. For classes it is bounded, so one confident error cannot swamp a mean."""
+        return np.asarray(((predicted - self.perfect(y)) ** 2).sum(-1))
+
+    @abstractmethod
+    def held_out_losses(self, predicted: Floats, y: Outcomes) -> Floats:
+        """Each row's loss, by which settings are compared. `predicted` may have leading axes."""
+
+    @abstractmethod
+    def scores(self, sets: Sequence[tuple[Outcomes, Floats]]) -> list[dict[str, float]]:
+        """The scores of each of some sets of rows, such as folds, from their outcomes and predictions."""
+
+    def ranking_scores(self, predicted: Floats) -> Floats:
+        """Numbers that order the rows as each column of the predictions does."""
+        return predicted
+
+    @property
+    def prediction_columns(self) -> list[str]:
+        """The headings of a prediction in a CSV file."""
+        return ["prediction"]
+
+    def prediction_cells(self, predicted: Floats) -> Iterator[list[str | float]]:
+        """Each row's cells under those headings."""
+        yield from predicted.tolist()
+
+    def written(self, y: Outcomes) -> list[str | float]:
+        """The outcomes as a user would write them."""
+        return list(y.tolist())
+
+    @abstractmethod
+    def summary(self, y: Outcomes) -> dict[str, str]:
+        """A few figures that describe these outcomes, by their headings."""
+
+
+def family_for(task: str, classes: Sequence[str]) -> Family:
+    """The family of a `data.task`. Without a task, that is classification if there are classes."""
+    task = task or ("classification" if classes else "regression")
+    return next(each for each in _FAMILIES if each.task == task and each.accepts(classes))(classes)

@@ -1,0 +1,60 @@
+"""A number, fitted by the squared error (without ½)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..arrays import Floats
+from .family import Family, Outcomes
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Gaussian(Family):
+    """Regression."""
+
+    task = "regression"
+    quadratic = True
+    headline = ("mse", False)
+    squared_error_name = "MSE"
+    ordering = ("spearman", 0.0)
+
+    def targets(self, y: Outcomes, standardise: bool) -> tuple[Floats, float, float]:
+        # Centring only moves the free intercept, and keeps float32's digits for what varies.
+        centre, scale = float(y.mean()), float(y.std()) if standardise and y.std() else 1.0
+        return (y[:, None] - centre) / scale, centre, scale
+
+    def loss(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
+        return (out - targets).square().sum(dim)
+
+    def gradient(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
+        return (out - targets).mul_(2)
+
+    def curvature(self, out: Tensor, dim: int = -1) -> Tensor:
+        return out.new_full(out.shape, 2)
+
+    def mean(self, out: Tensor) -> Tensor:
+        return out
+
+    def null_output(self, mean_target: Tensor) -> Tensor:
+        return mean_target
+
+    def perfect(self, y: Outcomes) -> Floats:
+        return y[:, None]
+
+    def held_out_losses(self, predicted: Floats, y: Outcomes) -> Floats:
+        return self.squared_errors(predicted, y)
+
+    def scores(self, sets: Sequence[tuple[Outcomes, Floats]]) -> list[dict[str, float]]:
+        result = [{"mse": float(self.squared_errors(predicted, y).mean())} for y, predicted in sets]
+        for scores, (y, _) in zip(result, sets, strict=True):
+            if np.ptp(y):
+                scores["r2"] = 1 - scores["mse"] / float(y.var())
+        return result
+
+    def summary(self, y: Outcomes) -> dict[str, str]:
+        return {"mean": f"{y.mean():.4g}", "sd": f"{y.std():.4g}"}

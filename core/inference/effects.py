@@ -1,0 +1,58 @@
+"""Each selected feature's effect in each environment, by least squares on that environment's rows alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from ..arrays import Floats
+from ..constants import ROWS_FOR_EACH_FEATURE
+from ..data.dataset import Dataset
+from ..preprocess.design import Design
+
+
+@dataclass(frozen=True)
+class Effects:
+    """[columns, outputs]: the change in the outcome, or in a class's probability, for one sd of the feature.
+
+    The sd is the environment's own, so a shift or a change of units between environments plays no part. With
+    the other features allowed for, it is the sd among samples that are alike in those. NaN stands where the
+    feature or the outcome is constant.
+    """
+
+    environment: str
+    rows: int
+    effect: Floats
+    error: Floats
+    alone: Floats  # without the other features
+    adjusted: bool  # whether `effect` allows for the others; if not it is `alone`
+
+
+def effects(data: Dataset, design: Design, columns: Tensor) -> Iterator[Effects]:
+    assert data.environments is not None
+    x = (design.features(columns) / design.sd[columns]).cpu().numpy()
+    y = design.y.double().cpu().numpy() * design.scaling.y_scale
+    sites = data.environments[design.rows.cpu().numpy()]
+    names, sizes = np.unique(sites, return_counts=True)
+    adjusted = bool(sizes.min() >= ROWS_FOR_EACH_FEATURE * (len(columns) + 1))
+    for name, rows in zip(names.tolist(), sizes.tolist(), strict=True):
+        own, outcome = x[sites == name].astype(np.float64), y[sites == name]
+        flat = (np.ptp(own, axis=0) == 0)[:, None] | (np.ptp(outcome, axis=0) == 0)
+        own, outcome = own - own.mean(0), outcome - outcome.mean(0)
+        squares = np.maximum((own**2).sum(0), 1e-30)[:, None]
+        slope = own.T @ outcome / squares
+        variance = ((outcome**2).sum(0) / squares - slope**2) / max(rows - 2, 1)
+        sd = np.sqrt(squares / rows)
+        alone = slope * sd
+        if adjusted:
+            scaled = own / np.sqrt(squares.T)
+            inverse = np.linalg.pinv(scaled.T @ scaled, 1e-8, hermitian=True)
+            slope = inverse @ (scaled.T @ outcome)
+            noise = ((outcome - scaled @ slope) ** 2).sum(0) / (rows - len(columns) - 1)
+            variance = inverse.diagonal()[:, None] * noise
+            # The sd of what the other features leave unexplained of each.
+            sd = 1 / np.sqrt(rows * np.maximum(inverse.diagonal()[:, None], 1))
+        effect, error = slope * sd, np.sqrt(np.maximum(variance, 0)) * sd
+        effect, error, alone = (np.where(flat, np.nan, each) for each in (effect, error, alone))
+        yield Effects(name, rows, effect, error, alone, adjusted)

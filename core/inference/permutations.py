@@ -1,0 +1,41 @@
+"""Outcomes shuffled so that they keep all their structure but their link to the features."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Rows
+from ..data.dataset import Dataset
+from ..grouping import grouped
+
+
+@dataclass(frozen=True)
+class Permutations:
+    """Mean held-out squared errors; for classes, Brier scores."""
+
+    observed: float
+    shuffled: list[float]
+
+    @property
+    def p_value(self) -> float:
+        return (1 + sum(each <= self.observed for each in self.shuffled)) / (1 + len(self.shuffled))
+
+
+def shuffled(data: Dataset, random: np.random.Generator) -> Dataset:
+    """Outcomes stay within their environment. Groups that have one outcome each swap it. Otherwise groups of
+    one size swap their outcomes as a block, which is shuffled too."""
+    sites = np.full(len(data.y), "") if data.environments is None else data.environments
+    y = data.y.copy()
+    for rows in (data.train, data.test):
+        names = (rows if data.units is None else data.units[rows]).tolist()
+        groups = [rows[places] for places in grouped(range(len(rows)), names.__getitem__).values()]
+        constant = all(np.ptp(y[group]) == 0 for group in groups)
+
+        def kind(group: Rows, constant: bool = constant) -> tuple[str, ...]:
+            return tuple(np.unique(sites[group]) if constant else np.sort(sites[group]))
+
+        for alike in grouped(groups, kind).values():
+            for group, other in zip(alike, (alike[at] for at in random.permutation(len(alike))), strict=True):
+                source = other[np.lexsort([random.random(len(other)), sites[other]])]
+                y[group[np.argsort(sites[group], kind="stable")]] = data.y[other[0] if constant else source]
+    return replace(data, y=y, truth=None)

@@ -1,0 +1,1 @@
+"""The methods, one file for each `model.kind`. A method turns a training set into a fitted model."""

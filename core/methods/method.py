@@ -1,0 +1,126 @@
+"""What evaluation asks of a method: a grid of settings to try, and many fits at once."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from torch import Tensor
+
+from ..arrays import Floats
+from ..models.fitted import FittedModel, Predictor
+from ..preprocess.design import Design
+from ..solvers.results import Advance, part
+
+
+@dataclass(frozen=True, order=True)
+class Setting:
+    """A point of a method's grid. It is relative to the data, so it carries over between training sets.
+
+    A method with more to choose subclasses it. Settings that differ only in their level form a path.
+    """
+
+    level: float = 0  # on its path; 0 is the sparsest
+
+    def path_name(self) -> list[str]:
+        """The words that tell its path from the others in tuning.csv."""
+        return []
+
+
+P = TypeVar("P", bound=Predictor, covariant=True)
+S = TypeVar("S", bound=Setting)
+
+
+@dataclass(frozen=True)
+class TieRule:
+    """How to choose among settings whose held-out losses are about equal.
+
+    With few rows the lowest point of a flat curve is mostly noise. The settings within `errors` standard
+    errors of it count as equally good, and `size` is the quantile of their numbers of features that is taken.
+    """
+
+    errors: float = 0.0
+    size: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Request(Generic[S]):
+    """One fit that is asked of a method."""
+
+    design: Design
+    setting: S
+    seeds: tuple[int, ...]  # one for each member
+    trial: bool = False  # only to be scored on an inner fold, so it may be solved less exactly
+    allowed: Tensor | None = None  # the only columns that it may use
+
+
+class Method(ABC, Generic[P, S]):
+    """A way to fit models of type P, with settings of type S."""
+
+    members: int = 1
+    #: Whether its probabilities get a temperature from the inner folds. Only a `FittedModel` takes one.
+    calibrated: bool = False
+    #: The environments that a fit needs, which the inner folds then leave it.
+    least_environments: int = 1
+    #: A path is tried down to each of these levels in turn, for as long as the held-out loss may still fall.
+    depths: tuple[float, ...] = (math.inf,)
+
+    @abstractmethod
+    def grid(self, design: Design) -> list[S]:
+        """The settings to try, simplest first. With one, nothing is tuned."""
+
+    @abstractmethod
+    def fit(self, requests: Sequence[Request[S]], advance: Advance) -> Sequence[P]:
+        """The model for each request."""
+
+    def predictions(self, fits: Sequence[Predictor], design: Design, rows: Tensor) -> Floats:
+        """What each of these fits, all on `design`, predicts for other rows of its matrix."""
+        return np.stack([fit.on(design.matrix, rows) for fit in fits])
+
+    def path(self, design: Design, chosen: S) -> list[S]:
+        """The settings that differ from this one only in how many features they let in, the sparsest
+        first."""
+        return [each for each in self.grid(design) if replace(each, level=chosen.level) == chosen] or [chosen]
+
+    def tie_rule(self, design: Design) -> TieRule:
+        """How to choose among settings that do about equally well on this training set's inner folds."""
+        return TieRule()
+
+    def inner_folds(self, rows: int) -> int:
+        """The number of inner folds for this many training rows."""
+        return 5 if rows <= 5000 else 3
+
+
+class Wrapper(Method[FittedModel, Any]):
+    """Another method, changed only in what a subclass overrides."""
+
+    def __init__(self, method: Method[FittedModel, Any]) -> None:
+        self.method = method
+        self.members, self.calibrated, self.depths = method.members, method.calibrated, method.depths
+        self.least_environments = method.least_environments
+
+    def grid(self, design: Design) -> list[Any]:
+        return self.method.grid(design)
+
+    def predictions(self, fits: Sequence[Predictor], design: Design, rows: Tensor) -> Floats:
+        return self.method.predictions(fits, design, rows)
+
+    def path(self, design: Design, chosen: Any) -> list[Any]:
+        return self.method.path(design, chosen)
+
+    def tie_rule(self, design: Design) -> TieRule:
+        return self.method.tie_rule(design)
+
+    def inner_folds(self, rows: int) -> int:
+        return self.method.inner_folds(rows)
+
+
+def fit_some(
+    method: Method[P, S], some: list[Request[S]], among: int, advance: Advance
+) -> dict[Request[S], P]:
+    """The models for a part of `among` requests, which may be none of them."""
+    if not some:
+        return {}
+    return dict(zip(some, method.fit(some, part(advance, len(some) / among)), strict=True))

@@ -1,0 +1,41 @@
+"""From a spec's names to methods. The method of a `model.kind` is in the file of that name."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from ..models.fitted import FittedModel, Predictor
+from ..spec.model import KINDS, ElasticNet, Model
+from ..spec.run import Baseline
+from .baselines.additive import Additive
+from .baselines.trees import Boosting, Forest
+from .capped import Capped
+from .method import Method
+from .preselected import Preselected
+
+
+def module_of(kind: str) -> ModuleType:
+    """The file of a kind that the spec knows. Its function `method` takes the spec's `model`."""
+    if kind not in {each.model_fields["kind"].default for each in KINDS}:
+        raise KeyError(kind)
+    return import_module(f".{kind}", __package__)
+
+
+def method_for(model: Model) -> Method[FittedModel, Any]:
+    """The method that a spec's `model` describes, with its cap and its choice of features."""
+    method: Method[FittedModel, Any] = module_of(model.kind).method(model)
+    if model.max_features is not None:
+        method = Capped(method, model.max_features)
+    return Preselected(method, model.max_features) if model.select == "invariant" else method
+
+
+def baseline(name: Baseline) -> Method[Predictor, Any]:
+    """The method of a baseline."""
+    if name in ("lasso", "ridge"):
+        return method_for(ElasticNet(l2=0) if name == "lasso" else ElasticNet(l1=0))
+    methods: dict[str, type[Method[Predictor, Any]]] = {
+        "additive": Additive,
+        "forest": Forest,
+        "boosting": Boosting,
+    }
+    return methods[name]()

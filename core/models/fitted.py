@@ -1,0 +1,144 @@
+"""What evaluation, inference and a run's files ask of a fitted model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..arrays import Floats
+from ..data.matrix import Matrix
+from ..families.family import Family
+from ..preprocess.design import Design
+from ..preprocess.scaling import Scaling
+from ..solvers.invariant.search import Finding
+from ..solvers.results import History, Stop
+from .calibration import Calibration
+
+CELLS_AT_ONCE = 2**24  # of a matrix, for predictions and importances
+PREDICT_ROWS = 8192
+PROBE_ROWS = 1024  # the most training rows from which a fit is described
+
+#: Every kind of fitted model, by its `stored_as`.
+MODEL_TYPES: dict[str, type["FittedModel"]] = {}
+
+
+class Predictor(ABC):
+    """Anything that predicts from raw features. A baseline need be no more than this."""
+
+    #: The columns that it needs in order to predict, in increasing order.
+    support: Tensor
+    #: The values of the penalties and other choices, by their names in the spec.
+    chosen: dict[str, float]
+    stop: Stop
+
+    @abstractmethod
+    def predict(self, raw: Tensor) -> Floats:
+        """From the support's raw values, which it may overwrite: a row of probabilities, or of one number."""
+
+    def on(self, matrix: Matrix, rows: Tensor) -> Floats:
+        """The predictions for these rows of a matrix."""
+        blocks = rows.split(max(1, CELLS_AT_ONCE // max(len(self.support), 1)))
+        return np.concatenate([self.predict(matrix.take(block, self.support)) for block in blocks])
+
+    def supports_by_output(self, design: Design, decimals: int | None) -> list[Tensor]:
+        """The columns that each output needs, or one set for all. `decimals` rounds a linear model's
+        weights."""
+        return [self.support]
+
+
+@dataclass(eq=False, kw_only=True)
+class FittedModel(Predictor):
+    """A model that a run can describe, save and load. `design` below is always the one that it was fitted
+    on."""
+
+    #: Its name in a model file. A subclass that sets it is registered.
+    stored_as: ClassVar[str]
+
+    family: Family
+    support: Tensor
+    scaling: Scaling  # of the support's columns
+    stop: Stop = Stop.SCHEDULE
+    chosen: dict[str, float] = field(default_factory=dict)
+    calibration: Calibration | None = None
+    finding: Finding | None = None  # of the invariant search, if that picked the features
+
+    def __init_subclass__(cls) -> None:
+        if "stored_as" in vars(cls):
+            MODEL_TYPES[cls.stored_as] = cls
+
+    @abstractmethod
+    def mean(self, x: Tensor) -> Tensor:
+        """The predictions for scaled rows, in the units of the family's targets."""
+
+    @abstractmethod
+    def weights(self, design: Design) -> Tensor:
+        """[support, outputs]: the mean of ∂output/∂feature over the training rows, in the data's units."""
+
+    @abstractmethod
+    def importance(self, design: Design) -> Tensor:
+        """For each column of the support: the root mean square of ∂output/∂feature, times the feature's
+        sd."""
+
+    @abstractmethod
+    def stored(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """What the subclass adds to the fields above, as settings for JSON and as tensors."""
+
+    @classmethod
+    @abstractmethod
+    def from_stored(cls, settings: dict[str, Any], tensors: dict[str, Tensor], **fields: Any) -> Self:
+        """The model again, from what `stored` gave and the fields above."""
+
+    def coefficients(self) -> tuple[Tensor, Tensor] | None:
+        """The weights, [support, outputs], and the intercept in the data's units, if the model is linear."""
+        return None
+
+    def histories(self) -> list[History]:
+        """The course of training, for each member."""
+        return []
+
+    def member_supports(self) -> list[Tensor]:
+        """The support of each member, if the model is an ensemble."""
+        return []
+
+    def input_lengths(self) -> Tensor | None:
+        """For each column of the support, the length of the weights that leave it, if it has any."""
+        return None
+
+    def tables(self, design: Design) -> dict[str, Iterator[dict[str, float]]]:
+        """The rows of further CSV files, by the files' names."""
+        return {}
+
+    def predict(self, raw: Tensor) -> Floats:
+        # In float64, so that a row's prediction does not depend on the rows that come with it.
+        means = [self.mean(x.double()) for x in self.scaling.apply(raw).split(PREDICT_ROWS)]
+        predicted: Floats = torch.cat(means).cpu().numpy() * self.scaling.y_scale + self.scaling.y_centre
+        return predicted if self.calibration is None else self.calibration.apply(predicted)
+
+    def probe_rows(self, design: Design) -> Tensor:
+        """Evenly spaced training rows, as many as are needed to describe the fit."""
+        count = min(PROBE_ROWS, max(64, CELLS_AT_ONCE // max(len(self.support), 1)))
+        return design.rows[:: -(-len(design) // count)]
+
+    def feature_sds(self, design: Design) -> Tensor:
+        """The sd of each column of the support, in the data's units."""
+        return design.sd[self.support] * design.scaling.scale[self.support]
+
+    def feature_importance(self, design: Design) -> tuple[Tensor, Tensor]:
+        """The support's features, each as its first column, and their importance.
+
+        A category's is the root of the sum of its columns' squares.
+        """
+        features, owner = design.owners[self.support].unique(return_inverse=True)
+        squares = self.importance(design).double().square()
+        return features, squares.new_zeros(len(features)).index_add_(0, owner, squares).sqrt()
+
+    def leading(self, design: Design, count: int) -> Tensor:
+        """The support's columns for the `count` most important features, of which kept ones come first."""
+        features, importance = self.feature_importance(design)
+        importance[torch.isin(features, design.owners[design.kept])] = torch.inf
+        top = features[importance.topk(min(count, len(features))).indices]
+        return self.support[torch.isin(design.owners[self.support], top)]

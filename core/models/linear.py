@@ -1,0 +1,69 @@
+"""A fitted linear model."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from torch import Tensor
+
+from ..preprocess.design import Design
+from ..solvers.linear.problem import Optimum
+from ..solvers.results import History
+from .fitted import FittedModel
+
+
+@dataclass(eq=False, kw_only=True)
+class LinearModel(FittedModel):
+    """outputs = scaled features · slopes + intercept."""
+
+    stored_as = "linear"
+
+    slopes: Tensor  # [support, outputs]
+    intercept: Tensor
+    history: History = ()
+
+    @classmethod
+    def of(cls, design: Design, optimum: Optimum, chosen: dict[str, float]) -> Self:
+        """The model at an optimum on this design."""
+        return cls(
+            family=design.family,
+            support=optimum.columns,
+            scaling=design.scaling.select(optimum.columns),
+            stop=optimum.stop,
+            chosen=chosen,
+            slopes=optimum.weights,
+            intercept=optimum.intercept,
+            history=optimum.history,
+        )
+
+    def mean(self, x: Tensor) -> Tensor:
+        return self.family.mean(x @ self.slopes.to(x.dtype) + self.intercept)
+
+    def coefficients(self) -> tuple[Tensor, Tensor]:
+        scaling = self.scaling
+        weights = self.slopes.double() / scaling.scale[:, None] * scaling.y_scale
+        intercept = self.intercept.double() * scaling.y_scale + scaling.y_centre
+        return weights, intercept - scaling.centre.double() @ weights
+
+    def weights(self, design: Design) -> Tensor:
+        return self.coefficients()[0]
+
+    def importance(self, design: Design) -> Tensor:
+        return self.weights(design).square().sum(1).sqrt() * self.feature_sds(design)
+
+    def supports_by_output(self, design: Design, decimals: int | None) -> list[Tensor]:
+        weights = self.weights(design) * design.scaling.scale[self.support, None] / design.scaling.y_scale
+        weights = weights if decimals is None else weights.round(decimals=decimals)
+        return [self.support[output != 0] for output in weights.T]
+
+    def histories(self) -> list[History]:
+        return [self.history]
+
+    def input_lengths(self) -> Tensor:
+        return self.slopes.square().sum(1).sqrt()
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        return {}, {"slopes": self.slopes, "intercept": self.intercept}
+
+    @classmethod
+    def from_stored(cls, settings: dict[str, Any], tensors: dict[str, Tensor], **fields: Any) -> Self:
+        return cls(slopes=tensors["slopes"], intercept=tensors["intercept"], **fields)

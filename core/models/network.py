@@ -1,0 +1,126 @@
+"""A fitted network, or an ensemble of them whose predictions are averaged."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from ..preprocess.design import Design
+from ..solvers.network.architecture import Network, alone
+from ..solvers.network.dense import Dense
+from ..solvers.network.hierarchical import Hierarchical
+from ..solvers.network.jobs import Member
+from ..solvers.results import History, Stop
+from .fitted import FittedModel
+
+ARCHITECTURES = {"dense": Dense, "hierarchical": Hierarchical}
+
+
+@dataclass(eq=False, kw_only=True)
+class NetworkModel(FittedModel):
+    """Its support is the union of its members'. Their importance is averaged."""
+
+    stored_as = "network"
+
+    network: Network
+    members: Sequence[Member]
+
+    @classmethod
+    def of(
+        cls, network: Network, design: Design, members: Sequence[Member], chosen: dict[str, float]
+    ) -> Self:
+        """The model of these members, which were trained on this design."""
+        columns = [member.columns for member in members]
+        support = columns[0] if len(columns) == 1 else torch.cat(columns).unique()
+        return cls(
+            family=design.family,
+            support=support,
+            scaling=design.scaling.select(support),
+            stop=max((member.stop for member in members), key=list(Stop).index),
+            chosen=chosen,
+            network=network,
+            members=members,
+        )
+
+    def _places(self, member: Member) -> Tensor:
+        return torch.searchsorted(self.support, member.columns)
+
+    def _outputs(self, member: Member, x: Tensor) -> Tensor:
+        own = x if len(member.columns) == len(self.support) else x[:, self._places(member)]
+        params = {name: tensor.to(x.dtype) for name, tensor in member.params.items()}
+        return self.network.forward(alone(params), own[None])[0][0]
+
+    def mean(self, x: Tensor) -> Tensor:
+        return self.family.mean(torch.stack([self._outputs(member, x) for member in self.members])).mean(0)
+
+    def _probe(self, design: Design) -> Tensor:
+        return self.scaling.apply(design.matrix.take(self.probe_rows(design), self.support))
+
+    def _derivatives(self, design: Design) -> tuple[Tensor, Tensor]:
+        """The mean, and the mean square, of ∂output/∂input, as [members, outputs, support]."""
+        x = self._probe(design).requires_grad_()
+        means, squares = x.new_zeros(2, len(self.members), self.network.outputs, len(self.support))
+        for index, member in enumerate(self.members):
+            if not len(member.columns):
+                continue
+            for output, total in enumerate(self._outputs(member, x).sum(0)):
+                (gradient,) = torch.autograd.grad(total, x, retain_graph=True)
+                means[index, output], squares[index, output] = gradient.mean(0), gradient.square().mean(0)
+        return means, squares
+
+    def weights(self, design: Design) -> Tensor:
+        return (self._derivatives(design)[0].mean(0) * self.scaling.y_scale / self.scaling.scale).T
+
+    def importance(self, design: Design) -> Tensor:
+        sizes = self._derivatives(design)[1].sum(1).sqrt().mean(0)
+        return sizes * self.feature_sds(design) * self.scaling.y_scale / self.scaling.scale
+
+    def histories(self) -> list[History]:
+        return [member.history for member in self.members]
+
+    def member_supports(self) -> list[Tensor]:
+        return [member.columns for member in self.members] if len(self.members) > 1 else []
+
+    def input_lengths(self) -> Tensor:
+        total = torch.zeros(len(self.support), device=self.support.device)
+        for member in self.members:
+            weights = [member.params[name] for name in self.network.input_tensors if name != "gate"]
+            total[self._places(member)] += (torch.cat(weights, 1) * member.params.get("gate", 1)).norm(dim=1)
+        return total / len(self.members)
+
+    def tables(self, design: Design) -> dict[str, Iterator[dict[str, float]]]:
+        return {"layers": self._layer_rows(design)}
+
+    def _layer_rows(self, design: Design) -> Iterator[dict[str, float]]:
+        if not isinstance(self.network, Hierarchical):
+            return
+        x = self._probe(design)
+        for index, member in enumerate(self.members):
+            structure = self.network.structure(member.params, x[:, self._places(member)])
+            about = {"depth": structure.depth, "n_selected": len(member.columns)}
+            for layer, (share, units) in enumerate(zip(structure.shares, structure.live_units, strict=True)):
+                yield {"member": index, "layer": layer, "share": share, "live_units": units, **about}
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        tensors = {
+            f"{index}.{name}": tensor
+            for index, member in enumerate(self.members)
+            for name, tensor in (member.params | {"columns": self._places(member)}).items()
+        }
+        name = next(name for name, kind in ARCHITECTURES.items() if type(self.network) is kind)
+        return {"network": name, "shape": vars(self.network), "members": len(self.members)}, tensors
+
+    @classmethod
+    def from_stored(cls, settings: dict[str, Any], tensors: dict[str, Tensor], **fields: Any) -> Self:
+        members = []
+        for index in range(settings["members"]):
+            params = with_prefix(tensors, f"{index}.")
+            members.append(Member(params.pop("columns"), params, Stop.SCHEDULE, ()))
+        return cls(network=ARCHITECTURES[settings["network"]](**settings["shape"]), members=members, **fields)
+
+
+def with_prefix(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    """The tensors whose names start with this prefix, by the rest of their names."""
+    return {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)}

@@ -1,0 +1,124 @@
+"""A fitted model with all that is needed to apply it to new samples."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from ..arrays import Flags, Floats
+from ..data.outliers import WildCells
+from ..preprocess.design import Design
+from ..preprocess.pipeline import Pipeline
+from ..preprocess.preprocessor import Preprocessor
+from .fitted import FittedModel
+from .ranges import Ranges
+
+
+class Inputs(BaseModel):
+    """What a model needs to know of new samples."""
+
+    features: list[str]  # for each column of the support
+    classes: list[str]
+    task: str = ""  # as under `data.task`; by default it follows from `classes`
+    id_column: str | None
+    environment_column: str | None
+    levels: dict[int, str]  # by place in `features`: the value that a category's column stands for
+    categories: dict[str, list[str]]  # every value that was seen in training
+    transform: str
+    scale: str
+    #: For images: the grid, and the reader's options.
+    grid_shape: tuple[int, ...] | None = None
+    affine: list[list[float]] | None = None
+    reading: dict[str, Any] = {}
+    kept: list[int] = []  # places in `features`
+    #: Whether wild cells were tamed in training, and so are in new samples.
+    tames: bool = False
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """The preprocessing, for these columns alone."""
+        return Pipeline(self.transform, self.scale, tuple(sorted({*self.levels, *self.kept})))
+
+    @classmethod
+    def of(cls, preprocessor: Preprocessor, support: list[int]) -> "Inputs":
+        """The inputs of a model that needs these columns of the preprocessor's dataset."""
+        data = preprocessor.data
+        levels = {place: data.levels[column] for place, column in enumerate(support) if column in data.levels}
+        features = [data.features[column] for column in support]
+        reading = dict(data.reading)
+        if "zero_if_blank" in reading:
+            reading["zero_if_blank"] = sorted(set(features).intersection(reading["zero_if_blank"]))
+        return cls(
+            features=features,
+            classes=data.classes,
+            task=data.task,
+            id_column=data.id_column,
+            environment_column=data.environment_column,
+            levels=levels,
+            categories={
+                name: [level for column, level in data.levels.items() if data.features[column] == name]
+                for name in dict.fromkeys(features[place] for place in levels)
+            },
+            transform=preprocessor.pipeline.transform,
+            scale=preprocessor.pipeline.scale,
+            grid_shape=data.grid and data.grid.shape,
+            affine=data.grid and data.grid.affine.tolist(),
+            reading=reading,
+            kept=[place for place, column in enumerate(support) if column in data.kept],
+            tames=preprocessor.cleaned.wild is not None,
+        )
+
+
+@dataclass(frozen=True)
+class PortableModel:
+    """A fit, what it needs to know of new samples, and what its features were like in training."""
+
+    fit: FittedModel
+    inputs: Inputs
+    ranges: Ranges | None = None  # models of format 1 have none
+
+    @classmethod
+    def of(cls, fit: FittedModel, preprocessor: Preprocessor, design: Design) -> "PortableModel":
+        """The fit on this training set, with all that is needed to apply it."""
+        data, support = preprocessor.data, fit.support.cpu().numpy()
+        rows = fit.probe_rows(design).cpu().numpy()
+        x = np.asarray(preprocessor.cleaned.x[np.ix_(rows, support)], dtype=np.float64)
+        importance = fit.importance(design).double().cpu().numpy()
+        ranges = Ranges.of(x, data.family.strata(data.y[rows]), importance)
+        low, high = ranges.low, ranges.high
+        if (bounds := preprocessor.cleaned.bounds) is not None:
+            low, high = np.asarray(bounds[:, support], dtype=np.float64)
+        elif len(rows) < len(design):
+            for block in design.rows.split(len(rows)):
+                x = np.asarray(preprocessor.cleaned.x[np.ix_(block.cpu().numpy(), support)], dtype=np.float64)
+                low, high = np.fmin(low, np.fmin.reduce(x, axis=0)), np.fmax(high, np.fmax.reduce(x, axis=0))
+        ranges = replace(ranges, low=low, high=high)
+        return cls(fit, Inputs.of(preprocessor, support.tolist()), ranges)
+
+    def wild_cells(self, x: Floats) -> WildCells:
+        """The cells of new samples that `predict` will tame."""
+        if self.ranges is None or not self.inputs.tames:
+            return WildCells.none()
+        bounds = np.stack([self.ranges.low, self.ranges.high])
+        return self.inputs.pipeline.wild_cells(x, bounds)
+
+    @property
+    def depends_on_scale(self) -> Flags:
+        """For each column, whether a change of a whole file's units would change the predictions."""
+        places = np.arange(len(self.inputs.features))
+        if self.inputs.pipeline.by_environment:
+            return np.isin(places, self.inputs.kept) & ~np.isin(places, list(self.inputs.levels))
+        return ~np.isin(places, list(self.inputs.levels))
+
+    def predict(self, x: Floats, environments: NDArray[np.str_] | None = None) -> Floats:
+        """From the support's raw values, which it may overwrite. Without environments, the rows are one
+        cohort."""
+        pipeline = self.inputs.pipeline
+        labels = np.full(len(x), "") if environments is None else environments
+        advice = "Predict for the whole cohort at once, or train without that preprocessing."
+        pipeline.check(x, self.inputs.features, labels, advice)
+        prepared = pipeline.within_environments(self.wild_cells(x).replaced_in(x), labels)
+        return self.fit.predict(torch.as_tensor(prepared).to(self.fit.scaling.centre))

@@ -1,0 +1,1 @@
+"""The penalties on weights, with their proximal steps and optimality conditions."""

@@ -1,0 +1,1 @@
+"""The steps between a dataset and a training set, one file a step."""

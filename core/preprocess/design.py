@@ -1,0 +1,159 @@
+"""One training set: some rows of a shared table, with the preprocessing learned from them alone."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ..data.matrix import Matrix
+from ..device import MIB, require
+from ..families.family import Family
+from .scaling import Scaling
+
+# With fewer rows in a block, adding up the blocks' products costs more than forming them.
+PRODUCT_ROWS = 32
+
+
+#: `Design.features`, or a version of it that remembers; the result must not be changed.
+Matrices = Callable[["Design", Tensor | None], Tensor]
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """One training set: some rows of a shared matrix, with the preprocessing learned from them alone.
+
+    The rows are copied out of the matrix only when a solver asks for them, and only its live columns.
+    """
+
+    matrix: Matrix
+    standardised: bool
+    rows: Tensor
+    scaling: Scaling
+    mean: Tensor  # of each column as scaled
+    sd: Tensor  # likewise; exactly 0 for a constant column
+    family: Family
+    y: Tensor  # [rows, outputs], as scaled
+    weights: Tensor  # [rows], with mean 1
+    environments: NDArray[np.int64]  # codes from 0, without holes
+    kept: Tensor  # the columns that are in every model, without a penalty
+    owners: Tensor  # for each column, the first of its feature: a category has a column for each value
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def device(self) -> torch.device:
+        return self.rows.device
+
+    def streams(self, columns: int | None = None) -> bool:
+        return 4 * len(self) * (len(self.sd) if columns is None else columns) > self.matrix.room
+
+    def only(self, columns: Tensor) -> "Design":
+        """As if every other column, but for those that are kept, were constant."""
+        open_ = (1 - self.penalised).index_fill_(0, columns, 1)
+        return replace(self, sd=self.sd * open_)
+
+    @cached_property
+    def sites(self) -> NDArray[np.int64]:
+        """The environments that get an intercept each: just one, if they alone decide the outcome and so
+        would leave nothing to predict."""
+        pairs = np.unique(np.column_stack([self.environments, self.y.cpu().numpy()]), axis=0)
+        return (
+            np.zeros_like(self.environments)
+            if len(pairs) == self.environments.max() + 1
+            else self.environments
+        )
+
+    @cached_property
+    def labels(self) -> NDArray[Any]:
+        """The outcome as one column: the places of the classes, or the scaled numbers."""
+        y = self.y.cpu().numpy().astype(np.float64)
+        if not self.family.categorical:
+            return y[:, 0]
+        return np.asarray(y.argmax(1) if y.shape[1] > 1 else y[:, 0], dtype=np.int64)
+
+    @cached_property
+    def penalised(self) -> Tensor:
+        """For each column 1, or 0 if it is kept."""
+        return torch.ones_like(self.sd).index_fill_(0, self.kept, 0)
+
+    @cached_property
+    def usable(self) -> Tensor:
+        """The columns that vary among these rows."""
+        return self.sd.nonzero()[:, 0]
+
+    @cached_property
+    def x_sd(self) -> float:
+        """The size of a typical feature."""
+        sd = self.sd[self.usable].double()
+        return float(sd.square().mean().sqrt()) if len(sd) else 1.0
+
+    @cached_property
+    def y_sd(self) -> float:
+        """The size of a typical output: a regression's sd, or one logit."""
+        return (self.null_loss**0.5 if self.family.quadratic else 0.0) or 1.0
+
+    @cached_property
+    def intercept(self) -> Tensor:
+        """The best output without features."""
+        return self.family.null_output(self.weights @ self.y / len(self))
+
+    @cached_property
+    def null_loss(self) -> float:
+        return float(self.weights @ self.family.loss(self.intercept.expand_as(self.y), self.y)) / len(self)
+
+    @cached_property
+    def null_gradient(self) -> Tensor:
+        """∇L of a linear model without features, [columns, outputs]. It sets the scale of a penalty path."""
+        gradient = self.family.gradient(self.intercept.expand_as(self.y), self.y) * self.weights[:, None]
+        return self.project(gradient, lambda x: x.sub_(self.mean)) / len(self)
+
+    @cached_property
+    def max_l1(self) -> float:
+        """The least l1 at which a linear model has no features."""
+        return float((self.null_gradient * (self.sd.sign() * self.penalised)[:, None]).abs().max())
+
+    @cached_property
+    def class_votes(self) -> Tensor:
+        """|Σᵢ sign gᵢ| for each weight of a linear classifier, whatever the weights are: δ is negative for
+        a row's own class and positive for the others."""
+        return self.project(1 - 2 * self.y, torch.sign).abs_()
+
+    def blocks(
+        self, columns: Tensor | None = None, places: Tensor | None = None, least: int = 1
+    ) -> Iterator[tuple[slice, Tensor]]:
+        """The preprocessed rows, or those at `places`, a few at a time."""
+        scaling = self.scaling if columns is None else self.scaling.select(columns)
+        rows = self.rows if places is None else self.rows[places]
+        size = max(least, self.matrix.block_rows(len(scaling.scale)))
+        for start in range(0, len(rows), size):
+            place = slice(start, start + size)
+            yield place, scaling.apply(self.matrix.take(rows[place], columns), self.matrix.has_missing)
+
+    def features(self, columns: Tensor | None = None) -> Tensor:
+        """A fresh float32 copy of the preprocessed rows."""
+        width = len(self.sd if columns is None else columns)
+        if (size := 4 * len(self) * width) > 256 * MIB:
+            require(size, self.device, f"Holding {len(self):,} rows of {width:,} features")
+        result = torch.empty(len(self), width, device=self.device)
+        for place, x in self.blocks(columns):
+            result[place] = x
+        return result
+
+    def pieces(self, matrices: Matrices) -> Iterator[tuple[slice, Tensor]]:
+        """Every column: of all rows at once if there is room."""
+        return (
+            self.blocks(least=PRODUCT_ROWS) if self.streams() else iter([(slice(None), matrices(self, None))])
+        )
+
+    def project(self, values: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
+        """change(X)ᵀ·values, without a copy of X."""
+        total = values.new_zeros(values.shape[1], len(self.sd))
+        for place, x in self.blocks(least=min(4 * values.shape[1], PRODUCT_ROWS)):
+            total.addmm_(values[place].T, change(x))
+        return total.T

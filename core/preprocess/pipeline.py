@@ -1,0 +1,120 @@
+"""The steps that one choice of `preprocess.transform` and `preprocess.scale` stands for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..arrays import Flags, Labels, Values
+from ..constants import LEAST_ROWS_TO_RANK
+from ..data.outliers import WildCells, wild_cells
+from ..errors import InputError
+from .logarithm import Logarithm
+from .ranks import Ranks
+from .scaling import Standardisation
+from .step import Blocks, LearnsFrom, Step
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """One choice of preprocessing. No step changes the `spared` columns: categories and kept features."""
+
+    transform: str = "none"
+    scale: str = "standard"
+    spared: tuple[int, ...] = ()
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """The steps in order, before the final scaling of the training rows. None has learned anything
+        yet."""
+        steps: list[Step] = []
+        if self.transform == "log":
+            steps.append(Logarithm(spared=self.spared))
+        elif self.transform == "rank":
+            steps.append(Ranks(learns_from=LearnsFrom.ENVIRONMENT))
+        if self.scale == "per_environment":
+            steps = [
+                replace(step, learns_from=LearnsFrom.ENVIRONMENT) for step in (*steps, Standardisation())
+            ]
+        return steps
+
+    @property
+    def standardises(self) -> bool:
+        """Whether the final scaling gives each feature, and a numeric outcome, an sd of 1."""
+        return self.scale != "none"
+
+    @property
+    def choices(self) -> dict[str, str]:
+        """The spec's values, by their keys."""
+        return {"transform": self.transform, "scale": self.scale}
+
+    def learning_from(self, rows: LearnsFrom) -> list[Step]:
+        """The steps that learn from these rows."""
+        return [step for step in self.steps if step.learns_from is rows]
+
+    @property
+    def by_environment(self) -> bool:
+        """Whether a sample's values depend on the other samples of its environment."""
+        return bool(self.learning_from(LearnsFrom.ENVIRONMENT))
+
+    def check(self, x: Values, features: list[str], environments: Labels, advice: str) -> None:
+        """Raise an InputError unless the steps can take these rows. `advice` is for small environments."""
+        for step in self.steps:
+            step.check(x, features)
+        names, sizes = np.unique(environments, return_counts=True)
+        if self.by_environment and sizes.min() < LEAST_ROWS_TO_RANK:
+            name = str(names[sizes.argmin()]).strip()
+            raise InputError(
+                f"Ranking or scaling within an environment needs {LEAST_ROWS_TO_RANK} or more samples of "
+                "mixed "
+                f"outcomes, and {repr(name) if name else 'this one'} has {sizes.min()}. {advice}"
+            )
+
+    def within_environments(self, x: Values, environments: Labels, training: Flags | None = None) -> Values:
+        """The rows after the steps that learn from an environment.
+
+        They learn from its `training` rows. Were its held-out rows to count too, they would be minus the sum
+        of the training rows, and would give their classes away. An environment without training rows is new,
+        and uses its own.
+        """
+        if not self.by_environment:
+            return x
+        result = np.empty(x.shape, x.dtype)
+        for name in np.unique(environments):
+            own = known = environments == name
+            if training is not None and training[own].any():
+                known = own & training
+            steps = fitted_in_turn(self.learning_from(LearnsFrom.ENVIRONMENT), partial(_one_block, x, known))
+            result[own] = next(iter(after(steps, partial(_one_block, x, own))())).numpy()
+        result[:, list(self.spared)] = x[:, list(self.spared)]
+        return result
+
+    def logged(self, columns: int) -> Flags:
+        """Which of this many columns are taken as logarithms."""
+        return ~np.isin(np.arange(columns), self.spared) & (self.transform == "log")
+
+    def wild_cells(self, x: Values, bounds: Values | None = None) -> WildCells:
+        """The cells that are wild as a model will see them. A rank never is."""
+        wild = wild_cells(x, self.logged(x.shape[1]), bounds)
+        matters = np.isin(wild.columns, self.spared) | (self.transform != "rank")
+        return WildCells(wild.rows[matters], wild.columns[matters], wild.tamed[matters])
+
+
+def fitted_in_turn(steps: Sequence[Step], blocks: Blocks) -> tuple[Step, ...]:
+    """Each step, having learned from the rows as the steps before it leave them."""
+    done: tuple[Step, ...] = ()
+    for step in steps:
+        done += (step.fitted(after(done, blocks)),)
+    return done
+
+
+def after(steps: Sequence[Step], blocks: Blocks) -> Blocks:
+    """The same rows, as these fitted steps leave them."""
+    return lambda: (reduce(lambda x, step: step.apply(x), steps, block) for block in blocks())
+
+
+def _one_block(x: Values, rows: Flags) -> list[Tensor]:
+    return [torch.as_tensor(x[rows], dtype=torch.float64)]

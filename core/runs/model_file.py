@@ -1,0 +1,130 @@
+"""`model.safetensors`: tensors, and a JSON header that describes them. Nothing in it can run."""
+
+import hashlib
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from ..errors import InputError
+from ..families.family import family_for
+from ..models import linear  # noqa: F401  (it registers its type of model)
+from ..models.calibration import Calibration
+from ..models.fitted import MODEL_TYPES
+from ..models.network import with_prefix
+from ..models.portable import Inputs, PortableModel
+from ..models.ranges import Ranges
+from ..preprocess.scaling import Scaling
+from ..preprocess.step import LearnsFrom
+from .read import FORMAT
+
+
+class _Header(BaseModel):
+    inputs: Inputs
+    kind: str
+    stored_as: str
+    settings: dict[str, Any]
+    y_centre: float
+    y_scale: float
+    clip: float | None
+    calibration: Calibration | None
+    chosen: dict[str, float]
+
+
+def save_model(model: PortableModel, kind: str, path: Path) -> None:
+    """Write a model of this `model.kind`, with a checksum."""
+    fit, scaling = model.fit, model.fit.scaling
+    settings, own = fit.stored()
+    tensors = own | scaling.learned()
+    for step in scaling.earlier:
+        tensors |= step.learned()
+    if model.ranges is not None:
+        tensors |= {f"range.{name}": torch.as_tensor(each) for name, each in asdict(model.ranges).items()}
+    tensors = {
+        name: each.cpu().clone(memory_format=torch.contiguous_format) for name, each in tensors.items()
+    }
+    header = _Header(
+        inputs=model.inputs,
+        kind=kind,
+        stored_as=fit.stored_as,
+        settings=settings,
+        y_centre=scaling.y_centre,
+        y_scale=scaling.y_scale,
+        clip=scaling.clip,
+        calibration=fit.calibration,
+        chosen=fit.chosen,
+    ).model_dump_json()
+    path.write_bytes(
+        save(tensors, {"format_version": str(FORMAT), "model": header, "sha256": _digest(header, tensors)})
+    )
+
+
+def load_model(path: Path) -> PortableModel:
+    """The model on the CPU, wherever it was fitted."""
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if (version := int(metadata["format_version"])) > FORMAT:
+                raise InputError(
+                    f"{path} has format {version}, and this sparsinv reads up to {FORMAT}. Upgrade sparsinv."
+                )
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if _digest(metadata["model"], tensors) != metadata["sha256"]:
+            raise ValueError
+        content = json.loads(metadata["model"])
+        return _restored(_Header(**(_from_format_1(content) if version == 1 else content)), tensors)
+    except InputError:
+        raise
+    except (SafetensorError, KeyError, TypeError, ValueError):
+        raise InputError(
+            f"{path} is damaged, or is not a sparsinv model. Copy it again, or train again."
+        ) from None
+
+
+def _from_format_1(header: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 holds every model as a network, and a linear one as a network without hidden layers."""
+    settings = {name: header[name] for name in ("network", "shape", "members")}
+    return header | {"kind": "", "stored_as": "network", "settings": settings}
+
+
+def _restored(header: _Header, tensors: dict[str, Tensor]) -> PortableModel:
+    inputs = header.inputs
+    if header.stored_as not in MODEL_TYPES:
+        from ..methods.registry import module_of
+
+        module_of(header.kind)  # which registers its own type of model
+    steps = inputs.pipeline.learning_from(LearnsFrom.TRAINING_ROWS)
+    scaling = Scaling(
+        fill=tensors["fill"],
+        centre=tensors["centre"],
+        scale=tensors["scale"],
+        earlier=tuple(replace(step, **{name: tensors[name] for name in step.learned()}) for step in steps),  # type: ignore[arg-type]
+        clip=header.clip,
+        y_centre=header.y_centre,
+        y_scale=header.y_scale,
+    )
+    fit = MODEL_TYPES[header.stored_as].from_stored(
+        header.settings,
+        tensors,
+        family=family_for(inputs.task, inputs.classes),
+        support=torch.arange(len(inputs.features)),
+        scaling=scaling,
+        chosen=header.chosen,
+        calibration=header.calibration,
+    )
+    ranges = {name: each.numpy() for name, each in with_prefix(tensors, "range.").items()}
+    return PortableModel(fit, inputs, Ranges(**ranges) if ranges else None)
+
+
+def _digest(header: str, tensors: dict[str, Tensor]) -> str:
+    """safetensors checks a file's layout but not its numbers."""
+    digest = hashlib.sha256(header.encode())
+    for name in sorted(tensors):
+        digest.update(f"{name}{tuple(tensors[name].shape)}".encode() + tensors[name].numpy().tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Algorithms that fit many models at once. They know no spec."""

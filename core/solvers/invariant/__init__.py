@@ -1,0 +1,1 @@
+"""The search for features whose fit is the same in every environment."""

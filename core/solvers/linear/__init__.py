@@ -1,0 +1,1 @@
+"""Penalised linear models, solved to their optimum."""

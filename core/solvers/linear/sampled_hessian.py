@@ -1,0 +1,123 @@
+"""Proximal Newton for many classes and many rows, on the CPU.
+
+A gradient then costs a pass over a large matrix, and FISTA needs hundreds because the features are
+correlated. Here each class's correlations go into a small Hessian, over its weights that are in play and
+from a sample of the rows that bear on it. What links the classes is left to momentum.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from .newton import LEAST_CURVATURE, ProximalNewton, compiled, coordinate_minimum
+from .subproblem import Solution, Subproblem
+
+SAMPLED = 12  # rows for each weight of a Hessian
+DAMPING = 0.05  # of the exact diagonal, for what the sample misses
+MOMENTUM = 0.6
+NEAR = 0.8  # of its penalty: the gradient at which a zero weight is in play
+REFRESH = (0, 1, 2, 4, 7, 12, 20, 40, 80, 160)  # the steps that form every Hessian anew
+
+
+def solve_in_turn(part: Subproblem) -> Solution:
+    """Solve one problem after another. A fresh one starts at the solution of the one before."""
+    found: list[Solution] = []
+    squares = part.x.T.square()
+    for at in range(len(part.weights)):
+        names = ("weights", "intercept", "strength", "l2", "tolerance")
+        own = replace(part, **{name: getattr(part, name)[at : at + 1] for name in names})
+        if found and part.fresh:
+            own = replace(own, weights=found[-1].weights, intercept=found[-1].intercept)
+        found += _SampledHessian(own, squares).solve()
+    return Solution(
+        torch.cat([each.weights for each in found]),
+        torch.cat([each.intercept for each in found]),
+        torch.cat([each.output_gradient for each in found]),
+        [each.objectives[0] for each in found],
+        sum(each.steps for each in found),
+        [each.solved[0] for each in found],
+    )
+
+
+class _SampledHessian(ProximalNewton):
+    """One problem. In its own matrices, [classes, features + 1], the intercept is a last feature."""
+
+    most_steps = 400
+
+    def __init__(self, part: Subproblem, squares: Tensor) -> None:
+        super().__init__([part])
+        self.squares = squares
+        self.l1s, self.l2s = (
+            pad(each.expand_as(self.weights)[0, 0], (0, 1)) for each in (self.strength, self.l2)
+        )
+        self.diagonal, self.move, self.age = torch.ones_like(self.l1s), torch.zeros_like(self.l1s), -1
+        self.hessians: dict[int, tuple[Tensor, Tensor]] = {}  # by class, with their columns
+
+    def step_sizes(self) -> Tensor:
+        return 1 / self.diagonal[:, :-1]
+
+    def target(self) -> tuple[Tensor, Tensor]:
+        point = torch.cat([self.weights, self.intercept], -1)[0, 0]
+        gradient = torch.cat([self.gradient, self.intercept_gradient], -1)[0, 0]
+        self._update_hessians(point, gradient, self.steps in REFRESH)
+        self.age = self.age + 1 if self.whole_step else 0
+        target, ahead = point.clone(), point + min(MOMENTUM, self.age / (self.age + 3)) * self.move
+        for label, (columns, hessian) in self.hessians.items():
+            rows = (each[label, columns].double().numpy() for each in (gradient, ahead, self.l1s, self.l2s))
+            target[label, columns] = torch.from_numpy(_sweeps(hessian.numpy(), *rows)).float()
+        self.move = target - point
+        return target[None, None, :, :-1], target[None, None, :, -1:]
+
+    def _update_hessians(self, point: Tensor, gradient: Tensor, every: bool) -> None:
+        """Form `every` class's Hessian anew, or only those that lack a weight which is now wanted."""
+        wanted = (point != 0) | (gradient.abs() > self.l1s)
+        stale = [
+            label
+            for label, own in enumerate(wanted)
+            if every or own.index_fill(0, self.hessians[label][0], False).any()
+        ]
+        if not stale:
+            return
+        curvature = (
+            self.family.curvature(self.out, dim=2).clamp_min_(LEAST_CURVATURE).mul_(self.row_weights)[0, 0]
+        )
+        self.diagonal = torch.cat([curvature @ self.squares, curvature.sum(1, keepdim=True)], 1).clamp_min_(
+            1e-12
+        )
+        for label in stale:
+            columns = (wanted[label] | (gradient[label].abs() >= NEAR * self.l1s[label])).nonzero()[:, 0]
+            exact, count = (
+                self.diagonal[label, columns],
+                min(max(SAMPLED * len(columns), 500), len(self.squares)),
+            )
+            # Evenly spaced in cumulative curvature, so that every sampled row has the same weight.
+            marks = (torch.arange(count) + 0.5) * (exact[-1] / count)
+            rows = torch.searchsorted(curvature[label].cumsum(0), marks).clamp_max_(len(self.squares) - 1)
+            sample = pad(
+                self.x[0].T.index_select(0, rows).gather(1, columns[:-1].expand(count, -1)), (0, 1), value=1
+            )
+            hessian = (sample.T @ sample).mul_(exact[-1] / count)
+            hessian.diagonal().copy_(hessian.diagonal().maximum(exact) + DAMPING * exact)
+            self.hessians[label] = columns, hessian
+
+
+@compiled  # type: ignore[untyped-decorator]
+def _sweeps(hessian: Any, gradient: Any, point: Any, l1: Any, l2: Any) -> Any:
+    """Coordinate descent on the quadratic model around `point`, until its steps are 1% of the largest."""
+    largest = 0.0
+    for _ in range(100):
+        worst = 0.0
+        for j in range(len(point)):
+            new = coordinate_minimum(point[j], gradient[j], hessian[j, j], l1[j], l2[j])
+            change, point[j] = new - point[j], new
+            if change != 0:
+                worst = max(worst, abs(change) * hessian[j, j])
+                for i in range(len(point)):
+                    gradient[i] += change * hessian[j, i]
+        largest = max(largest, worst)
+        if worst <= 0.01 * largest:
+            break
+    return point

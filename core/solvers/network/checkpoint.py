@@ -1,0 +1,103 @@
+"""One model between two stages of training, with only its live features in its matrices."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from ...penalties.group import GroupPenalty
+from ...preprocess.design import Matrices
+from ..results import History, Stop
+from .architecture import INTERCEPT, Network, Params, alone
+from .jobs import Job, Member, Phase
+
+# A dead feature returns to the matrices a little before its gradient outweighs its penalty.
+RETURN_AT = 0.9
+# The fewest features that may return at once; otherwise they at most double.
+RETURN_ROOM = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    job: Job
+    columns: Tensor
+    #: Sets of tensors by the network's names: `weights`, and whatever the optimiser keeps beside them.
+    tensors: dict[str, Params]
+    step: int = 0
+    history: History = ()
+    diverged: bool = False
+
+    @classmethod
+    def initial(cls, network: Network, job: Job, matrices: Matrices) -> "Checkpoint":
+        if job.start is not None:
+            start = job.start
+            state = cls(job, start.columns, {"weights": start.params}, history=start.history)
+            return state.revived(network, job.phases[0], matrices, room=len(job.design.usable))
+        columns = job.design.usable if job.allowed is None else job.allowed
+        # Drawn on the CPU, so that a seed means the same start on every device.
+        params = network.initial(len(columns), torch.Generator().manual_seed(job.seed))
+        params[INTERCEPT] = job.design.intercept[None]
+        return cls(job, columns, {"weights": {name: params[name].to(columns.device) for name in params}})
+
+    @property
+    def params(self) -> Params:
+        return self.tensors["weights"]
+
+    def _resized(self, network: Network, columns: Tensor) -> "Checkpoint":
+        """The same model over other columns; new ones start at zero."""
+        source = torch.searchsorted(self.columns, columns)
+        source[~torch.isin(columns, self.columns, assume_unique=True)] = len(self.columns)
+        return self._gathered(network, columns, source, spare=1)
+
+    def _gathered(self, network: Network, columns: Tensor, source: Tensor, spare: int = 0) -> "Checkpoint":
+        def gather(tensor: Tensor) -> Tensor:
+            padded = torch.cat([tensor, tensor.new_zeros(spare, tensor.shape[1])]) if spare else tensor
+            return padded.index_select(0, source)
+
+        tensors = {
+            role: by_name | {name: gather(by_name[name]) for name in network.input_tensors if name in by_name}
+            for role, by_name in self.tensors.items()
+        }
+        return replace(self, columns=columns, tensors=tensors)
+
+    def only(self, network: Network, live: Tensor) -> "Checkpoint":
+        source = live.nonzero()[:, 0]
+        return self if len(source) == len(live) else self._gathered(network, self.columns[source], source)
+
+    def narrowed(self, network: Network, wired: list[Tensor], widths: list[int]) -> "Checkpoint":
+        """With at most `widths` units in the layers, among them all that are `wired`."""
+        orders = (units.int().argsort(descending=True, stable=True) for units in wired)
+        keep = [order[:width] for order, width in zip(orders, widths, strict=True)]
+        return replace(
+            self, tensors={role: network.narrowed(by_name, keep) for role, by_name in self.tensors.items()}
+        )
+
+    def revived(
+        self, network: Network, phase: Phase, matrices: Matrices, room: int | None = None
+    ) -> "Checkpoint":
+        """Bring back the dead features whose zero rows break, or nearly break, the optimality conditions."""
+        design = self.job.design
+        allowed = design.usable if self.job.allowed is None else self.job.allowed
+        if not (network.revives and phase.revive) or len(self.columns) == len(allowed):
+            return self
+        entry, params = network.input_tensors[0], alone(self.params)
+        gradient = design.y.new_zeros(self.params[entry].shape[1], len(design.sd))
+        for place, x in design.pieces(matrices):
+            out, saved = network.forward(params, x.gather(1, self.columns.expand(len(x), -1))[None])
+            delta = design.family.gradient(out, design.y[place]) * (design.weights[place, None] / len(design))
+            gradient.addmm_(network.entry_delta(params, saved, delta)[0].T, x)
+        penalty = GroupPenalty.on_rows([phase.penalty(entry).times(RETURN_AT, 1)], design.device)
+        excess = penalty.excess(gradient.T[None]).flatten()
+        excess[self.columns] = 0
+        room = max(RETURN_ROOM, len(self.columns)) if room is None else room
+        worst = excess[allowed].topk(min(room, len(allowed)))
+        returning = allowed[worst.indices[worst.values > 0]]
+        if not len(returning):
+            return self
+        return self._resized(network, torch.cat([self.columns, returning]).sort().values)
+
+    def member(self, network: Network) -> Member:
+        passed = self.job.design.penalised[self.columns] == 0
+        final = self.only(network, network.reaches_output(self.params) | passed)
+        params = {name: tensor.clone() for name, tensor in final.params.items()}
+        return Member(final.columns, params, Stop.DIVERGED if self.diverged else Stop.SCHEDULE, self.history)

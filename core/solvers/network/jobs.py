@@ -1,0 +1,55 @@
+"""What to train, and what comes back."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ...penalties.penalty import Strengths
+from ...preprocess.design import Design
+from ..results import History, Stop
+from .and_mask import Mask
+from .architecture import Params
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A stretch of proximal Adam under one objective and one gradient rule."""
+
+    penalties: tuple[tuple[str, Strengths], ...]  # by tensor; the others are free
+    steps: int
+    batches: int  # in an epoch
+    rate: float
+    #: The learning rate follows half a cosine, from 1 to `floor`; this phase covers `span` of it.
+    floor: float = 1.0
+    span: tuple[float, float] = (0.0, 1.0)
+    #: Slow the weights of units with many live inputs, whose steps add up.
+    by_fan_in: bool = False
+    #: The gates' step size, as a multiple of the learning rate.
+    gate_rate_factor: float = 1.0
+    mask: Mask | None = None
+    #: Whether a dead feature may return when its gradient outweighs its penalty.
+    revive: bool = True
+
+    def penalty(self, name: str) -> Strengths:
+        return next((penalty for tensor, penalty in self.penalties if tensor == name), Strengths())
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """One fitted network. Its input tensors have a row for each of `columns`, its support."""
+
+    columns: Tensor
+    params: Params
+    stop: Stop
+    history: History
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One model to train. Jobs that agree in all but their later phases share the earlier ones."""
+
+    design: Design
+    seed: int
+    phases: tuple[Phase, ...]
+    allowed: Tensor | None = None  # the only columns that it may use
+    start: Member | None = None  # instead of random weights

@@ -1,0 +1,219 @@
+"""A stage of training: a few steps for a batch of models of one shape."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ...constants import DIVERGENCE
+from ...device import bucket
+from ...penalties.group import GroupPenalty
+from ...preprocess.design import Matrices
+from ..results import HistoryPoint
+from .adam import BETA1, BETA2, ProximalAdam, StepFactors
+from .and_mask import AndMask
+from .architecture import INTERCEPT, MeanGradient, Network, Params
+from .checkpoint import Checkpoint
+from .jobs import Phase
+from .minibatches import Feed, Layout, stream
+
+# A unit with this many inputs, or fewer, learns at the full rate.
+FULL_RATE_FAN_IN = 100
+# A stage's loss is the mean of its last few batches.
+SCORED_BATCHES = 4
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One model's part in a stage: `steps` of `phase`, counted from the phase's start."""
+
+    state: Checkpoint
+    phase: Phase
+    steps: range
+
+    def rates(self) -> list[float]:
+        phase, (start, end) = self.phase, self.phase.span
+        cosines = (math.cos(math.pi * (start + (end - start) * step / phase.steps)) for step in self.steps)
+        return [phase.rate * (phase.floor + (1 - phase.floor) * (1 + cosine) / 2) for cosine in cosines]
+
+    def rate_factor(self, name: str) -> float:
+        """A tensor's step size as a multiple of the learning rate."""
+        if name == "gate":
+            return self.phase.gate_rate_factor
+        fan_in = len(self.state.params[name]) if self.phase.by_fan_in else 0
+        return math.sqrt(FULL_RATE_FAN_IN / max(fan_in, FULL_RATE_FAN_IN))
+
+    def selects(self) -> bool:
+        """Without a sparse penalty, a zero weight is only passing."""
+        return any(penalty.l1 or penalty.group for _, penalty in self.phase.penalties)
+
+    def feed(self) -> Feed:
+        state = self.state
+        steps = range(state.step, state.step + len(self.steps))
+        return Feed(state.job.design, state.columns, state.job.seed, steps, self.phase.batches)
+
+
+class Lockstep:
+    """The models' tensors stacked along a leading axis, the input tensors padded with zero rows to
+    `width`."""
+
+    def __init__(self, network: Network, turns: Sequence[Turn], width: int, layout: Layout) -> None:
+        self.network, self.turns, self.width, self.layout = network, turns, width, layout
+        first = turns[0].state
+        self.family, self.device = first.job.design.family, first.job.design.device
+        self.full_shapes = network.shapes(width)
+        shapes = {
+            name: (width if name in network.input_tensors else tensor.shape[0], tensor.shape[1])
+            for name, tensor in first.params.items()
+        }
+        self.penalised: Params = {}
+        if any(len(turn.state.job.design.kept) for turn in turns):
+            rows = [turn.state.job.design.penalised[turn.state.columns] for turn in turns]
+            padded = torch.stack([pad(each, (0, width - len(each)), value=1) for each in rows])
+            self.penalised = dict.fromkeys(network.input_tensors, padded[..., None])
+        self.penalties = {
+            name: GroupPenalty.on_rows(
+                [turn.phase.penalty(name) for turn in turns], self.device, self.penalised.get(name)
+            )
+            for name in shapes
+        }
+        self.masks = [turn.phase.mask for turn in turns if turn.phase.mask is not None]
+        moments = {
+            name: (rows, columns if self.masks and not self.penalties[name].has_group else 1)
+            for name, (rows, columns) in shapes.items()
+        }
+        fading = {
+            name: shapes[name]
+            for name, penalty in self.penalties.items()
+            if self.masks and not self.masks[0].penalty_first and (penalty.has_l1 or penalty.has_group)
+        }
+        self.tensors = {
+            role: {name: self._stack(role, name, shape) for name, shape in by_name.items()}
+            for role, by_name in (
+                ("weights", shapes),
+                ("momentum", shapes),
+                ("second_moment", moments),
+                ("streak", fading),
+            )
+        }
+        self.params = self.tensors["weights"]
+        self.optimisers = {
+            name: ProximalAdam(
+                weights,
+                self.tensors["momentum"][name],
+                self.tensors["second_moment"][name],
+                self.penalties[name],
+                self._column([turn.rate_factor(name) for turn in turns]),
+                self.full_shapes[name][1],
+            )
+            for name, weights in self.params.items()
+        }
+
+    def _column(self, values: Sequence[float]) -> Tensor:
+        return torch.tensor(values, dtype=torch.float32, device=self.device)[:, None, None]
+
+    def _stack(self, role: str, name: str, shape: tuple[int, int]) -> Tensor:
+        parts = [turn.state.tensors.get(role, {}).get(name) for turn in self.turns]
+        whole = [part for part in parts if part is not None and part.shape == shape]
+        if len(whole) == len(parts):
+            return torch.stack(whole)
+        stacked = torch.zeros(len(parts), *shape, device=self.device)
+        for index, part in enumerate(parts):
+            if part is not None:
+                stacked[index, : len(part)] = part
+        return stacked
+
+    def _and_mask(self) -> AndMask:
+        features = [len(turn.state.job.design.usable) for turn in self.turns]
+        sizes = {
+            name: columns
+            * self._column(features if name in self.network.input_tensors else [rows] * len(features))
+            for name, (rows, columns) in self.full_shapes.items()
+        }
+        exempt = {name: 1 - rows for name, rows in self.penalised.items()}
+        return AndMask(self.masks, self.params, self.penalties, sizes, exempt)
+
+    def _step_factors(self, feeds: Sequence[Feed]) -> Iterator[StepFactors]:
+        counts = torch.tensor([list(feed.steps) for feed in feeds], device=self.device).T[..., None, None] + 1
+        rates = torch.tensor([turn.rates() for turn in self.turns], device=self.device).T[..., None, None]
+        return map(StepFactors, rates, 1 / (1 - BETA1**counts), 1 / (1 - BETA2**counts))
+
+    def run(self, matrices: Matrices) -> list[Checkpoint]:
+        """No step reads a value back from the device."""
+        feeds, steps = [turn.feed() for turn in self.turns], len(self.turns[0].steps)
+        mask = self._and_mask() if self.masks else None
+        patience = self._column([each.patience for each in self.masks])
+        scored = 1 if self.layout.whole else min(steps, SCORED_BATCHES)
+        loss = torch.zeros(len(feeds), device=self.device)
+        batches = zip(
+            stream(feeds, self.width, self.layout, matrices), self._step_factors(feeds), strict=True
+        )
+        for index, ((x, y, weights), factors) in enumerate(batches):
+            out, saved = self.network.forward(self.params, x)
+            if index >= steps - scored:
+                loss += (self.family.loss(out, y) * weights[..., 0]).sum(1) / scored
+            if mask is not None:
+                mask.begin(
+                    weights.view(len(feeds), weights.shape[1] if mask.per_sample else self.layout.blocks, -1)
+                )
+            delta = self.family.gradient(out, y).mul_(weights)
+            for name, gradient in self.network.backward(
+                self.params, saved, delta, mask or MeanGradient()
+            ).items():
+                optimiser = self.optimisers[name]
+                if mask is not None and mask.penalty_first and name != INTERCEPT:
+                    optimiser.step_where(mask.passed[name], gradient, factors)
+                    continue
+                optimiser.step(gradient, factors)
+                if mask is not None and name in self.tensors["streak"]:
+                    optimiser.fade(mask.passed[name], self.tensors["streak"][name], patience)
+        return list(self._states(loss, [None] * len(feeds) if mask is None else mask.share_kept().tolist()))
+
+    def _states(self, loss: Tensor, passed: Sequence[float | None]) -> Iterator[Checkpoint]:
+        """Take the batch apart, and drop what has died."""
+        network = self.network
+        objectives = sum((self.penalties[name].value(tensor) for name, tensor in self.params.items()), loss)
+        # A dead weight's moments would decay into denormal numbers, which are slow.
+        for tensor in (*self.tensors["momentum"].values(), *self.tensors["second_moment"].values()):
+            torch.ops.aten.hardshrink.out(tensor, 1e-25, out=tensor)
+        live, wired = network.live(self.params), network.wired_units(self.params)
+        for rows in self.penalised.values():
+            live |= rows[..., 0] == 0
+        sizes, losses, totals = live.sum(1).tolist(), loss.tolist(), objectives.tolist()
+        unit_counts = [units.sum(1).tolist() for units in wired]
+        apart = {
+            role: {name: each.unbind() for name, each in by_name.items()}
+            for role, by_name in self.tensors.items()
+        }
+        for index, turn in enumerate(self.turns):
+            old, count = turn.state, len(turn.state.columns)
+            tensors: dict[str, Params] = {
+                role: {
+                    name: each[index][:count] if name in network.input_tensors else each[index]
+                    for name, each in by_name.items()
+                }
+                for role, by_name in apart.items()
+            }
+            # The slack lets through a training set with one class, whose null loss is 0.
+            too_high = (
+                turn.steps.stop == turn.phase.steps
+                and losses[index] > DIVERGENCE * old.job.design.null_loss + 1
+            )
+            step = (old.history[-1].step if old.history else 0) + len(turn.steps)
+            history = (*old.history, HistoryPoint(step, totals[index], sizes[index], passed[index]))
+            diverged = too_high or not math.isfinite(totals[index])
+            state = Checkpoint(old.job, old.columns, tensors, old.step + len(turn.steps), history, diverged)
+            if sizes[index] < count and turn.selects():
+                state = state.only(network, live[index, :count])
+            widths = _widths([counts[index] for counts in unit_counts])
+            if any(width < units.shape[1] for width, units in zip(widths, wired, strict=True)):
+                state = state.narrowed(network, [units[index] for units in wired], widths)
+            yield state
+
+
+def _widths(counts: list[int]) -> list[int]:
+    """The first layer has its own width and the others share one, so that few shapes arise."""
+    return [bucket(max(counts[1:]) if layer else count, 16) for layer, count in enumerate(counts)]

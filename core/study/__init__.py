@@ -1,0 +1,1 @@
+"""One spec's whole experiment, and what is said of it."""

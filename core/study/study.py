@@ -1,0 +1,215 @@
+"""One spec's experiment: the model and its baselines on the same folds, and the final fit."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import torch
+
+from ..arrays import Floats, Rows
+from ..data.dataset import Dataset
+from ..device import choose_device
+from ..errors import FitError
+from ..evaluation.splits import Fold, inner_folds, outer_folds, resolved_kind
+from ..evaluation.tuning import Task, Tuned, tune
+from ..inference.permutations import Permutations, shuffled
+from ..inference.stability import Stable, check_stability, stability
+from ..methods.method import Method
+from ..methods.penalised import Penalised
+from ..methods.registry import baseline, method_for
+from ..models.fitted import FittedModel, Predictor
+from ..preprocess.cleaning import cleaned
+from ..preprocess.preprocessor import REMEMBERED, Preprocessor
+from ..solvers.results import Advance, part
+from ..spec.model import Model
+from ..spec.run import Spec
+from .remarks import on_wild_cells, remarks
+from .suitability import cautions, pipelines, settled
+
+#: Given the name of a piece of work as it starts, returns the callback for its progress.
+Progress = Callable[[str], Advance]
+Kind = TypeVar("Kind", bound=Predictor, covariant=True)
+
+
+@dataclass(frozen=True)
+class Scored(Generic[Kind]):
+    """A fold's fit, and what it predicts for the fold's held-out rows."""
+
+    fold: Fold
+    tuned: Tuned[Kind]
+    predicted: Floats
+
+
+@dataclass(frozen=True)
+class Result:
+    spec: Spec  # with the choices that the data settled
+    data: Dataset
+    device: torch.device
+    final: Tuned[FittedModel]
+    folds: list[Scored[FittedModel]]
+    baselines: dict[str, list[Scored[Predictor]]]
+    stable: Stable | None
+    permutations: Permutations | None
+    warnings: list[str]
+    seconds: dict[str, float]
+
+
+class Study:
+    """Data on a device, with their folds. The runs of a sweep that differ only in their model share one."""
+
+    def __init__(self, spec: Spec, data: Dataset) -> None:
+        self.spec, self.data = spec, data
+        self.device = choose_device(spec.device)
+        self.kind = resolved_kind(data, spec.evaluation)
+        self.folds = outer_folds(data, spec.evaluation, spec.seed)
+        self.pipelines, self.refusals = pipelines(spec.preprocess, data)
+        self._baselines: dict[tuple[str, str], list[Scored[Predictor]]] = {}
+        self._preprocessors: dict[bool, list[Preprocessor]] = {}
+        self._ready: dict[str, tuple[list[Tuned[FittedModel]], float]] = {}
+
+    @property
+    def final_fit_is_scored(self) -> bool:
+        """With test data or `held_out` there is one fold, and its fit is the one that is shown and saved."""
+        return self.kind == "test" or bool(self.spec.evaluation.held_out)
+
+    @property
+    def training(self) -> Rows:
+        """The rows of the final fit."""
+        return self.folds[0].train if self.final_fit_is_scored else self.data.train
+
+    def preprocessors(self, tame: bool) -> list[Preprocessor]:
+        """One for each choice of preprocessing. Given penalties apply to the data as they are, and all other
+        fits `tame` wild cells."""
+        if tame not in self._preprocessors:
+            data = self.data
+            self._preprocessors[tame] = [
+                Preprocessor(data, self.device, each, cleaned(data, self.training, each, tame))
+                for each in self.pipelines
+            ]
+        return self._preprocessors[tame]
+
+    def check(self, spec: Spec) -> tuple[Model, list[str]]:
+        """Raise the errors that a run would come to later, and return its settled model and its warnings."""
+        model = settled(spec.model, self.data, self.kind)
+        tame = model.given() is None
+        if spec.stability is not None:
+            check_stability(spec.stability, self.data, self.preprocessors(tame)[0](self.training))
+        if tame or spec.baselines:
+            for task in self._tasks(final=tame):
+                if _is_one_unit(self.data, task.rows):
+                    inner_folds(self.data, task.rows, 2, 0)
+        warnings = [*self.refusals, *cautions(self.data, self.folds)]
+        if tame or self.data.places:
+            warnings += on_wild_cells(self.data, self.preprocessors(tame=True)[0].cleaned.wild, tame)
+        return model, warnings
+
+    def prepare(self, specs: Sequence[Spec]) -> None:
+        """FittedModel in one batch, for `run` to pick up, models that differ only in their given numbers."""
+        started, tasks = time.perf_counter(), self._tasks(final=True)
+        models = [settled(spec.model, self.data, self.kind) for spec in specs]
+        fixed = [
+            replace(task, setting=Penalised.fixed(model.given() or {})) for model in models for task in tasks
+        ]
+        tuned = self._tune(method_for(models[0]), models[0], fixed, lambda share: None, len(fixed))
+        seconds = (time.perf_counter() - started) / len(models)
+        for index, model in enumerate(models):
+            self._ready[model.model_dump_json()] = tuned[index * len(tasks) :][: len(tasks)], seconds
+
+    def run(self, spec: Spec, progress: Progress) -> Result:
+        model, warnings = self.check(spec)
+        tuned, earlier = self._ready.pop(model.model_dump_json(), ([], 0.0))
+        started, method = time.perf_counter() - earlier, method_for(model)
+        tuned = tuned or self._tune(method, model, self._tasks(final=True), progress(model.kind))
+        folds, final = self._scored(tuned), tuned[-1]
+        seconds = {"model": time.perf_counter() - started}
+        baselines: dict[str, list[Scored[Predictor]]] = {}
+        for name in spec.baselines if self.folds else []:
+            if (key := (name, str(model.class_weight))) not in self._baselines:
+                rival = self._tune(baseline(name), model, self._tasks(), progress(name), plain=True)
+                self._baselines[key] = self._scored(rival)
+            baselines[name] = self._baselines[key]
+        stable = permutations = None
+        if spec.stability is not None:
+            stable = stability(method, final, spec.stability, spec.seed, progress("stability"))
+        if count := spec.evaluation.permutations:
+            permutations = self._permuted(model, folds, count, progress("permutations"))
+        seconds["fit"] = time.perf_counter() - started
+
+        evaluation = spec.evaluation.model_copy(update={"kind": self.kind})
+        filled = spec.model_copy(update={"model": model, "evaluation": evaluation, "sweep": {}})
+        rivals = {name: [each.tuned.fit for each in scored] for name, scored in baselines.items()}
+        warnings = [*warnings, *remarks(model, tuned, rivals)]
+        return Result(
+            filled, self.data, self.device, final, folds, baselines, stable, permutations, warnings, seconds
+        )
+
+    def _tasks(self, final: bool = False) -> list[Task]:
+        """Stream 0 is the fit on all training rows, whatever the folds are. The `test` fold is that fit."""
+        seed, first = self.spec.seed, 0 if self.kind == "test" else 1
+        tasks = [Task(fold.train, (seed, index)) for index, fold in enumerate(self.folds, first)]
+        if final and not self.final_fit_is_scored:
+            tasks.append(Task(self.data.train, (seed, 0)))
+        return tasks
+
+    def _tune(
+        self,
+        method: Method[Kind, Any],
+        model: Model,
+        tasks: list[Task],
+        advance: Advance,
+        at_once: int = 8,
+        plain: bool = False,
+    ) -> list[Tuned[Kind]]:
+        """A `plain` method takes no more from `model` than its class weights."""
+
+        preprocessors = [
+            each.weighting(model.class_weight) for each in self.preprocessors(plain or model.given() is None)
+        ]
+        if (room := min(each.designs_at_once for each in preprocessors)) < REMEMBERED:
+            at_once = max(1, room // (6 * len(preprocessors)))  # a task has six designs with five inner folds
+
+        def split(rows: Rows, count: int, seed: int) -> list[Fold]:
+            given = self.spec.evaluation.inner_folds
+            return inner_folds(
+                self.data, rows, count if given == "auto" else given, seed, method.least_environments
+            )
+
+        try:
+            return tune(method, preprocessors, tasks, split, advance, at_once)
+        except torch.OutOfMemoryError:
+            raise FitError(f"{self.device} ran out of memory. Is another job using it?") from None
+
+    def _scored(self, tuned: list[Tuned[Kind]]) -> list[Scored[Kind]]:
+        return [
+            Scored(
+                fold, each, each.fit.on(each.design.matrix, torch.as_tensor(fold.test, device=self.device))
+            )
+            for fold, each in zip(self.folds, tuned, strict=False)
+        ]
+
+    def _error(self, folds: list[Scored[FittedModel]]) -> float:
+        return float(
+            np.mean(
+                [
+                    self.data.family.squared_errors(each.predicted, self.data.y[each.fold.test]).mean()
+                    for each in folds
+                ]
+            )
+        )
+
+    def _permuted(
+        self, model: Model, folds: list[Scored[FittedModel]], count: int, advance: Advance
+    ) -> Permutations:
+        """Everything is done again, the folds too: ones stratified by the true classes would favour them."""
+        random, errors = np.random.default_rng([self.spec.seed, 1]), []
+        for _ in range(count):
+            other = Study(self.spec, shuffled(self.data, random))
+            tuned = other._tune(method_for(model), model, other._tasks(), part(advance, 1 / count))
+            errors.append(other._error(other._scored(tuned)))
+        return Permutations(self._error(folds), errors)
+
+
+def _is_one_unit(data: Dataset, rows: Rows) -> bool:
+    return data.units is not None and len(np.unique(data.units[rows])) == 1
