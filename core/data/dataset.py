@@ -32,18 +32,21 @@ class Grid:
     space: int = 2  # NIfTI's code for what the affine maps to
 
     def indices(self, columns: Rows | slice = slice(None)) -> Rows:
+        """The voxel indices of these features, a row for each."""
         return np.column_stack(np.unravel_index(self.voxels[columns], self.shape))
 
     def millimetres(self, indices: NDArray[Any]) -> NDArray[np.float64]:
+        """The coordinates of these voxel indices, through the affine."""
         return np.asarray(indices @ self.affine[:3, :3].T + self.affine[:3, 3])
 
     def names(self) -> list[str]:
+        """Each feature's name, as `voxel_i_j_k`."""
         return [f"voxel_{i}_{j}_{k}" for i, j, k in self.indices().tolist()]
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Test rows, where there are any, come last."""
+    """Features, outcomes and what is known of each sample. Test rows, where there are any, come last."""
 
     x: NDArray[np.floating[Any]]  # NaN where a value is missing; images are a file mapped into memory
     y: NDArray[Any]  # a place in `classes`, or the outcome of a regression
@@ -63,6 +66,8 @@ class Dataset:
     #: For the adjacent 0/1 columns of a category, the value that each stands for.
     levels: dict[int, str] = field(default_factory=dict)
     kept: tuple[int, ...] = ()
+    #: For files that were joined side by side, the block of each column. A sample column's is "".
+    blocks: tuple[str, ...] = ()
     grid: Grid | None = None
     #: How new samples must be read to be like these, in the reader's own terms.
     reading: dict[str, Any] = field(default_factory=dict)
@@ -103,6 +108,7 @@ class Dataset:
 
     @cached_property
     def feature_count(self) -> int:
+        """The number of features, with a category counted once."""
         return int((self.owners == np.arange(len(self.owners))).sum())
 
     @property
@@ -129,14 +135,17 @@ class Dataset:
             x=self.x.take(columns, axis=1),
             features=[self.features[column] for column in columns],
             levels={new: self.levels[old] for new, old in enumerate(columns) if old in self.levels},
+            blocks=tuple(self.blocks[column] for column in columns) if self.blocks else (),
         )
 
     @property
     def train(self) -> Rows:
+        """The rows that are not test rows."""
         return np.arange(len(self.y) - self.test_rows)
 
     @property
     def test(self) -> Rows:
+        """The rows of the test data."""
         return np.arange(len(self.y) - self.test_rows, len(self.y))
 
 
@@ -167,6 +176,7 @@ def merged(labellings: Sequence[NDArray[Any]]) -> Rows:
 
 
 def file_hashes(paths: Iterable[Path]) -> dict[str, str]:
+    """The SHA-256 of each file, by its path."""
     hashes = {}
     for path in paths:
         with path.open("rb") as file:
