@@ -3,7 +3,7 @@
     −gain(S) + price·|S| + γ·(how far Q(S) goes beyond what chance allows).
 
 Every member must have a χ² above the price, log N + 2·log p + 3. Without that condition, noise would be
-taken in to cancel Q. `invariance.py` defines the gain and Q.
+taken in to cancel Q. `evidence.py` defines the gain and Q.
 """
 
 import math
@@ -18,36 +18,43 @@ from ...preprocess.design import Design
 from .evidence import Evidence, Sameness, Sets, SetStatistics
 from .screen import MOST_VOTERS, Screen
 
-HOPELESS = 0.25  # of the price, for a member's rough χ²
+HOPELESS = 0.25  # a set is not tested if a member's rough χ² is below this share of the price
 UNFIT = 1e12  # the score for each member that is not significant
-MOST_WORK = 2 * 10**7  # entries of the matrices that were inverted: a few seconds' worth
+MOST_WORK = 2 * 10**7  # the search's budget, in entries of inverted matrices: a few seconds' worth
 
-Members = tuple[int, ...]  # columns
+Members = tuple[int, ...]  # a set of features, as columns of the design
 
 
 class Candidates:
+    """A growing pool of features, and the cached scores of sets of them. A lower score is better."""
+
     def __init__(self, design: Design, gamma: float) -> None:
         self.screen = Screen(design)
         self.evidence = Evidence(design.labels, design.sites, self.screen.kept)
         self.gamma, self.sites, self.outputs = gamma, self.evidence.environments, self.evidence.outputs
-        # As rare for a noise feature with many classes as with two.
+        # The price is set by its tail probability, so noise passes it equally rarely for any outcome.
         self.rarity = chdtrc(1, math.log(len(design)) + 2 * math.log(max(len(design.usable), 2)) + 3)
         self.price = float(chdtri(self.outputs, self.rarity))
-        self.places: dict[int, int] = {}  # in `x`
+        self.places: dict[int, int] = {}  # for each candidate's column in the design, its column in `x`
         self.x = self.screen.kept[:, :0]
         self.work = 0
         self.demand(Sameness.COEFFICIENTS, {})
 
     def demand(self, sameness: Sameness, least_strengths: dict[int, float]) -> None:
-        """What must agree, and the members whose χ² must reach something other than the price."""
+        """Set what must agree between the environments, and forget the cached scores.
+
+        `least_strengths` gives the χ² that certain members must reach, in place of the price.
+        """
         self.sameness, self.least_strengths = sameness, least_strengths
         self._scores: dict[Members, float] = {(): 0.0}
 
     @property
     def spent(self) -> bool:
+        """Whether the search has used up its budget of work."""
         return self.work > MOST_WORK
 
     def admit(self, columns: Iterable[int]) -> None:
+        """Add these columns to the pool, so that sets which contain them can be scored."""
         if new := [column for column in dict.fromkeys(columns) if column not in self.places]:
             self.places |= {column: place for place, column in enumerate(new, len(self.places))}
             self.x = np.column_stack([self.x, self.screen.columns(new)])
@@ -58,23 +65,23 @@ class Candidates:
         return np.array([[self.places[column] for column in members] for members in sets], dtype=np.int64)
 
     def additions(self, members: Members) -> tuple[Floats, Floats]:
-        """For every feature, were it added: its χ², and the p-value of the environments' agreement on it."""
+        """For every feature, were it added to `members`: its χ², and the p-value of the test that its
+        coefficient is the same in every environment."""
         gain, disagreement = self.screen.additions(self.x[:, [self.places[column] for column in members]])
         gain[list(members)] = -np.inf
         degrees_of_freedom = self.outputs * max(min(self.sites, MOST_VOTERS) - 1, 1)
-        # Most are far from any threshold, and the tail's function is slow.
-        p_values, far = (
-            np.ones_like(gain),
-            (disagreement > chdtri(degrees_of_freedom, 0.01)) & np.isfinite(gain),
-        )
+        # The χ² tail is slow to compute, so p-values above 0.01, which decide nothing, are left at 1.
+        p_values = np.ones_like(gain)
+        far = (disagreement > chdtri(degrees_of_freedom, 0.01)) & np.isfinite(gain)
         p_values[far] = chdtrc(degrees_of_freedom, disagreement[far])
         return gain, p_values
 
     def rough_strengths(self, sets: list[Members]) -> Floats:
+        """A cheap estimate of each member's χ², [sets, members]. The sets must be equally large."""
         return self.evidence.rough_strengths(self._sets(sets))
 
     def judged(self, sets: list[Members]) -> SetStatistics:
-        """Of sets of one size."""
+        """The full statistics of each set. The sets must be equally large, and the work is counted."""
         size = self.evidence.rows.size * (len(sets[0]) ** 2 + 10)
         self.work += size * len(sets)
         pieces = np.array_split(self._sets(sets), min(len(sets), 1 + size * len(sets) // 2**20))
@@ -88,25 +95,31 @@ class Candidates:
         return np.asarray(np.maximum(whole, 0) + np.maximum(statistics.own_disagreement - limit, 0).sum(1))
 
     def rejects(self, members: Iterable[int], level: float = INVARIANCE_LEVEL) -> bool:
+        """Whether the test at this level finds that the members' fit differs between the environments."""
         return bool(self.excess(self.judged([tuple(set(members))]), level)[0] > 0)
 
     def p_value(self, members: Members) -> float | None:
+        """The p-value of the test that the members' fit is the same in every environment.
+
+        It is None for an empty set, for one with under three rows a member, and if Q has no degrees of
+        freedom.
+        """
         if not 0 < len(members) <= len(self.x) // 3:
             return None
         self.admit(members)
         statistics = self.judged([members])
         degrees_of_freedom = statistics.degrees_of_freedom[0]
-        return (
-            float(chdtrc(degrees_of_freedom, statistics.disagreement[0]))
-            if degrees_of_freedom > 0.5
-            else None
-        )
+        if degrees_of_freedom > 0.5:
+            return float(chdtrc(degrees_of_freedom, statistics.disagreement[0]))
+        return None
 
     def score(self, members: Members) -> float:
+        """The set's score: its price and disagreement, less its gain in fit. The empty set scores 0."""
         return self._scored([members])[0]
 
     def least(self, sets: list[Members]) -> list[Members]:
-        """The best of some sets of one size, if there are any."""
+        """A list of the one best-scoring set among these equally large ones, or an empty list if there are
+        none."""
         return [sets[int(np.argmin(self._scored(sets)))]] if sets else []
 
     def _scored(self, sets: list[Members]) -> list[float]:

@@ -15,8 +15,10 @@ MOST_STEPS = 5000  # of the logistic fit
 
 
 def common_fit(design: Design, columns: Tensor) -> Optimum:
-    """Slopes that the environments share, each with an intercept of its own. A new environment gets the
-    intercept that is right on average."""
+    """Fit coefficients on `columns` that the environments share, with an intercept for each environment.
+
+    The result has the one intercept that is right on average, for use in a new environment.
+    """
     if not len(columns):
         return Optimum.without_features(design)
     mean, sd, y, row_weights, raw = (
@@ -46,23 +48,23 @@ def common_fit(design: Design, columns: Tensor) -> Optimum:
 
 
 def _least_squares(x: Floats, y: Floats, sites: Floats) -> Floats:
-    """Each environment is weighted by its precision, which a few rows leave near the pooled one."""
+    """The coefficients of least squares, with each environment weighted by its precision.
+
+    An environment's noise variance is shrunk towards the pooled one, which counts as ten rows.
+    """
     inputs, roots = np.column_stack([x, sites]), np.ones((len(y), 1))
     for _ in range(2):
         weights = np.linalg.lstsq(inputs * roots, y * roots, rcond=1e-6)[0]
         squares = (y - inputs @ weights) ** 2 + 1e-20
-        roots = (
-            sites
-            @ ((sites.T @ squares + 10 * squares.mean()) / (sites.sum(0)[:, None] + 10) / squares.mean())
-            ** -0.5
-        )
+        variances = (sites.T @ squares + 10 * squares.mean()) / (sites.sum(0)[:, None] + 10)
+        roots = sites @ (variances / squares.mean()) ** -0.5
     return np.asarray(weights[: x.shape[1]], dtype=np.float64)
 
 
 def _logistic(x: Floats, y: Floats, sites: Floats, row_weights: Floats) -> tuple[Floats, Floats, bool]:
-    """The slopes, the intercept, and whether both converged.
+    """The coefficients and the intercept of a logistic regression, and whether both converged.
 
-    The slopes have a prior of sd 1 for each sd of a feature, which keeps them finite.
+    Each coefficient has a normal prior of sd 1 for each sd of its feature, which keeps it finite.
     """
     from sklearn.linear_model import LogisticRegression
 
@@ -73,7 +75,7 @@ def _logistic(x: Floats, y: Floats, sites: Floats, row_weights: Floats) -> tuple
         )
     weights = np.zeros((x.shape[1], targets.shape[1]))
     weights[:, model.classes_[-len(model.coef_) :]] = model.coef_[:, : x.shape[1]].T
-    # Iterative scaling: until each class is predicted as often as it occurs.
+    # Iterative scaling moves the intercept until each class is predicted as often as it occurs.
     intercept, wanted = np.zeros(targets.shape[1]), row_weights @ targets + 1e-6
     for _ in range(MOST_STEPS):
         step = np.log(wanted / (row_weights @ softmax(x @ weights + intercept, axis=1) + 1e-12))

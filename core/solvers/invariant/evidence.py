@@ -24,28 +24,35 @@ ALL_PAIRS = 5  # with more classes, each is compared with the next alone
 
 
 class Sameness(Enum):
-    """What must agree. Noisier labels flatten all of a classifier's coefficients by one factor."""
+    """What must agree between the environments.
+
+    Noisier labels flatten all of a classifier's coefficients by one factor, and leave their direction.
+    """
 
     COEFFICIENTS = "coefficients"
     DIRECTION = "direction"
-    DIRECTION_AND_SPREAD = "direction and spread"  # the score's variance too
+    DIRECTION_AND_SPREAD = "direction and spread"  # and the variance of the rows along that direction
 
 
 @dataclass(frozen=True)
 class SetStatistics:
-    """For each of some sets of features."""
+    """How well each of several sets of features fits, and how far the environments disagree about it."""
 
     gain: Floats  # Σₑ nₑ·log(RSSₑ without features / RSSₑ of the common fit)
     strengths: Floats  # [sets, members]: each one's t² in the common fit
     disagreement: Floats  # Q, which is about χ² if the fit is the same everywhere
-    degrees_of_freedom: Floats  # its degrees of freedom
-    #: [sets, members]: the same for each coefficient alone. Among many members, one would not show in Q.
+    degrees_of_freedom: Floats  # of Q
+    #: [sets, members]: Q for each coefficient alone. Among many members, one would not show in the set's Q.
     own_disagreement: Floats
     own_strengths: Floats  # [sets, members]: each one's t² in the environments' own fits, summed
 
 
 class Evidence:
-    """The cross-products of some standardised columns, as [pairs of classes, environments, sets, …]."""
+    """Tests sets of features from their cross-products within each environment.
+
+    The arrays are [pairs of classes, environments, sets, …], and a regression counts as one pair. The
+    intercept and the kept features are first projected out within each environment.
+    """
 
     def __init__(self, y: NDArray[Any], environments: NDArray[np.int64], kept: Floats) -> None:
         self.classes = y.dtype.kind == "i"
@@ -61,35 +68,32 @@ class Evidence:
         for pair, site in np.ndindex(shape):
             among = np.isin(y, pairs[pair]) if pairs else True
             rows = np.flatnonzero((environments == site) & among)
-            if len(np.unique(y[rows])) > 1:
-                basis = orthonormal(np.column_stack([np.ones(len(rows)), kept[rows]]))
-                outcome = (y[rows] == pairs[pair][0] if pairs else y[rows]).astype(np.float64)
-                outcome -= basis @ (outcome @ basis)
-                if outcome @ outcome > 1e-12:
-                    self.cells[pair, site] = rows, basis, outcome
-                    self.rows[pair, site], self.total[pair, site] = (
-                        len(rows) - basis.shape[1],
-                        outcome @ outcome,
-                    )
+            if len(np.unique(y[rows])) < 2:
+                continue
+            basis = orthonormal(np.column_stack([np.ones(len(rows)), kept[rows]]))
+            outcome = (y[rows] == pairs[pair][0] if pairs else y[rows]).astype(np.float64)
+            outcome -= basis @ (outcome @ basis)
+            if outcome @ outcome > 1e-12:
+                self.cells[pair, site] = rows, basis, outcome
+                self.rows[pair, site] = len(rows) - basis.shape[1]
+                self.total[pair, site] = outcome @ outcome
         self.use(kept[:, :0])
 
     @property
     def environments(self) -> int:
-        """How many can be compared: those in which the outcome varies."""
+        """The number of environments that can be compared: those in which the outcome varies."""
         return int((self.rows > 0).sum(1).max())
 
     def use(self, x: Floats) -> None:
-        """Sets are places among these columns."""
+        """Compute the cross-products of the standardised columns `x`. Sets then index these columns."""
         shape, count = self.rows.shape[:2], x.shape[1]
         self.gram, self.cross = np.zeros((*shape, count, count)), np.zeros((*shape, count))
         for cell, (rows, basis, outcome) in self.cells.items():
             own = x[rows] - basis @ (basis.T @ x[rows])
             self.gram[cell], self.cross[cell] = own.T @ own, outcome @ own
         precision = self.rows / (self.total + 1e-30)
-        self.pooled_gram, self.pooled_cross = (
-            (self.gram * precision[..., None]).sum(1),
-            (self.cross * precision).sum(1),
-        )
+        self.pooled_gram = (self.gram * precision[..., None]).sum(1)
+        self.pooled_cross = (self.cross * precision).sum(1)
 
     def rough_strengths(self, sets: Sets) -> Floats:
         """Each member's χ² in a fit that weights the environments by the outcome's variance. It costs as much
@@ -103,19 +107,20 @@ class Evidence:
         )
 
     def judge(self, sets: Sets, sameness: Sameness = Sameness.COEFFICIENTS) -> SetStatistics:
+        """Fit each set in every environment and in common, and return its gain, strengths and Q."""
         rows, size = self.rows, sets.shape[1]
         gram, cross = self.gram[:, :, sets[:, :, None], sets[:, None, :]], self.cross[:, :, sets]
         ridge = RIDGE * (rows + 1)
         inverse = _ridged_inverse(gram, ridge)
-        slopes = _times(inverse, cross)
-        explained = _dot(cross, slopes)
+        coefficients = _times(inverse, cross)
+        explained = _dot(cross, coefficients)
         rank = size - ridge * np.einsum("...ii", inverse)
 
         _, plain = _common(gram, cross, np.ones_like(explained))
         pooled = _residual(gram, cross, self.total, plain).sum(1, keepdims=True)
         pooled /= np.maximum(rows.sum(1, keepdims=True) - size, 1)
-        # An environment's noise leans on all environments' own fits and, if those leave no residual, on the
-        # common fit. With 2 fewer degrees of freedom, the reciprocal of the variance is unbiased.
+        # An environment's noise variance is shrunk towards that of all environments' own fits or, if those
+        # leave no residual, of the common fit. With 2 fewer degrees of freedom, its reciprocal is unbiased.
         unexplained, spare = np.maximum(self.total - explained, 0), np.maximum(rows - rank, 0)
         typical = (unexplained.sum(1, keepdims=True) + pooled) / (spare.sum(1, keepdims=True) + 1)
         noise = (unexplained + PRIOR_ROWS * typical) / (spare + PRIOR_ROWS - 2) + 1e-30
@@ -125,15 +130,16 @@ class Evidence:
         gain = rows * np.log((self.total + 1e-30) / (left + 1e-30))
         own, degrees_of_freedom = explained / noise, rank.sum(1) - _rank(gram.sum(1), ridge.sum(1))
         variances = np.einsum("...ii->...i", inverse) * noise[..., None]
-        own_strengths = (slopes**2 / variances).sum(1)
+        own_strengths = (coefficients**2 / variances).sum(1)
         if not self.classes:
             disagreement = own.sum(1) - _dot((cross / noise[..., None]).sum(1), weights[:, 0])
         elif sameness is Sameness.COEFFICIENTS:
             disagreement = _log_odds_disagreement(gram, cross, own, noise, rows)
-            slopes = slopes / noise[..., None]
-            variances = variances / noise[..., None] ** 2 + 2 * slopes**2 / np.maximum(rows, 1)[..., None]
+            coefficients = coefficients / noise[..., None]
+            variances = variances / noise[..., None] ** 2
+            variances += 2 * coefficients**2 / np.maximum(rows, 1)[..., None]
         else:
-            slopes = np.zeros_like(slopes)  # each may differ, by the environment's factor
+            coefficients = np.zeros_like(coefficients)  # each may differ, by the environment's factor
             covariance, weights, common, spread = _common_direction(gram, cross, noise, weights, rows)
             disagreement = own.sum(1) - common
             if sameness is Sameness.DIRECTION:
@@ -141,14 +147,15 @@ class Evidence:
             else:
                 disagreement += spread
         strengths = weights**2 / np.einsum("...ii->...i", covariance)
-        apart = slopes - (slopes / variances).sum(1, keepdims=True) / (1 / variances).sum(1, keepdims=True)
-        by_member = (apart**2 / variances).sum(1)
+        mean = (coefficients / variances).sum(1, keepdims=True) / (1 / variances).sum(1, keepdims=True)
+        by_member = ((coefficients - mean) ** 2 / variances).sum(1)
         whole = gain.sum(1), strengths[:, 0], np.maximum(disagreement, 0), np.maximum(degrees_of_freedom, 0)
         by_pair = *whole, by_member, own_strengths
         return SetStatistics(*(self.share * each.sum(0) for each in by_pair))
 
 
 def orthonormal(columns: Floats) -> Floats:
+    """An orthonormal basis of the columns' span, without directions that only rounding gives."""
     basis, sizes, _ = np.linalg.svd(columns, full_matrices=False)
     return np.asarray(basis[:, sizes > 1e-6 * sizes.max(initial=0)], dtype=np.float64)
 
@@ -184,8 +191,11 @@ def _residual(gram: Floats, cross: Floats, total: Floats, weights: Floats) -> Fl
 
 
 def _log_odds_disagreement(gram: Floats, cross: Floats, own: Floats, noise: Floats, rows: Floats) -> Floats:
-    """With b and σ² from least squares on a 0/1 outcome, the discriminant is θ = b/σ², and its variance
-    is G⁻¹/σ² + 2θθᵀ/n (Efron 1975). Its inverse, by Sherman and Morrison, is σ²G − c·ggᵀ."""
+    """Cochran's Q on the linear discriminants of the environments.
+
+    With b and σ² from least squares on a 0/1 outcome, the discriminant is θ = b/σ², and its variance is
+    G⁻¹/σ² + 2θθᵀ/n (Efron 1975). Its inverse, by Sherman and Morrison, is σ²G − c·ggᵀ.
+    """
     c = 2 / (rows + 2 * own + 1e-30)
     precision = noise[..., None, None] * gram - c[..., None, None] * cross[..., None] * cross[..., None, :]
     weighted = (cross * (1 - c * own)[..., None]).sum(1)
@@ -197,8 +207,11 @@ def _log_odds_disagreement(gram: Floats, cross: Floats, own: Floats, noise: Floa
 def _common_direction(
     gram: Floats, cross: Floats, noise: Floats, weights: Floats, rows: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """One direction, with a positive factor for each environment: its covariance and its coefficients, the
-    χ² that it explains, and Bartlett's statistic for the variance along it."""
+    """Fit one direction with a positive factor for each environment.
+
+    Return its covariance, its coefficients, the χ² that it explains, and Bartlett's statistic for the
+    variance along it.
+    """
     for step in range(4):
         spread = _dot(weights, _times(gram, weights)) + 1e-30
         factor = np.clip(_dot(weights, cross) / spread, 1 / MOST_SHARPER, MOST_SHARPER)

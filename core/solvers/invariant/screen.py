@@ -16,7 +16,10 @@ MOST_VOTERS = 8  # more environments are merged into this many, which is enough 
 
 
 class Screen:
-    """On standardised features, centred within each environment. It only proposes candidates."""
+    """Score tests of all features at once, standardised and centred within each environment.
+
+    They only propose candidates, which `Evidence` then tests exactly.
+    """
 
     def __init__(self, design: Design) -> None:
         environments = design.sites
@@ -38,9 +41,11 @@ class Screen:
         self.squares = (
             (squares - sums.square() / members.sum(0)[:, None]).clamp_min_(0).double().cpu().numpy()
         )
+        #: The constant and the kept columns, which cannot be selected.
         self.closed = (design.sd * design.penalised == 0).cpu().numpy()
 
     def columns(self, columns: list[int]) -> Floats:
+        """The standardised values of these columns, in the order given."""
         index = torch.tensor(columns, dtype=torch.int64, device=self.design.device)
         order, back = index.unique(return_inverse=True)
         return self.design.features(order)[:, back].double().cpu().numpy()
@@ -57,8 +62,8 @@ class Screen:
         return sum(parts, left.new_zeros(())).double().cpu().numpy()
 
     def additions(self, members: Floats) -> tuple[Floats, Floats]:
-        """For each feature added to the columns `members`: its χ², and that of the environments'
-        disagreement about it."""
+        """For each feature, were it added to a fit on the values `members`: its χ², and the χ² of the
+        environments' disagreement about its coefficient."""
         x = self._centred(np.column_stack([self.kept, members]))
         basis = orthonormal(x)
         squares = ((self.y - basis @ (basis.T @ self.y)) ** 2).sum(1, keepdims=True) / self.outputs

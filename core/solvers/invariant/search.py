@@ -1,5 +1,5 @@
-"""Invariant search: the set of features with the least score (`candidates.py`), unless it passed the test
-by accident."""
+"""Invariant search: find the set of features with the least score (see `candidates.py`), and replace it if
+it seems to have passed the test of invariance by accident."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -22,14 +22,16 @@ from ...preprocess.design import Design
 from .candidates import Candidates, Members
 from .evidence import Sameness
 
-ROUNDS = 10  # of forward selection, each without the features that the last ones lost
+ROUNDS = 10  # of forward selection, each without the features that were pruned from the earlier ones
 SHORTLIST = 6  # features that become candidates with each pass over all of them
-LENIENT = 0.7  # of the price, for a forward step
+LENIENT = 0.7  # a forward step needs a χ² of this share of the price
 SWAPS = 6  # candidates that are tried in each member's place
 
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of an invariant search: the selected features, and the evidence for them."""
+
     members: Members
     #: Features that predict, but were left out because their fit differs between the environments.
     rejected: Members
@@ -40,7 +42,10 @@ class Finding:
 
 
 class SubsetSearch:
-    """Once the candidates' allowance of work is spent, it only drops members."""
+    """A local search over sets of at most `most` features, in which `gamma` is the price of disagreement.
+
+    Once its budget of work is spent, it only drops members.
+    """
 
     def __init__(self, design: Design, gamma: float = GAMMA, most: int | None = None) -> None:
         self.pool = Candidates(design, gamma)
@@ -49,6 +54,7 @@ class SubsetSearch:
         self.barred: set[int] = set()
 
     def find(self) -> Finding:
+        """Run forward selection from several starts, improve each result, and challenge the best."""
         pool, plain = self.pool, self._forward(set())
         self.suspects = tuple(set(plain) - set(self._pruned(plain)))
         starts, lost = [plain, self._forward(set(), wary=True), ()], set[int]()
@@ -61,12 +67,16 @@ class SubsetSearch:
         best = self._best(starts)
         if pool.gamma >= STRICT_GAMMA and pool.sites > 1:
             best = self._challenged(best)
-            best = self._widened(best, starts) if pool.evidence.classes and not pool.spent else best
+            if pool.evidence.classes and not pool.spent:
+                best = self._widened(best, starts)
         rejected = self._rejected(best, lost.union(plain)) if pool.gamma and pool.sites > 1 else ()
         return Finding(best, rejected, pool.p_value(best), pool.sameness, pool.sites)
 
     def _rejected(self, best: Members, tried: set[int]) -> Members:
-        """A shortcut whose sign flips may predict nothing overall, and shows only in its disagreement."""
+        """The features that were left out because the test rejects them beside `best`.
+
+        A shortcut whose sign flips may predict nothing overall, and shows only in its disagreement.
+        """
         _, p_values = self.pool.additions(best)
         flipping = [at for at in _top(-p_values, SHORTLIST) if p_values[at] < self.pool.rarity]
         self.pool.admit(flipping)
@@ -74,22 +84,25 @@ class SubsetSearch:
         return tuple(at for at in left_out if at in self.barred or self.pool.rejects((*best, at)))
 
     def _additions(self, members: Members) -> tuple[Floats, Floats]:
-        """Each feature's χ² when it is added; and the same, for those on which the environments agree."""
+        """Each feature's χ² when it is added, and a copy with −∞ where the environments disagree."""
         gain, p_values = self.pool.additions(members)
         gain[list(self.barred)] = -np.inf
         return gain, np.where(p_values > INVARIANCE_LEVEL, gain, -np.inf)
 
     def _forward(self, banned: set[int], wary: bool = False) -> Members:
-        """Forward selection, with several steps on a shortlist for each pass over all features. It goes on
-        below the price, since features can hide each other."""
+        """Forward selection, with several steps on a shortlist for each pass over all features.
+
+        It goes on below the price, since features can hide each other. If `wary`, it takes only features on
+        which the environments agree.
+        """
         members: Members = ()
         price = self.pool.price
         while len(members) < self.most:
-            gain = self._additions(members)[wary]
+            any_gain, agreed_gain = self._additions(members)
+            gain = agreed_gain if wary else any_gain
             gain[list(banned)] = -np.inf
-            if not (
-                shortlist := [at for at in _top(gain, SHORTLIST + len(members)) if gain[at] > LENIENT * price]
-            ):
+            shortlist = [at for at in _top(gain, SHORTLIST + len(members)) if gain[at] > LENIENT * price]
+            if not shortlist:
                 break
             self.pool.admit(shortlist)
             members += (shortlist.pop(0),)
@@ -101,15 +114,16 @@ class SubsetSearch:
         return tuple(sorted(members))
 
     def _pruned(self, members: Members, fixed: Members = ()) -> Members:
-        """The best set on the way down from this one. Each step drops the member that most lowers Q; from a
-        large set, several."""
+        """Backward elimination: the best set on the way down from `members` to `fixed`.
+
+        Each step drops the member whose removal lowers Q most, or several from a large set.
+        """
         pool, path = self.pool, [members, fixed]
         while len(members) > max(len(fixed), 1) and pool.score(members) > -pool.price:
             smaller = _without_one(members, fixed)
             statistics = pool.judged(smaller)
-            leaving = np.lexsort([statistics.disagreement, pool.excess(statistics)])[
-                : max(1, len(smaller) // 3 - 3)
-            ]
+            order = np.lexsort([statistics.disagreement, pool.excess(statistics)])
+            leaving = order[: max(1, len(smaller) // 3 - 3)]
             members = tuple(sorted(set(members).intersection(*(smaller[at] for at in leaving))))
             path += [*pool.least(smaller), members]
         return min(path, key=pool.score)
@@ -134,10 +148,12 @@ class SubsetSearch:
             members = best
 
     def _best(self, starts: Iterable[Members], fixed: Members = ()) -> Members:
-        """The best end of a descent from each start, carried on with candidates from its own residual."""
+        """Descend from each start, then go on from the best end with new candidates for its residual."""
         pool, ends = self.pool, list[Members]()
         for start in sorted(sorted({self._pruned(start, fixed) for start in starts}), key=pool.score):
-            ends += [self._descend(start, fixed)] if not ends or not pool.spent else []
+            ends.append(self._descend(start, fixed))
+            if pool.spent:
+                break
         best, before = min(ends, key=pool.score), None
         while best != before:
             for gain in self._additions(best):
@@ -146,22 +162,26 @@ class SubsetSearch:
         return best
 
     def _challenged(self, best: Members, fixed: Members = ()) -> Members:
-        """An effect of y can pass the test by accident, and then predicts better than y's causes. So each
-        member is barred in turn. If the set that takes its place cannot be invariant together with it, the
-        one whose agreement is less likely an accident is kept."""
+        """Replace `best` by a rival set, if the rival's agreement is less likely to be an accident.
+
+        An effect of y can pass the test by accident, and then predicts better than y's causes. So each member
+        is barred in turn. The set that takes its place is a rival if the two cannot be invariant together.
+        """
         while True:
             rivals = {}
-            for member in (at for at in best if at not in fixed and not self.pool.spent):
+            for member in best:
+                if member in fixed or self.pool.spent:
+                    continue
                 self.barred.add(member)
                 rival = self._best([tuple(at for at in best if at != member)], fixed)
                 self.barred.remove(member)
-                if self.pool.rejects((*rival, member), RIVAL_LEVEL) and self.pool.rejects(
-                    (*rival, *best), RIVAL_LEVEL
-                ):
+                unions = (*rival, member), (*rival, *best)
+                if all(self.pool.rejects(union, RIVAL_LEVEL) for union in unions):
                     rivals[member] = rival
             leads = {member: self._lead(rival, best) for member, rival in rivals.items()}
-            if not leads or leads[member := max(leads, key=leads.__getitem__)] <= 0:
+            if max(leads.values(), default=0) <= 0:
                 return best
+            member = max(leads, key=leads.__getitem__)
             self.barred.add(member)
             best = rivals[member]
 
@@ -182,28 +202,25 @@ class SubsetSearch:
             if not own:
                 return 0.0
             statistics = pool.judged([own])
-            each = (
-                statistics.degrees_of_freedom[0]
-                / len(own)
-                * np.log1p(statistics.strengths[0] / pool.sites / pool.outputs)
-            )
+            sizes = np.log1p(statistics.strengths[0] / pool.sites / pool.outputs)
+            each = statistics.degrees_of_freedom[0] / len(own) * sizes
             return float((each + MEMBER_ODDS) @ [direct[at] for at in own] - statistics.disagreement[0])
 
         return odds(members) - odds(rival)
 
     def _widened(self, strict: Members, starts: list[Members]) -> Members:
-        """Where labels are noisier in some environments, only the coefficients' direction is the same.
+        """Add features whose coefficients agree only in direction, as when some environments have noisier
+        labels.
 
-        One shortcut, or several that weaken together, would pass that test too. So it may only add to what
-        passed the strict one, and without weakening that, as an effect of y would. If nothing passed, it may
-        find two or more features whose spread is the same as well.
+        One shortcut, or several that weaken together, would pass that test too. So it may only add to the set
+        that passed the strict test, and without weakening that set, as an effect of y would. If nothing
+        passed, it may find two or more features whose spread is the same as well.
         """
         pool, barred, self.barred = self.pool, self.barred, set()
         pool.demand(Sameness.DIRECTION if strict else Sameness.DIRECTION_AND_SPREAD, {})
         if strict:
-            pool.demand(
-                pool.sameness, dict(zip(strict, FADING * pool.judged([strict]).strengths[0], strict=True))
-            )
+            least_strengths = FADING * pool.judged([strict]).strengths[0]
+            pool.demand(pool.sameness, dict(zip(strict, least_strengths, strict=True)))
         wide = self._best([tuple(sorted({*start, *strict})) for start in starts], strict)
         wide = self._challenged(wide, strict)
         if len(wide) > max(len(strict), 1) and pool.score(wide) < 0 < self._lead(wide, strict):

@@ -1,8 +1,9 @@
 """Proximal Adam on one tensor of a batch of models.
 
-The second moment is shared along each row. A row then has one step size, which makes the group's
-proximal step exact and spares most passes over the widest matrix. Under a mask each weight has its own
-where it can, so that the few that pass the vote do not slow the decay of the others.
+The second moment is shared along each row. A row then has one step size, which makes the group penalty's
+proximal step exact and spares most passes over the widest matrix. Under the AND-mask, and without a group
+penalty, each weight has its own second moment, so that the few weights that pass the vote do not slow the
+decay of the others.
 """
 
 from dataclasses import dataclass
@@ -27,19 +28,25 @@ class StepFactors:
 
 @dataclass
 class ProximalAdam:
+    """The optimiser of one tensor, [models, inputs, outputs]. It changes the weights and moments in place."""
+
     weights: Tensor
     momentum: Tensor
     second_moment: Tensor
     penalty: GroupPenalty
     rate_factor: Tensor  # the step size, as a multiple of the learning rate
-    fan_out: int  # a row's length, with the units that have died
+    fan_out: int  # the length of a row before any unit was removed
 
     def __post_init__(self) -> None:
-        # With the penalty's own gradient in the denominator, it moves a weight by at most the learning rate.
+        # Adam's denominator is at least the penalty's gradient, so the penalty moves a weight by at most
+        # the learning rate.
         self.floor = self.penalty.l1.square() + self.penalty.group.square() / self.fan_out + EPSILON**2
 
     def step(self, gradient: Tensor, factors: StepFactors) -> None:
-        """`gradient` is the loss's, and is overwritten."""
+        """Take an Adam step on the loss and the ℓ₂ penalty, then the sparse penalties' proximal step.
+
+        `gradient` is the gradient of the loss, and is overwritten.
+        """
         if self.penalty.has_l2:
             gradient.addcmul_(self.weights, self.penalty.l2)
         self._move(gradient, factors)
@@ -60,15 +67,20 @@ class ProximalAdam:
         self.penalty.prox_(self.weights, step)
 
     def step_where(self, passed: Tensor, gradient: Tensor, factors: StepFactors) -> None:
-        """When the penalty votes too, the mask stops the whole step, and a masked weight stays
-        where it is."""
+        """Take a step only where `passed` is 1, and leave the other weights as they are.
+
+        This serves the mask in which the penalty's gradient takes part in the vote.
+        """
         before = self.weights.clone()
         self._move(gradient.addcmul_(before * passed, self.penalty.l2), factors)
         self.weights.copy_(before.lerp_(self.weights, passed))
 
     def fade(self, passed: Tensor, streak: Tensor, patience: Tensor) -> None:
-        """Any l1 > 0 takes a weight that stays masked to zero in the end, but a small one would need more
-        steps than there are. So the decay quickens with the streak of masked steps and is total at
-        `patience`, slowly enough at first that a weight which is needed wins the vote back."""
+        """Shrink the weights that keep losing the AND-mask's vote. `streak` counts their losses in a row.
+
+        Any l1 > 0 takes a weight that stays masked to zero in the end, but a small one would need more steps
+        than there are. So the decay quickens with the streak and is total at `patience`, slowly enough at
+        first that a weight which is needed wins the vote back.
+        """
         streak.add_(1).addcmul_(streak, passed, value=-1).clamp_(max=patience)
         self.weights.addcmul_(self.weights, (streak / patience).pow_(3), value=-1)

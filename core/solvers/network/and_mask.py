@@ -14,15 +14,17 @@ CHUNK = 2**20  # signs, or elements of voters' gradients, held at once for each 
 
 @dataclass(frozen=True)
 class Mask:
-    threshold: float
-    per_sample: bool
-    rescale: bool = False
-    penalty_first: bool = False
+    """The settings of the AND-mask for one model."""
+
+    threshold: float  # τ
+    per_sample: bool  # the voters are samples and not environments
+    rescale: bool = False  # divide the masked gradient by the share that passed
+    penalty_first: bool = False  # add the penalty's gradient to each voter's before the vote
     patience: int = 100  # steps in a row after which a masked weight under an ℓ₁ penalty is zero
 
 
 def quorum(threshold: Tensor, voters: Tensor) -> Tensor:
-    """The least whole margin that is ≥ τ·d. The slack keeps 0.7 × 10 from counting as more than 7."""
+    """The least whole margin of votes that is ≥ τ·d. A slack keeps 0.7 × 10 from counting as more than 7."""
     return (threshold.double() * voters - 1e-6).ceil().float()
 
 
@@ -42,15 +44,13 @@ class AndMask(MeanGradient):
         sizes: Params,
         exempt: Params | None = None,
     ) -> None:
-        """`sizes` counts each tensor's weights with those of dead features, which are masked, and
-        no padding. `exempt` is 1 for the rows that always pass."""
+        """`sizes` counts each tensor's weights, with those of dead features but without padding. `exempt`
+        is 1 for the rows that always pass."""
         self.exempt = exempt or {}
         self.params, self.penalties, self.sizes = params, penalties, sizes
-        self.per_sample, self.rescale, self.penalty_first = (
-            masks[0].per_sample,
-            masks[0].rescale,
-            masks[0].penalty_first,
-        )
+        self.per_sample = masks[0].per_sample
+        self.rescale = masks[0].rescale
+        self.penalty_first = masks[0].penalty_first
         thresholds = [mask.threshold for mask in masks]
         self.thresholds = torch.tensor(thresholds, dtype=torch.float64, device=params[INTERCEPT].device)
         #: 1 where the last step's gradient was passed and 0 where it was masked.
@@ -62,6 +62,7 @@ class AndMask(MeanGradient):
         self.quorum = quorum(self.thresholds[:, None, None], (self.voter_weights > 0).sum(1))
 
     def __call__(self, name: str, inputs: Tensor, delta: Tensor) -> Tensor:
+        """The gradient of the tensor `name`, with zeros where too few voters agree on its sign."""
         if name == INTERCEPT:
             return super().__call__(name, inputs, delta)
         if self.per_sample and not self.penalty_first:
@@ -79,12 +80,13 @@ class AndMask(MeanGradient):
             gradient *= self.sizes[name] / passed.sum((1, 2), keepdim=True).clamp_min(1)
         return gradient
 
-    def share_kept(self) -> Tensor:
-        """For each model, over all its tensors."""
+    def share_passed(self) -> Tensor:
+        """For each model, the share of its weights whose gradient passed the last step's vote."""
         passed = torch.stack([passed.sum((1, 2)) for passed in self.passed.values()]).sum(0)
         return passed / torch.stack([self.sizes[name].flatten() for name in self.passed]).sum(0)
 
     def _poll(self, name: str, inputs: Tensor, delta: Tensor) -> tuple[Tensor, Tensor]:
+        """The gradient and the sum of the voters' signs, by forming each voter's own gradient."""
         gradient, votes = torch.zeros_like(self.params[name]), torch.zeros_like(self.params[name])
         penalty = self.penalties[name].gradient(self.params[name]) if self.penalty_first else None
         for voters, parts in self._voter_gradients(inputs, delta):

@@ -1,8 +1,11 @@
-"""What the engine asks of a network.
+"""What the trainer asks of a network.
 
 Every tensor is a matrix [inputs, outputs] behind a leading axis of models; a bias has one row. The
 gradient of such a matrix for sample i is aᵢδᵢᵀ, so a backward pass hands the two factors to a gradient
 rule and never forms a sample's gradient itself.
+
+A feature or a hidden unit is dead when all its weights are zero, and live otherwise. Dead ones are taken out
+of the matrices during training, which is what makes a sparse network cheap.
 """
 
 from abc import ABC, abstractmethod
@@ -22,7 +25,7 @@ def product(a: Tensor, b: Tensor) -> Tensor:
 
 
 class MeanGradient:
-    """The plain gradient rule. δ already holds each row's weight."""
+    """The plain gradient rule: inputsᵀ·δ, where δ already holds each row's weight in the mean."""
 
     masks = False
 
@@ -31,6 +34,9 @@ class MeanGradient:
 
 
 class Network(ABC):
+    """An architecture: the shapes of its tensors, and its forward and backward passes. It holds no
+    weights."""
+
     outputs: int
     #: The tensors with one row for each feature.
     input_tensors: ClassVar[tuple[str, ...]]
@@ -40,13 +46,14 @@ class Network(ABC):
     @property
     @abstractmethod
     def output_tensors(self) -> tuple[str, ...]:
-        """The weights that scale with the outcome's unit."""
+        """The names of the tensors that scale with the outcome's unit."""
 
     @abstractmethod
     def shapes(self, features: int) -> dict[str, tuple[int, int]]:
-        """Each tensor's shape before anything has died."""
+        """Each tensor's shape when every feature and unit is live."""
 
     def size(self, features: int) -> int:
+        """The number of weights when every feature and unit is live."""
         return sum(rows * columns for rows, columns in self.shapes(features).values())
 
     @abstractmethod
@@ -66,15 +73,18 @@ class Network(ABC):
         """For one model, whether each feature has a path of nonzero weights to the output."""
 
     def live(self, params: Params) -> Tensor:
-        """For a batch, the features that stay in the matrices."""
+        """For a batch of models, whether each feature has a nonzero weight in the first input tensor."""
         return (params[self.input_tensors[0]] != 0).any(-1)
 
     def wired_units(self, params: Params) -> list[Tensor]:
-        """For a batch, each layer's units that have any weight; nothing if the others might come back."""
+        """For a batch of models, whether each unit of each hidden layer has a nonzero weight.
+
+        The list is empty for an architecture whose dead units can come back, and so must not be removed.
+        """
         return []
 
-    def narrowed(self, tensors: Params, keep: list[Tensor]) -> Params:
-        """One model's tensors, or any that go with them, with only these units of each layer."""
+    def narrowed(self, tensors: Params, units: list[Tensor]) -> Params:
+        """One model's weights, or their moments, with only the units that `units` lists for each layer."""
         raise NotImplementedError
 
     def entry_delta(self, params: Params, saved: list[Tensor], delta: Tensor) -> Tensor:
@@ -83,6 +93,7 @@ class Network(ABC):
 
 
 def uniform(rows: int, columns: int, fan_in: int, generator: torch.Generator) -> Tensor:
+    """A random matrix, uniform within ±1/√fan_in, which is PyTorch's default for a linear layer."""
     bound = max(fan_in, 1) ** -0.5
     return torch.empty(rows, columns).uniform_(-bound, bound, generator=generator)
 
@@ -93,5 +104,5 @@ def feeds(weights: Tensor, live: Tensor) -> Tensor:
 
 
 def alone(params: Params) -> Params:
-    """One model as a batch of one."""
+    """One model's tensors as a batch of one."""
     return {name: tensor[None] for name, tensor in params.items()}

@@ -13,15 +13,18 @@ from .jobs import Job, Member, Phase
 
 # A dead feature returns to the matrices a little before its gradient outweighs its penalty.
 RETURN_AT = 0.9
-# The fewest features that may return at once; otherwise they at most double.
+# As many dead features may return at once as there are live ones, or this many if that is more.
 RETURN_ROOM = 32
 
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
+    """A job's weights and optimiser state between two stages. The input tensors have one row for each of
+    `columns`."""
+
     job: Job
     columns: Tensor
-    #: Sets of tensors by the network's names: `weights`, and whatever the optimiser keeps beside them.
+    #: By role (`weights`, `momentum`, `second_moment`, `streak`), then by the network's name for the tensor.
     tensors: dict[str, Params]
     step: int = 0
     history: History = ()
@@ -29,6 +32,7 @@ class Checkpoint:
 
     @classmethod
     def initial(cls, network: Network, job: Job, matrices: Matrices) -> "Checkpoint":
+        """The state before the first step: the job's warm start, or else random weights from its seed."""
         if job.start is not None:
             start = job.start
             state = cls(job, start.columns, {"weights": start.params}, history=start.history)
@@ -41,15 +45,18 @@ class Checkpoint:
 
     @property
     def params(self) -> Params:
+        """The network's weights, by name."""
         return self.tensors["weights"]
 
     def _resized(self, network: Network, columns: Tensor) -> "Checkpoint":
-        """The same model over other columns; new ones start at zero."""
+        """The same model over more columns. The new ones start at zero."""
         source = torch.searchsorted(self.columns, columns)
         source[~torch.isin(columns, self.columns, assume_unique=True)] = len(self.columns)
         return self._gathered(network, columns, source, spare=1)
 
     def _gathered(self, network: Network, columns: Tensor, source: Tensor, spare: int = 0) -> "Checkpoint":
+        """Take the rows `source` of every input tensor, after adding `spare` rows of zeros."""
+
         def gather(tensor: Tensor) -> Tensor:
             padded = torch.cat([tensor, tensor.new_zeros(spare, tensor.shape[1])]) if spare else tensor
             return padded.index_select(0, source)
@@ -61,15 +68,16 @@ class Checkpoint:
         return replace(self, columns=columns, tensors=tensors)
 
     def only(self, network: Network, live: Tensor) -> "Checkpoint":
+        """The same model without the columns for which `live` is false."""
         source = live.nonzero()[:, 0]
         return self if len(source) == len(live) else self._gathered(network, self.columns[source], source)
 
     def narrowed(self, network: Network, wired: list[Tensor], widths: list[int]) -> "Checkpoint":
-        """With at most `widths` units in the layers, among them all that are `wired`."""
+        """The same model with at most `widths` units in its layers, among them all that are `wired`."""
         orders = (units.int().argsort(descending=True, stable=True) for units in wired)
-        keep = [order[:width] for order, width in zip(orders, widths, strict=True)]
+        chosen = [order[:width] for order, width in zip(orders, widths, strict=True)]
         return replace(
-            self, tensors={role: network.narrowed(by_name, keep) for role, by_name in self.tensors.items()}
+            self, tensors={role: network.narrowed(by_name, chosen) for role, by_name in self.tensors.items()}
         )
 
     def revived(
@@ -97,7 +105,8 @@ class Checkpoint:
         return self._resized(network, torch.cat([self.columns, returning]).sort().values)
 
     def member(self, network: Network) -> Member:
-        passed = self.job.design.penalised[self.columns] == 0
-        final = self.only(network, network.reaches_output(self.params) | passed)
+        """The finished network, with only the kept features and those that have a path to the output."""
+        kept = self.job.design.penalised[self.columns] == 0
+        final = self.only(network, network.reaches_output(self.params) | kept)
         params = {name: tensor.clone() for name, tensor in final.params.items()}
         return Member(final.columns, params, Stop.DIVERGED if self.diverged else Stop.SCHEDULE, self.history)

@@ -27,6 +27,8 @@ ACTIVATIONS: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor, Tenso
 
 @dataclass
 class Dense(Network):
+    """A fully connected network, with `hidden` units in its hidden layers and a linear output layer."""
+
     outputs: int
     hidden: tuple[int, ...] = ()
     activation: str = "tanh"
@@ -41,11 +43,13 @@ class Dense(Network):
     def shapes(self, features: int) -> dict[str, tuple[int, int]]:
         shapes: dict[str, tuple[int, int]] = {}
         for layer, (fan_in, units) in enumerate(pairwise((features, *self.hidden, self.outputs))):
-            shapes |= {f"weight{layer}": (fan_in, units), self._bias(layer): (1, units)}
+            shapes[f"weight{layer}"] = (fan_in, units)
+            shapes[self._bias(layer)] = (1, units)
         return shapes
 
     @property
     def layers(self) -> range:
+        """The numbers of the weight matrices, from the input's to the output's."""
         return range(len(self.hidden) + 1)
 
     def _bias(self, layer: int) -> str:

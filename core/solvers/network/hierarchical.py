@@ -22,18 +22,23 @@ _, relu_backward = ACTIVATIONS["relu"]
 
 @dataclass(frozen=True)
 class Structure:
-    """What is left of one fitted network. Entry 0 of each list is the input's own skip connection."""
+    """The layers and units that one fitted network still uses. Entry 0 of `shares` is the input's own skip
+    connection."""
 
     shares: list[float]  # Var(the layer's weighted ξ)/Var(f)
     live_units: list[int]  # of h₀, h₁, …
 
     @property
     def depth(self) -> int:
+        """The deepest layer that adds variance to the output. It is 0 for a linear model."""
         return max((layer for layer, share in enumerate(self.shares) if share > 0), default=0)
 
 
 @dataclass
 class Hierarchical(Network):
+    """A gated network with `layers` ReLU layers of `width` units, each with a skip connection to the
+    output."""
+
     outputs: int
     layers: int
     width: int
@@ -121,7 +126,7 @@ class Hierarchical(Network):
         return gradients
 
     def wired_units(self, params: Params) -> list[Tensor]:
-        # A unit with no weight in or out gives neither a gradient, so it cannot come back.
+        # If a unit's incoming and outgoing weights are all zero, so are their gradients: it cannot come back.
         wired = []
         for layer in range(self.layers + 1):
             size = params[f"weight{layer}"].abs().sum(1)
@@ -132,14 +137,16 @@ class Hierarchical(Network):
             wired.append(size > 0)
         return wired
 
-    def narrowed(self, tensors: Params, keep: list[Tensor]) -> Params:
+    def narrowed(self, tensors: Params, units: list[Tensor]) -> Params:
         result = dict(tensors)
-        for layer, units in enumerate(keep):
-            for name in {f"weight{layer + 1}", f"head{layer}"} & result.keys() - {"head0"}:
-                result[name] = result[name].index_select(0, units)
-            for name in {f"weight{layer}", f"bias{layer}"} & result.keys():
-                if result[name].shape[1] > 1:  # a row's second moment has no axis of units
-                    result[name] = result[name].index_select(1, units)
+        for layer, chosen in enumerate(units):
+            for name in (f"weight{layer + 1}", f"head{layer}"):
+                if name in result and name != "head0":  # the rows of head0 are features
+                    result[name] = result[name].index_select(0, chosen)
+            for name in (f"weight{layer}", f"bias{layer}"):
+                # A second moment that a whole row shares has no axis of units.
+                if name in result and result[name].shape[1] > 1:
+                    result[name] = result[name].index_select(1, chosen)
         return result
 
     def _live_units(self, params: Params) -> list[Tensor]:
@@ -148,29 +155,37 @@ class Hierarchical(Network):
         live = [feeds(params[f"head{self.layers}"], mixed[self.layers])]
         for layer in range(self.layers - 1, -1, -1):
             onward = feeds(params[f"weight{layer + 1}"], live[0])
-            live.insert(0, onward | feeds(params[f"head{layer}"], mixed[layer]) if layer else onward)
+            if layer:
+                onward |= feeds(params[f"head{layer}"], mixed[layer])
+            live.insert(0, onward)
         return [feeds(params["weight0"], live[0]) | feeds(params["head0"], mixed[0]), *live]
 
     def reaches_output(self, params: Params) -> Tensor:
         return self._live_units(params)[0] & (params["gate"][:, 0] != 0)
 
     def structure(self, params: Params, x: Tensor) -> Structure:
-        """A unit is live if the features move it on these rows and it has a path to the output."""
+        """Measure which layers and units one model uses on the rows `x`.
+
+        A unit counts if its value varies over these rows and it has a path to the output.
+        """
         out, saved = self.forward(alone(params), x[None])
         parts = saved[1][0] * _mixture(alone(params))[0, ..., None]
         shares = _variance(parts) / _variance(out).clamp_min(TINY)
         moved = [(hidden[0] != hidden[0, 0]).any(0) for hidden in saved[3::2]]
         units = [int((a & b).sum()) for a, b in zip(moved, self._live_units(params)[1:], strict=True)]
         # Rounding can leave a layer without live units a trace of variance.
-        passed = [share if layer == 0 or units[layer] else 0.0 for layer, share in enumerate(shares.tolist())]
-        return Structure(passed, units)
+        cleaned = [
+            share if layer == 0 or units[layer] else 0.0 for layer, share in enumerate(shares.tolist())
+        ]
+        return Structure(cleaned, units)
 
 
 def _mixture(params: Params) -> Tensor:
+    """Each skip connection's weight in the output, |αₗ|/Σ|α|."""
     size = params["mix"].abs()
     return size / size.sum(1, keepdim=True).clamp_min(TINY)
 
 
 def _variance(outputs: Tensor) -> Tensor:
-    """Over the rows, summed over the outputs; exactly zero for a constant."""
+    """The variance over the rows, summed over the outputs. It is exactly zero for a constant."""
     return (outputs - outputs[:, :1]).var(1, correction=0).sum(-1)

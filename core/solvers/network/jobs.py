@@ -15,10 +15,10 @@ from .architecture import Params
 class Phase:
     """A stretch of proximal Adam under one objective and one gradient rule."""
 
-    penalties: tuple[tuple[str, Strengths], ...]  # by tensor; the others are free
+    penalties: tuple[tuple[str, Strengths], ...]  # by tensor; the others have no penalty
     steps: int
-    batches: int  # in an epoch
-    rate: float
+    batches: int  # mini-batches in an epoch
+    rate: float  # the highest learning rate
     #: The learning rate follows half a cosine, from 1 to `floor`; this phase covers `span` of it.
     floor: float = 1.0
     span: tuple[float, float] = (0.0, 1.0)
@@ -31,6 +31,7 @@ class Phase:
     revive: bool = True
 
     def penalty(self, name: str) -> Strengths:
+        """The strengths of the penalty on the tensor `name`. They are zero if the phase does not list it."""
         return next((penalty for tensor, penalty in self.penalties if tensor == name), Strengths())
 
 
@@ -52,4 +53,4 @@ class Job:
     seed: int
     phases: tuple[Phase, ...]
     allowed: Tensor | None = None  # the only columns that it may use
-    start: Member | None = None  # instead of random weights
+    start: Member | None = None  # a warm start, in place of random weights

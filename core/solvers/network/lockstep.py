@@ -35,6 +35,7 @@ class Turn:
     steps: range
 
     def rates(self) -> list[float]:
+        """The learning rate of each of these steps, on the phase's cosine schedule."""
         phase, (start, end) = self.phase, self.phase.span
         cosines = (math.cos(math.pi * (start + (end - start) * step / phase.steps)) for step in self.steps)
         return [phase.rate * (phase.floor + (1 - phase.floor) * (1 + cosine) / 2) for cosine in cosines]
@@ -47,18 +48,23 @@ class Turn:
         return math.sqrt(FULL_RATE_FAN_IN / max(fan_in, FULL_RATE_FAN_IN))
 
     def selects(self) -> bool:
-        """Without a sparse penalty, a zero weight is only passing."""
+        """Whether the phase has a sparse penalty. Without one, a weight of zero does not mark a dead
+        feature."""
         return any(penalty.l1 or penalty.group for _, penalty in self.phase.penalties)
 
     def feed(self) -> Feed:
+        """What `minibatches.stream` needs to know to supply this model's rows."""
         state = self.state
         steps = range(state.step, state.step + len(self.steps))
         return Feed(state.job.design, state.columns, state.job.seed, steps, self.phase.batches)
 
 
 class Lockstep:
-    """The models' tensors stacked along a leading axis, the input tensors padded with zero rows to
-    `width`."""
+    """A batch of models that take their steps together.
+
+    Their tensors are stacked along a leading axis, and the input tensors are padded with zero rows to
+    `width`.
+    """
 
     def __init__(self, network: Network, turns: Sequence[Turn], width: int, layout: Layout) -> None:
         self.network, self.turns, self.width, self.layout = network, turns, width, layout
@@ -81,24 +87,16 @@ class Lockstep:
             for name in shapes
         }
         self.masks = [turn.phase.mask for turn in turns if turn.phase.mask is not None]
-        moments = {
-            name: (rows, columns if self.masks and not self.penalties[name].has_group else 1)
-            for name, (rows, columns) in shapes.items()
-        }
-        fading = {
-            name: shapes[name]
-            for name, penalty in self.penalties.items()
-            if self.masks and not self.masks[0].penalty_first and (penalty.has_l1 or penalty.has_group)
-        }
-        self.tensors = {
-            role: {name: self._stack(role, name, shape) for name, shape in by_name.items()}
-            for role, by_name in (
-                ("weights", shapes),
-                ("momentum", shapes),
-                ("second_moment", moments),
-                ("streak", fading),
-            )
-        }
+        self.tensors: dict[str, Params] = {"weights": {}, "momentum": {}, "second_moment": {}, "streak": {}}
+        for name, shape in shapes.items():
+            penalty = self.penalties[name]
+            roles = {"weights": shape, "momentum": shape, "second_moment": (shape[0], 1)}
+            if self.masks and not penalty.has_group:
+                roles["second_moment"] = shape
+            if self.masks and not self.masks[0].penalty_first and (penalty.has_l1 or penalty.has_group):
+                roles["streak"] = shape
+            for role, size in roles.items():
+                self.tensors[role][name] = self._stack(role, name, size)
         self.params = self.tensors["weights"]
         self.optimisers = {
             name: ProximalAdam(
@@ -142,7 +140,7 @@ class Lockstep:
         return map(StepFactors, rates, 1 / (1 - BETA1**counts), 1 / (1 - BETA2**counts))
 
     def run(self, matrices: Matrices) -> list[Checkpoint]:
-        """No step reads a value back from the device."""
+        """Take the stage's steps and return each model's new state. No step waits for the device."""
         feeds, steps = [turn.feed() for turn in self.turns], len(self.turns[0].steps)
         mask = self._and_mask() if self.masks else None
         patience = self._column([each.patience for each in self.masks])
@@ -156,13 +154,11 @@ class Lockstep:
             if index >= steps - scored:
                 loss += (self.family.loss(out, y) * weights[..., 0]).sum(1) / scored
             if mask is not None:
-                mask.begin(
-                    weights.view(len(feeds), weights.shape[1] if mask.per_sample else self.layout.blocks, -1)
-                )
+                voters = weights.shape[1] if mask.per_sample else self.layout.blocks
+                mask.begin(weights.view(len(feeds), voters, -1))
             delta = self.family.gradient(out, y).mul_(weights)
-            for name, gradient in self.network.backward(
-                self.params, saved, delta, mask or MeanGradient()
-            ).items():
+            gradients = self.network.backward(self.params, saved, delta, mask or MeanGradient())
+            for name, gradient in gradients.items():
                 optimiser = self.optimisers[name]
                 if mask is not None and mask.penalty_first and name != INTERCEPT:
                     optimiser.step_where(mask.passed[name], gradient, factors)
@@ -170,10 +166,11 @@ class Lockstep:
                 optimiser.step(gradient, factors)
                 if mask is not None and name in self.tensors["streak"]:
                     optimiser.fade(mask.passed[name], self.tensors["streak"][name], patience)
-        return list(self._states(loss, [None] * len(feeds) if mask is None else mask.share_kept().tolist()))
+        passed = [None] * len(feeds) if mask is None else mask.share_passed().tolist()
+        return list(self._states(loss, passed))
 
     def _states(self, loss: Tensor, passed: Sequence[float | None]) -> Iterator[Checkpoint]:
-        """Take the batch apart, and drop what has died."""
+        """Split the batch into one checkpoint a model, without its dead features and units."""
         network = self.network
         objectives = sum((self.penalties[name].value(tensor) for name, tensor in self.params.items()), loss)
         # A dead weight's moments would decay into denormal numbers, which are slow.
@@ -181,7 +178,7 @@ class Lockstep:
             torch.ops.aten.hardshrink.out(tensor, 1e-25, out=tensor)
         live, wired = network.live(self.params), network.wired_units(self.params)
         for rows in self.penalised.values():
-            live |= rows[..., 0] == 0
+            live |= rows[..., 0] == 0  # kept features always stay
         sizes, losses, totals = live.sum(1).tolist(), loss.tolist(), objectives.tolist()
         unit_counts = [units.sum(1).tolist() for units in wired]
         apart = {
@@ -197,7 +194,7 @@ class Lockstep:
                 }
                 for role, by_name in apart.items()
             }
-            # The slack lets through a training set with one class, whose null loss is 0.
+            # The added 1 lets through a training set with one class, whose null loss is 0.
             too_high = (
                 turn.steps.stop == turn.phase.steps
                 and losses[index] > DIVERGENCE * old.job.design.null_loss + 1
@@ -215,5 +212,6 @@ class Lockstep:
 
 
 def _widths(counts: list[int]) -> list[int]:
-    """The first layer has its own width and the others share one, so that few shapes arise."""
+    """The width to which each layer is narrowed, given its live units. The first layer has its own width
+    and the others share one, so that few shapes arise."""
     return [bucket(max(counts[1:]) if layer else count, 16) for layer, count in enumerate(counts)]

@@ -1,10 +1,11 @@
 """The rows that each model of a batch sees at each step.
 
-A model's order of rows depends on its own seed and step alone, never on its batch mates.
+A model's order of rows depends on its own seed and step alone, never on the other models of the batch.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 import torch
@@ -28,6 +29,7 @@ class Layout:
 
     @classmethod
     def of(cls, design: Design, batches: int, by_environment: bool) -> "Layout":
+        """The layout that holds any of the `batches` mini-batches of an epoch on this training set."""
         sizes = np.bincount(design.environments) if by_environment else [len(design)]
         return cls(len(sizes), bucket(-(-int(max(sizes)) // batches), 8), batches == 1)
 
@@ -53,7 +55,7 @@ def deal(environments: NDArray[np.int64], seed: int, steps: range, batches: int,
 
 @dataclass(frozen=True)
 class Feed:
-    """One model's share of a stage."""
+    """Which rows and columns one model needs during a stage."""
 
     design: Design
     columns: Tensor
@@ -77,13 +79,14 @@ def stream(
         weights.append(design.weights[rows] * real / real.sum(1, keepdim=True))
     x = weights[0].new_zeros(len(feeds), layout.blocks * layout.slots, width)
     streams = any(feed.design.streams(len(feed.columns)) for feed in feeds)
+    repeats = len(feeds[0].steps) if layout.whole else 1  # a full batch is filled once for all steps
     filling = _read(x, feeds, places) if streams else _gathered(x, feeds, places, matrices)
     for _, y, weight in zip(filling, torch.stack(targets, 1), torch.stack(weights, 1), strict=True):
-        yield from [(x, y, weight[..., None])] * (len(feeds[0].steps) if layout.whole else 1)
+        yield from repeat((x, y, weight[..., None]), repeats)
 
 
 def _gathered(x: Tensor, feeds: Sequence[Feed], places: list[Tensor], matrices: Matrices) -> Iterator[None]:
-    """Fill `x` for each step in turn, from one copy of each training set."""
+    """Fill `x` with each step's rows in turn, from one preprocessed copy of each training set."""
     tables: list[Tensor] = []
     starts: dict[tuple[int, int], int] = {}
     indices = []
@@ -103,7 +106,7 @@ def _gathered(x: Tensor, feeds: Sequence[Feed], places: list[Tensor], matrices: 
 
 
 def _read(x: Tensor, feeds: Sequence[Feed], places: list[Tensor]) -> Iterator[None]:
-    """The same from the table itself, which may be on disk."""
+    """Fill `x` with each step's rows in turn, straight from the data matrix, which may be on disk."""
     for step in zip(*places, strict=True):
         for own, feed, rows in zip(x, feeds, step, strict=True):
             for place, block in feed.design.blocks(feed.columns, rows):

@@ -4,12 +4,11 @@ Training goes in short stages. Between two stages each model drops its dead feat
 then have the same shape are stacked into batches. A model's shape depends on that model alone.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-
-import torch
 
 from ...device import batch_bytes, bucket, require, wave_bytes
 from ...preprocess.design import Design, Matrices
@@ -33,11 +32,15 @@ class _Node:
     onward: dict[Phase, "_Node"] = field(default_factory=dict)
 
     def steps(self) -> int:
+        """The steps of all phases that follow this one."""
         return sum(phase.steps + node.steps() for phase, node in self.onward.items())
 
 
 def train(network: Network, jobs: Sequence[Job], advance: Advance = lambda share: None) -> list[Member]:
-    """The fitted model of each job."""
+    """Train every job and return its fitted network, in the order of `jobs`.
+
+    Jobs with the same training set, seed and first phases take those phases once.
+    """
     roots: dict[Hashable, tuple[Job, _Node]] = {}
     for job in jobs:
         _, node = roots.setdefault((job.design, job.seed, id(job.allowed), job.start), (job, _Node()))
@@ -54,13 +57,12 @@ def train(network: Network, jobs: Sequence[Job], advance: Advance = lambda share
     # Members of an ensemble, and a large model from one stage to the next, ask for the same matrix in a row.
     matrices = lru_cache(2)(Design.features)
     for wave in _waves(network, list(roots.values())):
-        nodes, states = (
-            [node for _, node in wave],
-            [Checkpoint.initial(network, job, matrices) for job, _ in wave],
-        )
+        nodes = [node for _, node in wave]
+        states = [Checkpoint.initial(network, job, matrices) for job, _ in wave]
         while nodes:
             for node, state in zip(nodes, states, strict=True):
-                members |= dict.fromkeys(node.ending, state.member(network)) if node.ending else {}
+                if node.ending:
+                    members |= dict.fromkeys(node.ending, state.member(network))
             states = [state for node, state in zip(nodes, states, strict=True) for _ in node.onward]
             phases = [phase for node in nodes for phase in node.onward]
             nodes = [child for node in nodes for child in node.onward.values()]
@@ -69,7 +71,8 @@ def train(network: Network, jobs: Sequence[Job], advance: Advance = lambda share
 
 
 def _least_bytes(network: Network, job: Job) -> int:
-    """A model with its two moments, before and during a stage, its gradient, its rows and its activations."""
+    """The memory needed to train this job alone: the model with its two moments, before and during a
+    stage, its gradient, its rows and its activations."""
     design = job.design
     rows, features = len(design), len(design.usable)
     units = sum(columns for _, columns in network.shapes(features).values())
@@ -79,7 +82,7 @@ def _least_bytes(network: Network, job: Job) -> int:
 
 
 def _waves(network: Network, roots: list[tuple[Job, _Node]]) -> Iterator[list[tuple[Job, _Node]]]:
-    """As many models at a time as fit in memory while all their features are still live."""
+    """Split the jobs into waves of as many as fit in memory while all their features are still live."""
     wave: list[tuple[Job, _Node]] = []
     held, room = 0, wave_bytes(roots[0][0].design.device)
     for job, node in roots:
@@ -127,14 +130,12 @@ def _run_phases(
         for (width, layout, _), turns in alike.items():
             state = turns[0][1].state
             design, rows = state.job.design, layout.blocks * layout.slots
-            weights, units = (
-                sum(map(size, state.params.values())) for size in (torch.numel, lambda each: each.shape[1])
-            )
+            weights = sum(tensor.numel() for tensor in state.params.values())
+            units = sum(tensor.shape[1] for tensor in state.params.values())
             need = 4 * (4 * weights + (rows + len(design)) * width + 2 * rows * units)
-            count = -(-len(turns) // max(1, room // need))
-            while count:
-                batch = [turns.pop() for _ in range(-(-len(turns) // count))]
-                count -= 1
+            batches = math.ceil(len(turns) / max(1, room // need))
+            for remaining in range(batches, 0, -1):
+                batch = [turns.pop() for _ in range(math.ceil(len(turns) / remaining))]
                 results = Lockstep(network, [turn for _, turn in batch], width, layout).run(matrices)
                 for (index, turn), result in zip(batch, results, strict=True):
                     states[index] = result
@@ -142,11 +143,13 @@ def _run_phases(
 
 
 def _shape(turn: Turn) -> tuple[int, Layout, Hashable]:
-    """What models must share to be stacked."""
+    """What models must have in common to be stacked into one batch."""
     design, mask = turn.state.job.design, turn.phase.mask
     width = min(bucket(len(turn.state.columns), 32), design.matrix.shape[1])
     layout = Layout.of(design, turn.phase.batches, by_environment=mask is not None and not mask.per_sample)
-    sparse = mask and tuple((penalty.l1 > 0, penalty.group > 0) for _, penalty in turn.phase.penalties)
-    rule = mask and (mask.per_sample, mask.rescale, mask.penalty_first, sparse)
+    rule = None
+    if mask is not None:
+        sparse = tuple((penalty.l1 > 0, penalty.group > 0) for _, penalty in turn.phase.penalties)
+        rule = (mask.per_sample, mask.rescale, mask.penalty_first, sparse)
     units = tuple(tensor.shape[1] for tensor in turn.state.params.values())
     return width, layout, (len(turn.steps), rule, units)
