@@ -1,3 +1,5 @@
+"""`python -m sparsinv.cli`."""
+
 from .app import app
 
 app(prog_name="sparsinv")

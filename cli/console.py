@@ -24,15 +24,18 @@ FAILED, WRONG_INPUT, INTERRUPTED = 1, 2, 130
 
 
 def printable(text: str) -> str:
-    """Names come from users' files, and a control character in one would steer the terminal."""
+    """The text without control characters, which a name from a user's file could use to steer the
+    terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
 def say(text: str) -> None:
+    """Write a note or an error to standard error."""
     typer.echo(printable(text), err=True)
 
 
 def console(stderr: bool = False) -> "Console":
+    """A rich console that prints text as it is, without markup."""
     from rich.console import Console
 
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -73,7 +76,7 @@ def guarded(command: Callable[P, None]) -> Callable[P, None]:
 
 @contextmanager
 def listening() -> Iterator["Listener"]:
-    """Progress bars on a terminal. Elsewhere, notes alone."""
+    """Yield a listener that prints notes and, on a terminal, shows progress bars."""
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
     from sparsinv.runs.listener import Listener

@@ -39,7 +39,7 @@ def report(
     found = list({folder.resolve(): folder for folder in found}.values())
     sweeps = [SweepIndex(folder) for folder in found if (folder / SWEEP_FILE).is_file()]
     runs = [Run(folder) for folder in found if not (folder / SWEEP_FILE).is_file()]
-    if out is not None and len(sweeps) + bool(runs) > 1:
+    if out is not None and sweeps and (runs or len(sweeps) > 1):
         raise InputError("--out holds one page, and each sweep has its own. Name one sweep, or runs alone.")
     output = console()
     with suspecting(*runs):
@@ -48,8 +48,8 @@ def report(
             say("\n".join(page.run_page(runs[0], out or runs[0].folder)))
         elif runs:
             show_sheets(output, tables.comparison(runs))
-            for run in runs[: page.MOST_ANSWERS] if out is None else ():
-                if not (run.folder / REPORT_FILE).exists():
+            for run in runs[: page.MOST_ANSWERS]:
+                if out is None and not (run.folder / REPORT_FILE).exists():
                     with suspecting(run):
                         *moved, _ = page.run_page(run, run.folder)
                     for note in moved:
@@ -62,7 +62,7 @@ def report(
 
 
 def _above(folders: list[Path]) -> Path:
-    """Where a comparison goes. Runs from far apart have no folder of their own in common."""
+    """The folder for a comparison: the one above the runs, or the working folder if they lie far apart."""
     from sparsinv.runs.folder import manifest
 
     parents = [folder.resolve().parent for folder in folders]

@@ -19,6 +19,7 @@ NARROW = 20  # characters to which a column of text may be folded
 
 
 def show_run(console: Console, run: Run, with_warnings: bool = False) -> None:
+    """Print a run's scores, verdicts and selected features."""
     about = run.about
     title = f"{about.name}: {about.model} on {about.rows:,} rows × {about.features:,} features"
     console.print(printable(title), style="bold")
@@ -26,27 +27,35 @@ def show_run(console: Console, run: Run, with_warnings: bool = False) -> None:
     chosen += [
         f"{name} {value}" for name, value in about.preprocess.items() if value not in ("none", "standard")
     ]
-    show_lines(console, [f"Final fit: {', '.join(chosen)}"] if chosen else [])
+    if chosen:
+        show_lines(console, [f"Final fit: {', '.join(chosen)}"])
     show_sheets(console, tables.held_out(run))
     show_lines(console, [*answer.verdicts(run), *answer.worst(run), *answer.scope(run)])
     show_sheets(console, [*tables.supports(run), *tables.details(run, TOP_FEATURES)])
-    closing = [*answer.tests(run), *["The final fit selected no feature."] * (not about.n_selected)]
-    closing += [f"Warning: {warning}" for warning in about.warnings if with_warnings]
-    show_lines(console, ["", *closing] if closing else [])
+    closing = list(answer.tests(run))
+    if not about.n_selected:
+        closing.append("The final fit selected no feature.")
+    if with_warnings:
+        closing += [f"Warning: {warning}" for warning in about.warnings]
+    if closing:
+        show_lines(console, ["", *closing])
 
 
 def show_sweep(console: Console, index: SweepIndex) -> None:
+    """Print the table of a sweep's runs."""
     console.print(printable(str(index.folder)), style="bold")
     show_sheets(console, [tables.sweep(index, MOST_SWEEP_ROWS)])
     show_lines(console, [tables.FLATTERY])
 
 
 def show_lines(console: Console, lines: Iterable[str]) -> None:
+    """Print each line, without control characters."""
     for line in lines:
         console.print(printable(line))
 
 
 def show_sheets(console: Console, sheets: Iterable[Sheet]) -> None:
+    """Print each table under its title."""
     for sheet in sheets:
         console.print()
         console.print(printable(sheet.title), style="bold")
@@ -63,7 +72,7 @@ def show_sheets(console: Console, sheets: Iterable[Sheet]) -> None:
 
 
 def _fitted(sheet: Sheet, width: int) -> list[Sheet]:
-    """Numbers are never folded. The columns that do not fit go on in a second table."""
+    """Split a table by columns into tables that fit the width, so that no number is folded."""
     sizes = [2 + max(map(cell_len, column)) for column in zip(sheet.headings, *sheet.rows, strict=True)]
     room = width + 2 - sum(min(size, NARROW) for size in sizes[: sheet.text_columns])
     groups: list[list[int]] = [[]]

@@ -42,6 +42,7 @@ def sweep(
         index = work.run(Workers(jobs, threads, scheduler))
     show_sweep(console(), index)
     failed, count = work.failures, len(work.planned)
-    say(f"Saved in {folder}." + f" {len(failed)} of {count} runs failed." * bool(failed))
     if failed:
+        say(f"Saved in {folder}. {len(failed)} of {count} runs failed.")
         raise typer.Exit(WRONG_INPUT if sum(each.wrong_input for each in failed) == count else FAILED)
+    say(f"Saved in {folder}.")

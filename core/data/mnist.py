@@ -27,11 +27,10 @@ MOST_BYTES = 2**30
 
 
 def read_mnist(spec: MnistData, seed: int) -> Dataset:
+    """The training and test digits, with pixels from 0 to 1. `seed` draws the environments, if any."""
     folder = spec.path or download()
     paths = [_find(folder, name) for name in CHECKSUMS]
-    images, labels, test_images, test_labels = (
-        _read_idx(path, 1 + 2 * ("images" in path.name)) for path in paths
-    )
+    images, labels, test_images, test_labels = map(_read_idx, paths, (3, 1, 3, 1))
     if (
         len(images) != len(labels)
         or len(test_images) != len(test_labels)
@@ -57,7 +56,7 @@ def read_mnist(spec: MnistData, seed: int) -> Dataset:
 
 
 def download() -> Path:
-    """The cache folder, filled on first use.
+    """Download the four files unless they are cached already, and return their folder.
 
     SPARSINV_MNIST_URL names another mirror, SPARSINV_CACHE another folder.
     """

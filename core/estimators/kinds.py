@@ -1,4 +1,5 @@
-"""The ten estimators: each kind's parameters, with a classifier's or a regressor's."""
+"""The scikit-learn estimators: a classifier and a regressor for each kind of model, with its keys as
+parameters."""
 
 from dataclasses import dataclass
 from typing import Any

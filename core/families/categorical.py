@@ -50,8 +50,11 @@ class Categorical(Family):
         return -np.log(np.maximum(predicted[..., np.arange(len(y)), y], LEAST_PROBABILITY))
 
     def scores(self, sets: Sequence[tuple[Outcomes, Floats]]) -> list[dict[str, float]]:
-        """A set of one class has no AUC. In the balanced accuracy, a class that a set lacks has its mean
-        recall in the other sets, or a model that never finds a case would be perfect among controls."""
+        """The accuracy, balanced accuracy, log loss and AUC of each set. A set of one class has no AUC.
+
+        In the balanced accuracy, a class that a set lacks has its mean recall in the other sets. Otherwise a
+        model that never finds a case would be perfect among controls.
+        """
         if not sets:
             return []
         count = len(self.classes)

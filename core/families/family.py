@@ -37,7 +37,7 @@ class Family(ABC):
     quadratic: ClassVar[bool] = False
     #: The score that reports lead with, and whether a higher one is better.
     headline: ClassVar[tuple[str, bool]]
-    #: What its mean squared error is called.
+    #: What reports call the mean squared error of its predictions.
     squared_error_name: ClassVar[str]
     #: The measure of how well scores order the samples, and its value by chance. Its best value is 1.
     ordering: ClassVar[tuple[str, float]]
@@ -51,7 +51,7 @@ class Family(ABC):
 
     @classmethod
     def accepts(cls, classes: Sequence[str]) -> bool:
-        """Whether this family is the one of its task for an outcome with these classes."""
+        """Whether this family fits an outcome with these classes. It tells apart families of one task."""
         return True
 
     @property
@@ -81,11 +81,11 @@ class Family(ABC):
 
     @abstractmethod
     def mean(self, out: Tensor) -> Tensor:
-        """The predictions for these outputs, in the targets' units."""
+        """The predictions for these outputs, in the targets' units: the inverse of the link function."""
 
     @abstractmethod
     def null_output(self, mean_target: Tensor) -> Tensor:
-        """The best output that ignores the features."""
+        """The output with the least loss among those that ignore the features, from the targets' mean."""
 
     def strata(self, y: Outcomes) -> Rows | None:
         """Labels that folds should hold in equal shares, or None for plain folds."""
@@ -96,7 +96,7 @@ class Family(ABC):
         """The predictions that would be exactly right."""
 
     def chance(self, y: Outcomes, weights: Floats | None = None) -> Floats:
-        """The one prediction that training rows with these outcomes give without features."""
+        """The prediction without features, from the outcomes of the training rows."""
         return np.asarray(np.average(self.perfect(y), axis=0, weights=weights))
 
     def squared_errors(self, predicted: Floats, y: Outcomes) -> Floats:
@@ -109,7 +109,10 @@ class Family(ABC):
 
     @abstractmethod
     def scores(self, sets: Sequence[tuple[Outcomes, Floats]]) -> list[dict[str, float]]:
-        """The scores of each of some sets of rows, such as folds, from their outcomes and predictions."""
+        """The scores by name, for each set of rows (such as a fold) given as its outcomes and predictions.
+
+        The headline score comes first.
+        """
 
     def ranking_scores(self, predicted: Floats) -> Floats:
         """Numbers that order the rows as each column of the predictions does."""
@@ -121,7 +124,7 @@ class Family(ABC):
         return ["prediction"]
 
     def prediction_cells(self, predicted: Floats) -> Iterator[list[str | float]]:
-        """Each row's cells under those headings."""
+        """Each row's cells under `prediction_columns`."""
         yield from predicted.tolist()
 
     def written(self, y: Outcomes) -> list[str | float]:
@@ -131,6 +134,11 @@ class Family(ABC):
     @abstractmethod
     def summary(self, y: Outcomes) -> dict[str, str]:
         """A few figures that describe these outcomes, by their headings."""
+
+
+def headlines() -> dict[str, bool]:
+    """The headline score of every family, and whether a higher value of it is better."""
+    return dict(each.headline for each in _FAMILIES)
 
 
 def family_for(task: str, classes: Sequence[str]) -> Family:

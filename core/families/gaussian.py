@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Gaussian(Family):
-    """Regression."""
+    """Regression: one output, which is the predicted number."""
 
     task = "regression"
     quadratic = True
@@ -24,8 +24,9 @@ class Gaussian(Family):
     ordering = ("spearman", 0.0)
 
     def targets(self, y: Outcomes, standardise: bool) -> tuple[Floats, float, float]:
-        # Centring only moves the free intercept, and keeps float32's digits for what varies.
-        centre, scale = float(y.mean()), float(y.std()) if standardise and y.std() else 1.0
+        # Centring only moves the unpenalised intercept, and saves float32's digits for what varies.
+        centre = float(y.mean())
+        scale = float(y.std()) if standardise and y.std() else 1.0
         return (y[:, None] - centre) / scale, centre, scale
 
     def loss(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:

@@ -30,6 +30,10 @@ class Effects:
 
 
 def effects(data: Dataset, design: Design, columns: Tensor) -> Iterator[Effects]:
+    """The effects of these columns in each environment of a training set.
+
+    They allow for one another only if every environment has enough rows to fit them together.
+    """
     assert data.environments is not None
     x = (design.features(columns) / design.sd[columns]).cpu().numpy()
     y = design.y.double().cpu().numpy() * design.scaling.y_scale
@@ -41,18 +45,18 @@ def effects(data: Dataset, design: Design, columns: Tensor) -> Iterator[Effects]
         flat = (np.ptp(own, axis=0) == 0)[:, None] | (np.ptp(outcome, axis=0) == 0)
         own, outcome = own - own.mean(0), outcome - outcome.mean(0)
         squares = np.maximum((own**2).sum(0), 1e-30)[:, None]
-        slope = own.T @ outcome / squares
-        variance = ((outcome**2).sum(0) / squares - slope**2) / max(rows - 2, 1)
+        coefficient = own.T @ outcome / squares
+        variance = ((outcome**2).sum(0) / squares - coefficient**2) / max(rows - 2, 1)
         sd = np.sqrt(squares / rows)
-        alone = slope * sd
+        alone = coefficient * sd
         if adjusted:
             scaled = own / np.sqrt(squares.T)
             inverse = np.linalg.pinv(scaled.T @ scaled, 1e-8, hermitian=True)
-            slope = inverse @ (scaled.T @ outcome)
-            noise = ((outcome - scaled @ slope) ** 2).sum(0) / (rows - len(columns) - 1)
+            coefficient = inverse @ (scaled.T @ outcome)
+            noise = ((outcome - scaled @ coefficient) ** 2).sum(0) / (rows - len(columns) - 1)
             variance = inverse.diagonal()[:, None] * noise
             # The sd of what the other features leave unexplained of each.
             sd = 1 / np.sqrt(rows * np.maximum(inverse.diagonal()[:, None], 1))
-        effect, error = slope * sd, np.sqrt(np.maximum(variance, 0)) * sd
+        effect, error = coefficient * sd, np.sqrt(np.maximum(variance, 0)) * sd
         effect, error, alone = (np.where(flat, np.nan, each) for each in (effect, error, alone))
         yield Effects(name, rows, effect, error, alone, adjusted)

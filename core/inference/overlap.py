@@ -23,9 +23,11 @@ def agreement(a: Pattern, b: Pattern) -> tuple[float, float]:
 
 
 def nogueira(patterns: Sequence[Pattern], features: int) -> float:
-    """Φ = 1 − [M/(M−1)]·meanⱼ fⱼ(1−fⱼ) / [(k/p)(1−k/p)] (Nogueira, Sechidis and Brown 2018).
+    """The stability index Φ of M supports (Nogueira, Sechidis and Brown 2018).
 
-    It is 1 for identical supports and 0 for random ones of any size; NaN if all are empty or all are full.
+    Φ = 1 − [M/(M−1)]·meanⱼ fⱼ(1−fⱼ) / [(k/p)(1−k/p)], where a share fⱼ of the supports hold feature j, and
+    they hold k of the p features on average. It is 1 for identical supports and 0 for random ones of any
+    size, and NaN if all are empty or all are full.
     """
     count = len(patterns)
     picks = np.array(

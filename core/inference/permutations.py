@@ -11,19 +11,24 @@ from ..grouping import grouped
 
 @dataclass(frozen=True)
 class Permutations:
-    """Mean held-out squared errors; for classes, Brier scores."""
+    """A permutation test: the mean held-out squared error (for classes, the Brier score) with the true
+    outcome, and with each shuffled one."""
 
     observed: float
     shuffled: list[float]
 
     @property
     def p_value(self) -> float:
+        """The share of all outcomes, the true one included, whose error is as low as the true one's."""
         return (1 + sum(each <= self.observed for each in self.shuffled)) / (1 + len(self.shuffled))
 
 
 def shuffled(data: Dataset, random: np.random.Generator) -> Dataset:
-    """Outcomes stay within their environment. Groups that have one outcome each swap it. Otherwise groups of
-    one size swap their outcomes as a block, which is shuffled too."""
+    """The same data with the outcomes shuffled within each environment.
+
+    If each group has one outcome, groups swap it. Otherwise groups of one size swap their outcomes as a
+    block, which is shuffled too.
+    """
     sites = np.full(len(data.y), "") if data.environments is None else data.environments
     y = data.y.copy()
     for rows in (data.train, data.test):

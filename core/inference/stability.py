@@ -23,23 +23,27 @@ from ..preprocess.design import Design
 from ..solvers.results import Advance, Stop, part
 from ..spec.run import Stability
 
-PILOTS, AT_ONCE = 4, 25  # halves
+PILOTS = 4  # halves that are fitted along the whole path, to find the setting for the others
+AT_ONCE = 25  # halves that are fitted together
 
 
 @dataclass(frozen=True)
 class Stable:
+    """The result of stability selection: the share of halves that selected each feature."""
+
     rates: Floats  # by each feature's first column
     threshold: float  # π
     mean_size: float  # q
-    bound: float
+    bound: float  # on the expected number of false selections
 
     @property
     def chosen(self) -> NDArray[np.bool_]:
+        """Whether each feature is stable: its rate reaches the threshold."""
         return self.rates >= self.threshold - 1e-12
 
 
 def _features_in_each_half(spec: Stability, features: int) -> int:
-    """q, for this many features that could be selected."""
+    """q, the number of features that each half selects, when `features` could be selected."""
     least, most = (
         math.sqrt((2 * rate - 1) * spec.false_selections * features) for rate in (LEAST_RATE, MOST_RATE)
     )
@@ -62,7 +66,10 @@ def check_stability(spec: Stability, data: Dataset, design: Design) -> None:
 def stability(
     method: Method[FittedModel, Any], final: Tuned[FittedModel], spec: Stability, seed: int, advance: Advance
 ) -> Stable:
-    """Each half is fitted at the sparsest setting that reaches q features, and gives its q most important."""
+    """Run stability selection with the final fit's method and preprocessing.
+
+    Each half is fitted at the sparsest setting that reaches q features, and selects its q most important.
+    """
     data, design = final.preprocessor.data, final.design
     task = Task(design.rows.cpu().numpy(), (seed, 0))
     kept = data.whole(design.kept.tolist())
@@ -105,7 +112,7 @@ def _leading(fit: FittedModel | None, design: Design, count: int, data: Dataset)
 
 
 def _halves(data: Dataset, rows: Rows, splits: int, random: np.random.Generator) -> Iterator[Rows]:
-    """Whole groups are dealt out in pairs, within each environment and class."""
+    """Yield both halves of each split. Whole groups are dealt out, evenly by environment and class."""
     _, first, units = np.unique(rows if data.units is None else data.units[rows], True, True)
     if len(first) < 4:
         raise InputError(f"stability: halving needs four or more rows or groups, and there are {len(first)}.")

@@ -20,22 +20,25 @@ RATE = 0.01
 BATCH_CELLS, LEAST_BATCH = 2**25, 128  # an automatic batch of very wide rows is smaller
 MOST_DOUBLINGS = 16
 LONGEST_ENDING = 2000  # steps, unless that is under 20 epochs
-FLOOR = 0.05  # of the learning rate, at the end
+FLOOR = 0.05  # the last step's learning rate, as a share of the first's
 # A weight that stays masked is zero after this share of the masked steps.
 PATIENCE = 0.25
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """A method's own defaults. Lengths count in intervals: the steps between two doublings of the
-    penalties."""
+    """A method's default batch size, learning rate and lengths of training.
+
+    Lengths count in intervals, the steps between two doublings of the penalties. The ending is the last
+    phase, after the penalties have reached their values.
+    """
 
     batch_size: int
     least_interval: int
     ending: int  # with the penalties that tuning chose
     relaxed_ending: int  # of a regression, which then has its curves to learn
     given_ending: int  # with penalties given in the spec
-    long_ending: int  # the same where there are rows to spare
+    long_ending: int  # with given penalties, where there are rows to spare
     rate: float = RATE
     #: A long ending starts at this multiple of the rate. Only large steps move a feature's weights off
     #: its near twin, since the objective is almost flat between the two.
@@ -57,7 +60,11 @@ def phases(
     relaxed: bool,
     threshold: float,
 ) -> tuple[Phase, ...]:
-    """`climb` is how many times stronger the penalties are than those that training starts with."""
+    """The phases of one fit: a climb of doubling penalties, then an ending of `ending` intervals.
+
+    `climb` is how many times stronger `penalties` are than those that training starts with. A `relaxed`
+    ending lightens the penalties again, and lets no feature return. `threshold` is the AND-mask's τ.
+    """
     size = min(lengths.batch_size, max(LEAST_BATCH, BATCH_CELLS // max(len(design.usable), 1)))
     batches = -(-len(design) // (size if model.batch_size == "auto" else model.batch_size))
     # More rows carry more to learn, such as an interaction, before its features are gone.
@@ -102,7 +109,7 @@ def phases(
 
 
 def _rounded(penalty: Strengths) -> Strengths:
-    """To the float32 that the trainer applies, so that phases which are alike compare equal."""
+    """The penalty rounded to the float32 that the trainer applies, so that like phases compare equal."""
     return Strengths(*array("f", (penalty.l1, penalty.group, penalty.l2)))
 
 

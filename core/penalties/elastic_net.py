@@ -9,7 +9,7 @@ from .penalty import Penalty
 
 @dataclass(kw_only=True)
 class ElasticNetPenalty(Penalty):
-    """`l1` and `l2` broadcast against the weights, so each model and each weight may have its own."""
+    """The ℓ₁ and ℓ₂ penalties. Both broadcast against the weights, so each weight may have its own."""
 
     l1: Tensor
     l2: Tensor
@@ -30,7 +30,7 @@ class ElasticNetPenalty(Penalty):
         return gradient.abs() - self.l1
 
     def violation(self, weights: Tensor, gradient: Tensor) -> Tensor:
-        # At a zero weight the ℓ₁ term offers any gradient up to l1.
+        # At a zero weight, the ℓ₁ term's subgradient can cancel any gradient up to l1.
         return self.gradient(weights).add_(gradient).abs_().sub_(self.l1 * (weights == 0))
 
 

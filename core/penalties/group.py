@@ -13,11 +13,11 @@ from .penalty import TINY, Strengths
 
 @dataclass(kw_only=True)
 class GroupPenalty(ElasticNetPenalty):
-    """Without `groups`, each row of a matrix is a group, as the weights that leave one input of a network
-    are.
+    """The elastic net plus a penalty on the Euclidean length of each group of weights.
 
-    `groups` labels each column of a matrix instead, with numbers below the number of columns. Groups of any
-    size and order will do. A step size, and `group`, must be the same throughout a group.
+    Without `groups`, each row of a matrix is a group, such as the weights that leave one input of a network.
+    With `groups`, each column has a label below the number of columns, and the columns with one label are a
+    group. Groups may have any size and order. The step size and `group` must be the same throughout a group.
     """
 
     group: Tensor
@@ -29,7 +29,10 @@ class GroupPenalty(ElasticNetPenalty):
     def on_rows(
         cls, strengths: Sequence[Strengths], device: torch.device, by_row: Tensor | None = None
     ) -> "GroupPenalty":
-        """For a batch of networks, with these strengths for each. `by_row` is a factor on each row's."""
+        """The penalty on the rows of a batch of matrices, with one `Strengths` for each matrix.
+
+        `by_row` multiplies each row's strengths, and is 0 for a row that has no penalty.
+        """
         table = torch.tensor([(each.l1, each.group, each.l2) for each in strengths], device=device)
         table = table.T.contiguous()[..., None, None]
         l1, group, l2 = table if by_row is None else table * by_row

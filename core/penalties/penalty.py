@@ -20,7 +20,7 @@ class Strengths:
         return Strengths(self.l1 + other.l1, self.group + other.group, self.l2 + other.l2)
 
     def times(self, sparse: float, smooth: float) -> "Strengths":
-        """With the terms that select multiplied by `sparse`, and the ℓ₂ term by `smooth`."""
+        """These strengths with `l1` and `group` multiplied by `sparse`, and `l2` by `smooth`."""
         return Strengths(self.l1 * sparse, self.group * sparse, self.l2 * smooth)
 
     def rescaled(self, unit: float, loss_unit: float) -> "Strengths":
@@ -38,17 +38,19 @@ class Penalty(ABC):
 
     @abstractmethod
     def gradient(self, weights: Tensor) -> Tensor:
-        """The subgradient that is 0 at 0."""
+        """The penalty's gradient. Where a term has a kink at zero, its subgradient 0 is taken."""
 
     @abstractmethod
     def prox_(self, weights: Tensor, step: Tensor) -> Tensor:
-        """The proximal step of the terms that select, in place. Solvers treat the smooth ℓ₂ term
+        """Apply the proximal step of the sparse terms in place. Solvers treat the smooth ℓ₂ term
         themselves."""
 
     @abstractmethod
     def excess(self, gradient: Tensor) -> Tensor:
-        """How far a loss's gradient at zero weights goes beyond what keeps them at zero; below 0 if it stays
-        within that."""
+        """How far the loss's gradient at zero weights exceeds what the penalty can hold at zero.
+
+        A weight whose excess is at most 0 stays zero.
+        """
 
     @abstractmethod
     def violation(self, weights: Tensor, gradient: Tensor) -> Tensor:

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 
 from ..runs.read import CHANCE, Run
-from .cells import number
+from .cells import heading, number
 
-NAMED = 5  # features
+NAMED = 5  # the most features that a sentence names
+MEASURES = {"auc": "AUC", "spearman": "rank correlation"}
 FINDINGS = {"better": "Better than", "worse": "Worse than", "unclear": "No clear difference from"}
 
 
 def answer(run: Run) -> list[str]:
+    """The paragraphs that open a run's page: its features, its scores, and how far to trust them."""
     parts = (
         _features(run),
         _quality(run),
@@ -19,7 +21,7 @@ def answer(run: Run) -> list[str]:
         worst(run),
         tests(run),
     )
-    return [text for part in parts if (text := " ".join(part))]
+    return [text for text in map(" ".join, parts) if text]
 
 
 def _features(run: Run) -> Iterator[str]:
@@ -27,10 +29,10 @@ def _features(run: Run) -> Iterator[str]:
     if not names:
         yield f"The final {about.model} fit selected none of the {about.features:,} features."
         return
-    lead = "" if len(names) <= NAMED else ", led by"
+    lead = ":" if len(names) <= NAMED else ", led by"
     yield (
         f"The final {about.model} fit needs {len(names):,} of the {about.features:,} "
-        f"features{lead or ':'} {', '.join(names[:NAMED])}."
+        f"features{lead} {', '.join(names[:NAMED])}."
     )
 
 
@@ -49,29 +51,31 @@ def _quality(run: Run) -> Iterator[str]:
             balanced = (each["balanced_accuracy"].mean for each in (own, chance))
             yield "With each class counting equally, that is {:.1%} against {:.1%}.".format(*balanced)
     else:
+        metric, _ = run.about.family.headline
+        name = "mean squared error" if metric == "mse" else heading(metric)
         yield (
-            f"On held-out rows, the mean squared error is {number(own['mse'].mean)}, "
-            f"against {number(chance['mse'].mean)} without features."
+            f"On held-out rows, the {name} is {number(own[metric].mean)}, "
+            f"against {number(chance[metric].mean)} without features."
         )
 
 
 def verdicts(run: Run) -> Iterator[str]:
-    """Whether the model is better than chance and than each baseline, by more than the noise."""
+    """Sentences on whether the model beats chance and each baseline by more than the noise."""
     about = run.about
     loss = ("weighted " if about.weighted else "") + about.family.squared_error_name
     few = f", from only {len(about.folds)} folds" if 1 < len(about.folds) < 5 else ""
-    for rival, gap in about.differences.items():
+    for rival, difference in about.differences.items():
         if rival == CHANCE and about.verdicts:
             yield from _against_chance(run, loss)
-        elif gap.mean is not None:
-            # Runs of format 1 have no verdicts.
-            clear = gap.margin is not None and abs(gap.mean) > gap.margin
-            verdict = about.verdicts.get(
-                rival, ("better" if gap.mean < 0 else "worse") if clear else "unclear"
-            )
+        elif difference.mean is not None:
+            verdict = about.verdicts.get(rival, "unclear")
+            # Runs of format 1 have no verdicts, so theirs are read from the interval.
+            clear = difference.margin is not None and abs(difference.mean) > difference.margin
+            if rival not in about.verdicts and clear:
+                verdict = "better" if difference.mean < 0 else "worse"
             other = f"the {rival}" if rival in ("lasso", "forest") else rival
-            margin = "" if gap.margin is None else f" ± {number(gap.margin)}"
-            size = f"{'+' if gap.mean > 0 else ''}{number(gap.mean)}{margin}"
+            margin = "" if difference.margin is None else f" ± {number(difference.margin)}"
+            size = f"{'+' if difference.mean > 0 else ''}{number(difference.mean)}{margin}"
             yield f"{FINDINGS.get(verdict, FINDINGS['unclear'])} {other}: {loss} {size} (95% interval{few})."
 
 
@@ -81,7 +85,7 @@ def _against_chance(run: Run, loss: str) -> Iterator[str]:
         yield "No clear difference from chance: no held-out samples of one environment differ in outcome."
         return
     verdict = about.verdicts.get(CHANCE, "unclear")
-    measure = "AUC" if found.measure == "auc" else "rank correlation"
+    measure = MEASURES.get(found.measure, found.measure)
     within = " within an environment" if found.by_environment else ""
     yield (
         f"{FINDINGS.get(verdict, FINDINGS['unclear'])} chance at telling held-out samples apart{within}: "
@@ -102,7 +106,7 @@ def _against_chance(run: Run, loss: str) -> Iterator[str]:
 
 
 def scope(run: Run) -> Iterator[str]:
-    """What the held-out scores are the scores of."""
+    """A sentence on whether the held-out scores belong to the final fit or to the procedure."""
     if run.about.final_fit_scored:
         yield "The scores are those of the final fit, which is the one that is shown and saved."
     elif run.about.folds and run.about.evaluation != "test":
@@ -123,13 +127,12 @@ def _stability(run: Run) -> Iterator[str]:
 
 
 def worst(run: Run) -> Iterator[str]:
+    """A sentence on the environment with the worst held-out score, if there are environments."""
     if found := run.worst_environments.get(run.about.model):
         name, value, mean = found
-        scores = f"accuracy {value:.1%}" if run.about.classes else f"MSE {number(value)}"
-        yield (
-            f"The worst environment is {name}, with {scores} against a mean of "
-            f"{f'{mean:.1%}' if run.about.classes else number(mean)}."
-        )
+        metric, _ = run.about.family.headline
+        own, usual = (f"{each:.1%}" if metric == "accuracy" else number(each) for each in (value, mean))
+        yield f"The worst environment is {name}, with {heading(metric)} {own} against a mean of {usual}."
 
 
 def _some(names: list[str]) -> str:
@@ -138,6 +141,7 @@ def _some(names: list[str]) -> str:
 
 
 def tests(run: Run) -> Iterator[str]:
+    """Sentences on the stability selection, invariance test and permutation test that the run has."""
     about = run.about
     if about.stability:
         stable = [row["feature"] for row in run.support if row.get("stable")]

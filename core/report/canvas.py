@@ -11,6 +11,8 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
+from ..families.family import headlines
+
 WIDTH = 8.0  # inches
 #: Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -18,12 +20,14 @@ MARKERS = "osD^vPX"
 #: Every plot's file name, by which one that is left from an earlier page is known.
 PLOT_FILES = re.compile(
     r"(scores|predictions|confusion|selection|effects|brain|weights|path|training|layers"
-    r"|threshold|key_\d+|accuracy|mse)\.png"
+    rf"|threshold|key_\d+|{'|'.join(headlines())})\.png"
 )
 
 
 @dataclass(frozen=True)
 class Plot:
+    """A finished picture with its words."""
+
     name: str  # of its file
     title: str
     caption: str
@@ -32,6 +36,7 @@ class Plot:
 
 @contextmanager
 def style() -> Iterator[None]:
+    """Draw with the report's matplotlib settings, and without its warnings, such as of a missing glyph."""
     settings: Any = {
         "text.parse_math": False,  # a name with a $ in it is text
         "font.size": 9,
@@ -40,11 +45,12 @@ def style() -> Iterator[None]:
         "axes.formatter.useoffset": False,
         "legend.frameon": False,
     }
-    with matplotlib.rc_context(settings), warnings.catch_warnings(action="ignore"):  # such as a missing glyph
+    with matplotlib.rc_context(settings), warnings.catch_warnings(action="ignore"):
         yield
 
 
 def canvas(height: float, columns: int = 1, rows: int = 1, **options: Any) -> tuple[Figure, list[Any]]:
+    """A figure as wide as the page and `height` inches high, and a flat list of its axes."""
     figure = Figure(figsize=(WIDTH, height), layout="constrained")
     return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
 
@@ -58,6 +64,7 @@ def finished(figure: Figure, name: str, title: str, caption: str) -> Plot:
 
 
 def look(place: int) -> dict[str, Any]:
+    """The colour and marker of the series at this place in a legend."""
     return {
         "color": COLOURS[place % len(COLOURS)],
         "marker": MARKERS[(place + place // len(COLOURS)) % len(MARKERS)],
@@ -66,30 +73,34 @@ def look(place: int) -> dict[str, Any]:
 
 
 def short(text: str, most: int = 32) -> str:
-    """With a space before a leading underscore, for which a legend would leave it out."""
-    text = " " * text.startswith("_") + text
+    """A label cut in the middle to `most` characters."""
+    if text.startswith("_"):
+        text = " " + text  # matplotlib leaves a label that starts with an underscore out of the legend
     return text if len(text) <= most else text[: most // 2] + "…" + text[1 - most // 2 :]
 
 
 def name_ticks(axes: Any, names: Sequence[str], room: int = 45) -> None:
+    """Label the x axis with at most 20 of these names, slanted if they need more than `room` characters."""
     places = range(0, len(names), -(-len(names) // 20))
     shown = [short(names[at], 18) for at in places]
     slanted = len(shown) * (1 + max(map(len, shown))) > room
-    axes.set_xticks(
-        places, shown, **({"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {})
-    )
+    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    axes.set_xticks(places, shown, **slant)
 
 
 def name_rows(axes: Any, names: Sequence[str]) -> None:
+    """Label the y axis with these names, the first at the top."""
     axes.set_yticks(range(len(names)), [short(name) for name in names])
     axes.set_ylim(len(names) - 0.5, -0.5)
 
 
 def log_x(axes: Any) -> None:
+    """Make the x axis logarithmic, with plain numbers at its ticks."""
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter("")
 
 
 def legend(figure: Figure, axes: Any, title: str | None = None) -> None:
+    """Put the legend of `axes` to the right of the whole figure."""
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper", title=title)

@@ -18,11 +18,11 @@ from .run_plots import run_plots
 from .saving import save
 
 MOST_ROWS = 200  # of a table
-MOST_ANSWERS = 20
+MOST_ANSWERS = 20  # runs that a comparison describes in words
 
 
 def run_page(run: Run, folder: Path) -> list[str]:
-    """Write a run's page and plots into `folder`, and return what should be said aloud."""
+    """Write a run's page and plots into `folder`, and return the messages for the user."""
     about = run.about
     with style():
         plots = run_plots(run)
@@ -43,7 +43,7 @@ def run_page(run: Run, folder: Path) -> list[str]:
 
 
 def sweep_page(index: SweepIndex, folder: Path) -> list[str]:
-    """Write a sweep's page and plots into `folder`, and return what should be said aloud."""
+    """Write a sweep's page and plots into `folder`, and return the messages for the user."""
     with style():
         plots = list(sweep_plots(index))
     answers, failed = {}, [row for row in index.rows if row["status"] != "done"]
@@ -52,7 +52,9 @@ def sweep_page(index: SweepIndex, folder: Path) -> list[str]:
         with suspecting(run := Run(index.folder / "runs" / Path(best["run"]).name)):
             answers[f"The run with the lowest held-out loss: {best['run']} ({values})"] = answer(run)
     warnings = [tables.FLATTERY, *(f"Run {row['run']} failed: {row.get('error')}" for row in failed[:10])]
-    subtitle = f"A sweep of {len(index.rows):,} runs" + f", of which {len(failed):,} failed" * bool(failed)
+    subtitle = f"A sweep of {len(index.rows):,} runs"
+    if failed:
+        subtitle += f", of which {len(failed):,} failed"
     return _write(
         folder,
         plots,
@@ -65,7 +67,7 @@ def sweep_page(index: SweepIndex, folder: Path) -> list[str]:
 
 
 def comparison_page(runs: Sequence[Run], folder: Path) -> list[str]:
-    """Write a page that compares runs into `folder`, and return what should be said aloud."""
+    """Write a page that compares runs into `folder`, and return the messages for the user."""
     with style():
         plots = list(comparison_plots(runs))
     named = list(zip(tables.labels(runs), runs, strict=True))[:MOST_ANSWERS]

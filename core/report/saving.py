@@ -13,7 +13,7 @@ MARK = b'<meta name="generator" content="sparsinv'
 
 
 def save(folder: Path, html: str, plots: list[Plot]) -> list[str]:
-    """Write report.html and report_plots/, and return what should be said aloud.
+    """Write report.html and report_plots/, and return the messages for the user.
 
     An edited page or plot is moved aside, and no plot of an earlier page stays among the new ones.
     """
@@ -26,8 +26,8 @@ def save(folder: Path, html: str, plots: list[Plot]) -> list[str]:
     content, written = html.encode(), Written(folder / REPORT_RECORD)
     resolved(folder).mkdir(parents=True, exist_ok=True)
     notes = list(_save_plots(folder / PLOTS, {f"{plot.name}.png": plot.png for plot in plots}, written))
-    if kept := written.write(path, content):
-        notes.append(f"The earlier {path} may hold edits, and is now {kept}.")
+    if moved := written.write(path, content):
+        notes.append(f"The earlier {path} may hold edits, and is now {moved}.")
     return [*notes, f"Wrote {path}."]
 
 
@@ -38,11 +38,11 @@ def _save_plots(folder: Path, plots: dict[str, bytes], written: Written) -> Iter
             continue
         if path.is_symlink() or not written.untouched(path):
             aside.mkdir(folder.stat().st_mode & 0o777, exist_ok=True)
-            kept = path.rename(aside / path.name)
-            if path.name in plots and kept.is_file():
+            moved = path.rename(aside / path.name)
+            if path.name in plots and moved.is_file():
                 written.write(path, plots[path.name])
-                copy_permissions(kept, path)
-            yield f"The earlier {path} may hold edits, and is now {kept}."
+                copy_permissions(moved, path)
+            yield f"The earlier {path} may hold edits, and is now {moved}."
         elif path.name not in plots:
             path.unlink()
     for name, png in plots.items():

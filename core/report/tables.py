@@ -5,21 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from ..families.family import headlines
 from ..grouping import grouped
 from ..runs.read import CHANCE, Estimate, Run, SweepIndex
-from .cells import BRIEF, HEADINGS, number, present, score
+from .cells import BRIEF, heading, number, present, score
 
-PREDICTION = (
-    "accuracy",
-    "balanced_accuracy",
-    "log_loss",
-    "auc",
-    "mse",
-    "r2",
-    "signal_mse",
-    "worst_accuracy",
-    "worst_mse",
-)
+#: The columns of the held-out table, between the headline score and that of the worst environment.
+PREDICTION = ("balanced_accuracy", "log_loss", "auc", "mse", "r2", "signal_mse")
 SELECTION = (
     "n_selected",
     "overlap",
@@ -29,16 +21,17 @@ SELECTION = (
     "support_recall",
     "support_dice",
 )
-SIDE_BY_SIDE = 6  # environments; more are counted instead
+SIDE_BY_SIDE = 6  # the most environments with a column each; for more, only the range is shown
 FLATTERY = (
     "The best row is picked on its held-out score, and so flatters itself. "
-    "For an honest score set the value to "
-    "auto, which chooses on training rows alone."
+    "For an honest score set the value to auto, which chooses on training rows alone."
 )
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table of text. The first `text_columns` columns are words, and the others are numbers."""
+
     title: str
     headings: list[str]
     rows: list[list[str]]
@@ -50,12 +43,16 @@ def _part(count: int, most: int, file: str) -> str:
 
 
 def held_out(run: Run) -> Iterator[Sheet]:
+    """The table of held-out scores of the model, its baselines and chance, if rows were held out."""
     count = len(run.about.folds)
     spread = f"{count} folds, mean ± standard error" if count > 1 else "1 fold"
-    yield from _scores(run, f"Held out ({run.about.evaluation}: {spread})", PREDICTION)
+    headline, _ = run.about.family.headline
+    metrics = (headline, *PREDICTION, f"worst_{headline}")
+    yield from _scores(run, f"Held out ({run.about.evaluation}: {spread})", metrics)
 
 
 def supports(run: Run) -> Iterator[Sheet]:
+    """The table of how large the folds' supports are, and how far they agree."""
     yield from _scores(run, "Supports of the folds' fits", SELECTION)
 
 
@@ -66,11 +63,11 @@ def _scores(run: Run, title: str, metrics: tuple[str, ...]) -> Iterator[Sheet]:
             for model, found in run.scores.items()
             if found.keys() & set(shown)
         ]
-        yield Sheet(title, ["model", *(HEADINGS[name] for name in shown)], rows)
+        yield Sheet(title, ["model", *(heading(name) for name in shown)], rows)
 
 
 def details(run: Run, most: int) -> Iterator[Sheet]:
-    """`most` limits the features that are listed."""
+    """The tables of the final fit: at most `most` of its features, their effects, clusters and layers."""
     if rows := [row for row in run.support if row["selected"] or row.get("stable")]:
         shown = present(
             ("importance", "coefficient", "fold_rate", "member_rate", "stability_rate", "stable"), rows
@@ -79,37 +76,23 @@ def details(run: Run, most: int) -> Iterator[Sheet]:
         title = (
             f"The final fit needs {run.about.n_selected:,} feature(s){_part(len(rows), most, 'support.csv')}"
         )
-        yield Sheet(
-            title,
-            ["feature", *(name.replace("stability", "half").replace("_", " ") for name in shown)],
-            cells,
-        )
+        headings = [name.replace("stability", "half").replace("_", " ") for name in shown]
+        yield Sheet(title, ["feature", *headings], cells)
     yield from _effects(run, min(most, 100))
-    if clusters := run.optional(
-        "clusters.csv", [], columns := ["voxels", "volume_mm3", "importance", "x", "y", "z"]
-    ):
+    columns = ["voxels", "volume_mm3", "importance", "x", "y", "z"]
+    if clusters := run.optional("clusters.csv", [], columns):
         cells = [
             [row["cluster"], *(number(row[name]) for name in columns)] for row in clusters[: min(most, 30)]
         ]
-        title = (
-            f"{len(clusters):,} cluster(s), "
-            f"with their peaks in mm{_part(len(clusters), len(cells), 'clusters.csv')}"
-        )
+        title = f"{len(clusters):,} cluster(s), with their peaks in mm"
+        title += _part(len(clusters), len(cells), "clusters.csv")
         yield Sheet(title, ["cluster", "voxels", "mm³", *columns[2:]], cells)
     if layers := run.optional("layers.csv", ["layer"], ["share", "live_units", "depth"]):
         by_layer = grouped(layers, lambda row: row["layer"])
-        cells = [
-            [label, *(form.format(fmean(row[name] for row in group)) for group in by_layer.values())]
-            for label, name, form in (
-                ("share of variance", "share", "{:.2f}"),
-                ("live units", "live_units", "{:.0f}"),
-            )
-        ]
-        yield Sheet(
-            f"Layers, averaged over members: depth {fmean(row['depth'] for row in layers):.1f}",
-            ["layer", *by_layer],
-            cells,
-        )
+        shares = [f"{fmean(row['share'] for row in group):.2f}" for group in by_layer.values()]
+        units = [f"{fmean(row['live_units'] for row in group):.0f}" for group in by_layer.values()]
+        title = f"Layers, averaged over members: depth {fmean(row['depth'] for row in layers):.1f}"
+        yield Sheet(title, ["layer", *by_layer], [["share of variance", *shares], ["live units", *units]])
 
 
 def _effects(run: Run, most: int) -> Iterator[Sheet]:
@@ -131,14 +114,17 @@ def _effects(run: Run, most: int) -> Iterator[Sheet]:
 
 
 def labels(runs: Sequence[Run]) -> list[str]:
+    """A name for each run: its folder's name, or every run's whole path if two names are the same."""
     names = [run.folder.resolve().name for run in runs]
     return names if len(set(names)) == len(names) else [str(run.folder) for run in runs]
 
 
 def comparison(runs: Sequence[Run]) -> Iterator[Sheet]:
+    """The held-out means of several runs, with one table for each type of outcome."""
     named = list(zip(labels(runs), runs, strict=True))
     for task, group in grouped(named, lambda each: each[1].about.task).items():
-        shown = present(BRIEF[:-1], (run.own_scores for _, run in group))
+        headline, _ = group[0][1].about.family.headline
+        shown = present((headline, *BRIEF[:-1]), (run.own_scores for _, run in group))
         rows = []
         for label, run in group:
             for model, found in (run.scores or {run.about.model: {}}).items():
@@ -149,15 +135,17 @@ def comparison(runs: Sequence[Run]) -> Iterator[Sheet]:
                     [label if model == run.about.model else "", model.removeprefix("baseline:"), *cells]
                 )
         title = f"{task.capitalize()}: held-out means"
-        yield Sheet(title, ["run", "model", *(HEADINGS[name] for name in shown)], rows, 2)
+        yield Sheet(title, ["run", "model", *(heading(name) for name in shown)], rows, 2)
 
 
 def swept_value(key: str, text: str) -> str:
+    """A swept key's value as a table shows it. A path is cut to its last part."""
     return Path(text).name if key in ("data.path", "data.test", "data.mask") else text
 
 
 def sweep(index: SweepIndex, most: int) -> Sheet:
-    rows, shown = index.rows, present(BRIEF, index.rows)
+    """The table of a sweep's runs. If there are more than `most`, it holds the best."""
+    rows, shown = index.rows, present((*headlines(), *BRIEF), index.rows)
     title = f"Held-out means of {len(rows):,} runs"
     if len(rows) > most:
         rows, title = index.ranked()[:most], f"{title}; the best {most:,} (all are in sweep.csv)"
@@ -169,5 +157,5 @@ def sweep(index: SweepIndex, most: int) -> Sheet:
         ]
         for row in rows
     ]
-    headings = ["run", *(key.rsplit(".", 1)[-1] for key in index.swept), *(HEADINGS[name] for name in shown)]
+    headings = ["run", *(key.rsplit(".", 1)[-1] for key in index.swept), *(heading(name) for name in shown)]
     return Sheet(title, headings, cells, 1 + len(index.swept))

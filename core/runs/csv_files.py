@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def _written(cell: Cell) -> str:
-    if type(cell) is float and cell % 1 > 0:  # by far the commonest
+    if type(cell) is float and cell % 1 > 0:  # a fraction, by far the commonest cell, needs no other check
         return repr(cell)
     if isinstance(cell, str):
         text = "'" + cell if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell

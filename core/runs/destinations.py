@@ -33,7 +33,7 @@ class Written:
         return self.record.read_text("utf-8", "replace").split() if self.record.is_file() else []
 
     def write(self, path: Path, content: bytes, keep: bool = False) -> Path | None:
-        """Write a file. If the old one was edited, or `keep` is set, return the path where it is kept."""
+        """Write a file. An old one is moved aside if it was edited or `keep` is set: return where to."""
         # The checksum comes before the file, so that a kill in between does not look like an edit.
         if checksum(content) not in self._listed():
             with replacing(self.record) as draft:
@@ -42,12 +42,12 @@ class Written:
 
 
 def _write(path: Path, content: bytes, keep: bool) -> Path | None:
-    old, kept = path.read_bytes() if path.exists() else b"", None
+    old, moved = path.read_bytes() if path.exists() else b"", None
     with replacing(path) as draft:
         draft.write_bytes(content)
         if keep and old not in (b"", content):
-            kept = copy_aside(resolved(path) if path.is_symlink() else path)
-    return kept
+            moved = copy_aside(resolved(path) if path.is_symlink() else path)
+    return moved
 
 
 def check_predictions_destination(out: Path, inputs: Sequence[Path]) -> None:
@@ -78,7 +78,7 @@ def _only_predictions(path: Path) -> bool:
 
 
 def _is_prediction(row: dict[str, str], shares: list[str]) -> bool:
-    """Raises ValueError for text in a number's place."""
+    """Whether sparsinv could have written this row. Text in a number's place is a ValueError."""
     if row.get("note") and not row["note"].startswith(OWN_NOTES):
         return False
     if not any(row[name] for name in ("prediction", *shares)):
@@ -89,10 +89,10 @@ def _is_prediction(row: dict[str, str], shares: list[str]) -> bool:
 
 
 def write_predictions(out: Path, columns: Sequence[str], records: Iterable[Record]) -> list[str]:
-    """Write predictions as `write_csv` would, and return what should be said aloud.
+    """Write predictions as `write_csv` would, and return the messages for the user.
 
-    Nothing tells whether a value in an earlier file was edited, so one that differs is kept beside it.
+    Nothing tells whether a value in an earlier file was edited, so one that differs is moved aside.
     """
-    if kept := _write(out, csv_bytes(columns, records), keep=True):
-        return [f"The earlier {out} differs, and is now {kept}."]
+    if moved := _write(out, csv_bytes(columns, records), keep=True):
+        return [f"The earlier {out} differs, and is now {moved}."]
     return []

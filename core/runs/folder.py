@@ -130,9 +130,10 @@ def copy_permissions(old: Path, new: Path) -> None:
     if not old.exists() or old.is_dir() != new.is_dir():
         return
     status = old.stat()
-    for owner in ((-1, status.st_gid), (status.st_uid, -1)) if sys.platform != "win32" else ():
-        with suppress(OSError):
-            os.chown(new, *owner)
+    if sys.platform != "win32":
+        for owner in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(new, *owner)
     with suppress(PermissionError):  # some file systems have no modes
         shutil.copystat(old, new)
         os.utime(new)
@@ -200,7 +201,7 @@ def next_free(path: Path, suffix: str = "") -> Path:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Put the file that is written to the given path at `path` in one step, keeping its permissions."""
+    """Yield a draft path, and then put the file written there at `path` in one step, with its permissions."""
     path = resolved(path)
     with _scratch(path) as scratch:
         yield (draft := scratch / path.name)
@@ -210,7 +211,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def copy_aside(path: Path) -> Path:
     """Keep a file that is about to be replaced as `<stem>.N<suffix>`, and return that path."""
-    with replacing(kept := next_free(path, path.suffix)) as draft:
+    with replacing(aside := next_free(path, path.suffix)) as draft:
         shutil.copyfile(path, draft)
         copy_permissions(path, draft)
-    return kept
+    return aside

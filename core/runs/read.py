@@ -15,7 +15,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..errors import InputError, SparsinvError
-from ..families.family import Family, family_for
+from ..families.family import Family, family_for, headlines
 from ..grouping import grouped
 from ..spec.load import resolved
 from ..spec.run import Spec
@@ -28,7 +28,9 @@ MODEL_FILE = "model.safetensors"
 CHANCE = "chance"
 
 
-class Gap(BaseModel):
+class Difference(BaseModel):
+    """The model's held-out squared error minus a rival's, and the half-width of its 95% interval."""
+
     mean: float | None
     margin: float | None
 
@@ -46,16 +48,22 @@ class Discrimination(BaseModel):
 
 
 class Invariance(BaseModel):
+    """The final fit's test of invariance, and the features that the search left out for failing it."""
+
     p_value: float | None
     rejected: list[str]
 
 
 class Stability(BaseModel):
+    """Stability selection's threshold, and its bound on the expected number of false selections."""
+
     threshold: float
     bound: float
 
 
 class Permutations(BaseModel):
+    """The number of shuffles in the permutation test, and its p-value."""
+
     count: int
     p_value: float
 
@@ -75,7 +83,7 @@ class Description(BaseModel):
     penalties: dict[str, float]
     folds: dict[str, Any]
     nogueira: dict[str, float | None]
-    differences: dict[str, Gap]
+    differences: dict[str, Difference]
     preprocess: dict[str, str]
     #: Runs of format 1 lack these three.
     verdicts: dict[str, str] = {}
@@ -99,11 +107,14 @@ class Description(BaseModel):
 
 @dataclass(frozen=True)
 class Estimate:
+    """A score's mean over the folds."""
+
     mean: float
     error: float | None  # the standard error over folds
 
     @classmethod
     def of(cls, values: list[float]) -> "Estimate":
+        """The mean of these values, with its standard error if there are two or more."""
         mean, count = statistics.fmean(values), len(values)
         spread = math.fsum((value - mean) ** 2 for value in values)
         return cls(mean, math.sqrt(spread / (count - 1) / count) if count > 1 else None)
@@ -153,14 +164,10 @@ class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         if not (resolved(folder) / RUN_FILE).is_file():
-            hint = (
-                "It is a sweep: give one of its runs/."
-                if (folder / SWEEP_FILE).is_file()
-                else f"It has no {RUN_FILE}."
-            )
-            raise InputError(
-                f"{folder} is not a finished run. {hint if folder.is_dir() else 'There is no such folder.'}"
-            )
+            hint = f"It has no {RUN_FILE}." if folder.is_dir() else "There is no such folder."
+            if (folder / SWEEP_FILE).is_file():
+                hint = "It is a sweep: give one of its runs/."
+            raise InputError(f"{folder} is not a finished run. {hint}")
         try:
             content = json.loads((folder / RUN_FILE).read_text(encoding="utf-8-sig"))
             if (found := content["format_version"]) > FORMAT:
@@ -223,6 +230,7 @@ class Run:
 
     @cached_property
     def support(self) -> list[dict[str, Any]]:
+        """The rows of support.csv: each feature that any fit selected, with its importance and rates."""
         rows = self.table("support.csv", ["feature"], ["selected", "importance", "fold_rate"])
         further = {"coefficient", "member_rate", "stability_rate", "stable"}.intersection(
             rows[0] if rows else ()
@@ -234,7 +242,8 @@ class Run:
 
     @cached_property
     def effects(self) -> dict[str, list[dict[str, Any]]]:
-        """A row for each environment, by feature. With many classes, for the class that it bears on most."""
+        """Each feature's rows of environments.csv. With many classes, those of the class that it affects
+        most."""
         rows = self.optional(
             "environments.csv", ["feature", "environment", "class", "level"], ["effect", "error", "adjusted"]
         )
@@ -248,14 +257,13 @@ class Run:
 
     @cached_property
     def worst_environments(self) -> dict[str, tuple[str, float, float]]:
-        """By model: the environment with the lowest accuracy or the highest MSE, that score, and the mean."""
+        """By model: the environment with the worst headline score, that score, and the mean of all."""
         metric, higher_is_better = self.about.family.headline
         worst = min if higher_is_better else max
         rows = self.optional("environment_scores.csv", ["model", "environment", "metric"], ["value"])
         found = {}
-        for model, own in grouped(
-            (row for row in rows if row["metric"] == metric), lambda row: row["model"]
-        ).items():
+        rows = [row for row in rows if row["metric"] == metric]
+        for model, own in grouped(rows, lambda row: row["model"]).items():
             values = {row["environment"]: row["value"] or 0.0 for row in own}
             name = worst(values, key=values.__getitem__)
             found[model] = name, values[name], statistics.fmean(values.values())
@@ -263,12 +271,14 @@ class Run:
 
     @cached_property
     def scores(self) -> dict[str, dict[str, Estimate]]:
-        """By model, then by metric, with `overlap`, `jaccard` and `nogueira`. The spec's model is first."""
+        """The held-out scores and the supports' agreement, by model and then metric. The spec's model is
+        first."""
         values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         rows = self.table("metrics.csv", ["model", "metric"], ["value"])
         rows += [row | {"model": CHANCE} for row in self.table("chance.csv", ["metric"], ["value"])]
-        for row in (row for row in rows if row["value"] is not None):
-            values[row["model"]][row["metric"]].append(row["value"])
+        for row in rows:
+            if row["value"] is not None:
+                values[row["model"]][row["metric"]].append(row["value"])
         scores = {
             model: {name: Estimate.of(each) for name, each in found.items()}
             for model, found in values.items()
@@ -288,6 +298,7 @@ class Run:
 
     @property
     def own_scores(self) -> dict[str, Estimate]:
+        """The scores of the spec's model, by metric."""
         return self.scores.get(self.about.model, {})
 
 
@@ -322,19 +333,24 @@ class SweepIndex:
             self.rows = read_csv(path)
             self.swept = [key for key in self.rows[0] if key.split(".")[0] in Spec.model_fields]
             for row in self.rows:
+                # A missing column or a score that is no number fails here, and not in the report.
                 _ = row["run"], row["status"]
-                _ = [
-                    float(row[key]) if self.sealed else _finite(row[key])
-                    for key in row.keys() - {"run", "status", "error", *self.swept}
-                    if row[key]
-                ]
+                for key in row.keys() - {"run", "status", "error", *self.swept}:
+                    if row[key]:
+                        _ = float(row[key]) if self.sealed else _finite(row[key])
         except (OSError, ValueError, KeyError, IndexError, csv.Error):
             raise InputError(
                 f"{path} is missing or damaged. Run the sweep again: it keeps what is done."
             ) from None
 
     def ranked(self) -> list[dict[str, str]]:
-        """From the lowest held-out loss up."""
-        return sorted(
-            self.rows, key=lambda row: (float(row.get("log_loss") or row.get("mse") or "inf"), row["status"])
-        )
+        """The rows from the best down, by the log loss where there is one and else by the headline score."""
+        higher_is_better = {"log_loss": False} | headlines()
+
+        def loss(row: dict[str, str]) -> float:
+            for name, higher in higher_is_better.items():
+                if row.get(name):
+                    return -float(row[name]) if higher else float(row[name])
+            return math.inf
+
+        return sorted(self.rows, key=lambda row: (loss(row), row["status"]))

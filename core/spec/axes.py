@@ -13,12 +13,16 @@ RANGES = ("uniform", "log_uniform", "integer")
 
 
 def combinations(sweep: dict[str, Any], seed: str) -> list[dict[str, Any]]:
-    """With `draws`, every key but `seed` is drawn, and each draw runs with each seed. More draws leave the
-    earlier ones as they were."""
+    """The swept keys' values for each run: the whole grid, or with `draws` that many random draws.
+
+    Every key but `seed` is drawn, and each draw runs with each seed. More draws leave the earlier ones as
+    they were.
+    """
     axes = {name: each if isinstance(each, list) else [each] for name, each in sweep.items() if name != DRAWS}
     ranges = {name: found for name, values in axes.items() if (found := _range(name, values))}
     if DRAWS not in sweep:
-        for name in ranges:
+        if ranges:
+            name = next(iter(ranges))
             raise InputError(f"sweep.{name} is a range. Say how often to draw from it, such as {DRAWS}: 20.")
         _check_size(math.prod(map(len, axes.values())))
         return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
@@ -27,15 +31,13 @@ def combinations(sweep: dict[str, Any], seed: str) -> list[dict[str, Any]]:
     seeds = [{"seed": each} for each in axes["seed"]] if "seed" in axes and "seed" not in ranges else [{}]
     _check_size(int(text) * len(seeds))
     streams = {name: random.Random(f"{seed} {name}") for name in axes}
-    draws = [
-        {
-            name: _draw(*ranges[name], stream)
-            if name in ranges
-            else axes[name][int(stream.random() * len(axes[name]))]
-            for name, stream in streams.items()
-        }
-        for _ in range(int(text))
-    ]
+
+    def drawn(name: str) -> Any:
+        if name in ranges:
+            return _draw(*ranges[name], streams[name])
+        return axes[name][int(streams[name].random() * len(axes[name]))]
+
+    draws = [{name: drawn(name) for name in axes} for _ in range(int(text))]
     return [draw | each for draw in draws for each in seeds]
 
 
@@ -55,9 +57,8 @@ def _range(name: str, values: list[Any]) -> tuple[str, float, float] | None:
     except (TypeError, ValueError):
         pass
     raise InputError(
-        f"sweep.{name}: found {str(values[0])[:60]}; expected a range from its low end to its "
-        "high end, such as "
-        "{uniform: [0, 1]}, {log_uniform: [1e-4, 0.1]} or {integer: [1, 5]}."
+        f"sweep.{name}: found {str(values[0])[:60]}; expected a range from its low end to its high end, "
+        "such as {uniform: [0, 1]}, {log_uniform: [1e-4, 0.1]} or {integer: [1, 5]}."
     )
 
 

@@ -30,12 +30,14 @@ def _detail(
 
 
 def complaint(messages: Mapping[str, str]) -> ValidationError:
-    """For a validator to raise, with a message for each key that is wrong."""
+    """The error for a validator to raise, from a message for each dotted key that is wrong."""
     details = [_detail(tuple(key.split(".")), message, None) for key, message in messages.items()]
     return ValidationError.from_exception_data("spec", details)
 
 
 class Section(BaseModel):
+    """A frozen mapping of a spec. An unknown key is an error that suggests the nearest known one."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
     )
@@ -83,11 +85,12 @@ def tagged(
 
 
 def by_tag(key: str, *sections: type[Section]) -> dict[str, Callable[[Any], Any]]:
+    """Each section's validator, by the default value of its `key`, as `tagged` takes them."""
     return {section.model_fields[key].default: section.model_validate for section in sections}
 
 
 def expecting(what: str) -> WrapValidator:
-    """One message for a union, where pydantic would give one for each member."""
+    """A validator that gives one message for a union, where pydantic would give one for each member."""
 
     def validate(value: Any, handler: Callable[[Any], Any]) -> Any:
         try:
@@ -103,7 +106,7 @@ def _as_list(value: Any) -> Any:
 
 
 def _composed(text: str) -> str:
-    """As tables are read: an accent is the same whichever way it was typed."""
+    """Compose accents as the table readers do, so that a name matches however it was typed."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -119,7 +122,7 @@ AutoCount = Annotated[Count | Auto, expecting("a whole number ≥ 1, or auto")]
 
 
 class Source(Section):
-    """Every kind of data takes these."""
+    """Every kind of data takes these keys."""
 
     kind: str
     keep: Names = Field([], description="Features that are always in the model, without a penalty or a mask.")

@@ -8,6 +8,8 @@ from .base import Count, Source
 
 
 class Generated(Source):
+    """A generator that draws its own test rows."""
+
     kind: Literal["synthetic"] = "synthetic"
     test_rows: int = Field(
         1000, ge=0, description="Fresh rows to score on. With 0, the training rows are split."
@@ -27,7 +29,7 @@ class ShortcutRows(Generated):
 
 
 class ShortcutZeros(Generated):
-    """The same on a background of zeros, and with no shortcut in the test rows."""
+    """As `shortcut_rows`, but on a background of zeros, and with no shortcut in the test rows."""
 
     generator: Literal["shortcut_zeros"] = "shortcut_zeros"
     rows: Count = Field(1000, description="Training rows.")
@@ -132,7 +134,7 @@ class StopSignal(Source):
     )
     subjects: int = Field(30, ge=1, le=10_000, description="Each is scanned in every session.")
     signal: float = Field(0.3, ge=0, description="A region's response, in sds of a voxel's noise.")
-    artefact: float = Field(0.6, ge=0, description="The same for the artefacts.")
+    artefact: float = Field(0.6, ge=0, description="An artefact's size, in sds of a voxel's noise.")
 
 
 Synthetic = (

@@ -64,7 +64,7 @@ class Draft:
 
     @classmethod
     def read(cls, spec: str | Path, settings: Sequence[str] = ()) -> "Draft":
-        """`spec` is a file, or the name of a shipped spec. Each setting is `dotted.key=value`."""
+        """Read a spec from a file or by a shipped spec's name, and apply settings such as `model.l1=0.1`."""
         path = Path(spec)
         if not resolved(path).is_file():
             names = shipped()
@@ -82,9 +82,8 @@ class Draft:
         except UnicodeDecodeError:
             raise InputError(f"{spec} is not UTF-8 text. Save the spec as UTF-8.") from None
         if not isinstance(tree.value, dict):
-            raise InputError(f"{spec} is not a spec. The shortest one is:\n  " + "\n  ".join(
-                REQUIRED_EXAMPLES[key] for key in ("data", "model")
-            ))  # fmt: skip
+            shortest = "\n  ".join(REQUIRED_EXAMPLES[key] for key in ("data", "model"))
+            raise InputError(f"{spec} is not a spec. The shortest one is:\n  {shortest}")
         value = _anchored(tree.value, (), path.parent)
         draft = cls(str(spec), {"name": path.stem.lstrip(".") or "run"} | value, dict(tree.lines))
         for key, line, first in tree.repeated:
@@ -107,7 +106,7 @@ class Draft:
             self.value["sweep"] = {axis: values for axis, values in sweep.items() if axis != name}
 
     def spec(self) -> Spec:
-        """The spec as it stands. A sweep's values are checked too."""
+        """The validated spec. One InputError lists all mistakes, those in a sweep's values too."""
         spec = self._validated(self.value)
         sweep = self.value.get("sweep")
         if spec is not None and sweep and not self.mistakes:
@@ -163,13 +162,12 @@ class Draft:
             f"  {place if isinstance(place, str) else f'line {place}'}: {'.'.join(map(str, key))}: {message}"
             for place, key, message in mistakes
         ]
-        raise InputError(
-            "\n".join([f"{self.source} has {len(lines)} mistake{'s' * (len(lines) > 1)}:", *lines])
-        )
+        count = "1 mistake" if len(lines) == 1 else f"{len(lines)} mistakes"
+        raise InputError("\n".join([f"{self.source} has {count}:", *lines]))
 
 
 def dump(spec: Spec) -> str:
-    """YAML with every default filled in."""
+    """The spec as YAML, with every default filled in."""
     return yaml.safe_dump(spec.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
 
 
@@ -193,9 +191,12 @@ def _message(error: ErrorDetails) -> str:
 
 
 def _split(name: str) -> tuple[str, ...]:
-    """A dotted key. The names of swept keys and of columns may hold dots themselves."""
-    most = 1 if name.startswith("sweep.") else 2 if name.startswith(("data.where.", "data.classes.")) else -1
-    return tuple(name.split(".", most))
+    """The parts of a dotted key. The names of swept keys and of columns may hold dots themselves."""
+    if name.startswith("sweep."):
+        return tuple(name.split(".", 1))
+    if name.startswith(("data.where.", "data.classes.")):
+        return tuple(name.split(".", 2))
+    return tuple(name.split("."))
 
 
 def _with(value: Any, key: tuple[str, ...], new: Any) -> Any:
@@ -210,7 +211,7 @@ def _at(value: Any, key: tuple[str, ...]) -> Any:
 
 
 def _like(filled: Any, written: Any) -> Any:
-    """A section's values, without the defaults."""
+    """The validated values of only the keys that were written, without a section's defaults."""
     if isinstance(filled, dict) and isinstance(written, dict):
         return {key: _like(filled.get(key), each) for key, each in written.items()}
     return filled

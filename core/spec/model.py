@@ -1,6 +1,6 @@
 """The `model` section: one class for each method."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
@@ -30,7 +30,7 @@ class Ilc(Section):
 
 
 class Selector(Section):
-    """Every kind takes these."""
+    """Every kind of model takes these keys."""
 
     kind: str
     max_features: Count | None = Field(None, description="A cap on the features that the fitted model needs.")
@@ -40,13 +40,13 @@ class Selector(Section):
     ] = Field("none", description="`balanced` weights each class equally. Or give `{class: weight}`.")
 
     def given(self) -> dict[str, float] | None:
-        """The penalties and τ, if nothing is left to choose."""
+        """The penalties and τ by name, if the spec gives them all. It is None if anything is to be tuned."""
         return None
 
 
 class Trained(Selector):
-    """The kinds with penalties take these. One that is `auto` is chosen on inner folds of the training
-    rows."""
+    """The kinds with penalties take these keys. A penalty that is `auto` is chosen on inner folds of the
+    training rows."""
 
     select: Literal["penalty", "invariant"] = Field(
         "penalty", description="With `invariant`, the invariant search picks the features to fit on."
@@ -62,8 +62,16 @@ class Trained(Selector):
 
     def given(self) -> dict[str, float] | None:
         values = {name: getattr(self, name) for name in self.penalties}
-        values |= {} if self.ilc is None else {"threshold": self.ilc.threshold}
+        if self.ilc is not None:
+            values["threshold"] = self.ilc.threshold
         return None if "auto" in values.values() else values
+
+
+class Untrained(Selector):
+    """A kind without the keys of `Trained`. It has no AND-mask and picks its features itself."""
+
+    ilc: ClassVar[None] = None
+    select: ClassVar[str] = "penalty"
 
 
 class ElasticNet(Trained):
@@ -75,7 +83,7 @@ class ElasticNet(Trained):
     l1: Strength = Field("auto", description="The ℓ₁ penalty.")
     l2: Strength = Field("auto", description="The ℓ₂ penalty.")
     hidden: Layers = Field([], description="Units in each hidden layer. Empty is a linear model.")
-    activation: Activation = Field("relu", description="Of the hidden layers.")
+    activation: Activation = Field("relu", description="The hidden layers' activation function.")
 
 
 class Spinn(Trained):
@@ -88,10 +96,12 @@ class Spinn(Trained):
     group: Strength = Field("auto", description="The penalty on the length of each input's weights.")
     ridge: Strength = Field("auto", description="The ℓ₂ penalty on the later layers.")
     hidden: Annotated[Layers, Field(min_length=1)] = Field([10], description="Units in each hidden layer.")
-    activation: Activation = Field("tanh", description="Of the hidden layers.")
+    activation: Activation = Field("tanh", description="The hidden layers' activation function.")
 
 
 class Hierarchy(Trained):
+    """The keys that SIER-net and EASIER-net share."""
+
     penalties = ("input_penalty", "weight_penalty")
 
     input_penalty: Strength = Field("auto", description="The ℓ₁ penalty on the gates and the linear skip.")
@@ -113,19 +123,15 @@ class EasierNet(Hierarchy):
     members: int = Field(10, ge=1, le=10_000, description="Networks in the ensemble.")
 
 
-class InvariantSearch(Selector):
+class InvariantSearch(Untrained):
     """The linear model on the features that predict best among those whose fit is the same everywhere."""
 
     kind: Literal["invariant_search"] = "invariant_search"
     gamma: Strength = Field(
         "auto", description="The price of disagreement between environments. `auto` is 1,000; 0 ignores it."
     )
-    ilc: ClassVar[None] = None
-    select: ClassVar[str] = "penalty"
 
 
-KINDS = (ElasticNet, Spinn, SierNet, EasierNet, InvariantSearch)
-Model = Annotated[
-    ElasticNet | Spinn | SierNet | EasierNet | InvariantSearch,
-    BeforeValidator(tagged("kind", by_tag("kind", *KINDS))),
-]
+Kind = ElasticNet | Spinn | SierNet | EasierNet | InvariantSearch
+KINDS: tuple[type[Selector], ...] = get_args(Kind)
+Model = Annotated[Kind, BeforeValidator(tagged("kind", by_tag("kind", *KINDS)))]

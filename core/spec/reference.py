@@ -36,29 +36,26 @@ For completion in an editor, run `sparsinv schema > spec.schema.json` and open t
 def _section(
     title: str, section: type[Section], skip: tuple[str, ...] = ("kind", "generator")
 ) -> Iterator[str]:
-    yield from (
-        f"## {title}",
-        "",
-        cleandoc(section.__doc__ or ""),
-        "",
-        "| key | default | meaning |",
-        "|---|---|---|",
-    )
+    yield f"## {title}\n\n{cleandoc(section.__doc__ or '')}\n"
+    yield "| key | default | meaning |\n|---|---|---|"
     for name, field in section.model_fields.items():
-        if name not in skip:
-            default = (
-                ""
-                if field.default_factory or name == "name"
-                else f"`{json.dumps(field.default, default=str)}`"
-            )
-            choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-            options = f" One of {', '.join(f'`{each}`' for each in choices)}." if len(choices) > 2 else ""
-            shown = "required" if field.is_required() else default.replace('"', "")
-            yield f"| `{name}` | {shown} | {field.description}{options} |"
+        if name in skip:
+            continue
+        if field.is_required():
+            default = "required"
+        elif field.default_factory or name == "name":
+            default = ""
+        else:
+            default = f"`{json.dumps(field.default, default=str)}`".replace('"', "")
+        choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        options = f" One of {', '.join(f'`{each}`' for each in choices)}." if len(choices) > 2 else ""
+        yield f"| `{name}` | {default} | {field.description}{options} |"
     yield ""
 
 
 def reference() -> str:
+    """The text of docs/spec.md, with a table of keys for each section."""
+
     def tag(section: type[Section], key: str) -> str:
         return f"`{key}: {section.model_fields[key].default}`"
 

@@ -6,6 +6,7 @@ from .run import Spec
 
 
 def schema() -> dict[str, Any]:
+    """The JSON Schema of a spec, in which each section but a table's requires its `kind`."""
     result = _lenient(Spec.model_json_schema())
     for name, section in result["$defs"].items():
         tags = [key for key in ("kind", "generator") if "const" in section["properties"].get(key, {})]
@@ -15,7 +16,7 @@ def schema() -> dict[str, Any]:
 
 
 def _lenient(node: Any) -> Any:
-    """As a spec is read: one value will do for a list, and a number or `no` can be a name."""
+    """Loosen a schema to what the reader accepts: one value for a list, and a number or `no` for a name."""
     if isinstance(node, list):
         return [_lenient(each) for each in node]
     if not isinstance(node, dict):

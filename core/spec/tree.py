@@ -20,12 +20,15 @@ Key = tuple[str | int, ...]
 
 @dataclass
 class Tree:
+    """A parsed YAML document, with the line of each key and the keys that were repeated."""
+
     value: Any = None
     lines: dict[Key, int] = field(default_factory=dict)
     repeated: list[tuple[Key, int, int]] = field(default_factory=list)  # the key, its line, its first line
 
 
 def parse(text: str, source: str) -> Tree:
+    """Parse YAML text within the limits of size and depth. `source` names it in errors."""
     loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
     try:
         _check_size(yaml.parse(text, loader), source)

@@ -22,7 +22,7 @@ from .tasks import Outcome, Task
 Outcomes = Generator[Outcome, None, None]
 
 CONNECT_SECONDS = 4
-PROCESS_BYTES = 2**30  # the libraries, and a wave of models
+PROCESS_BYTES = 2**30  # a worker's memory without its data: the libraries and the models in training
 
 
 def _run(task: Task) -> list[Outcome]:
@@ -36,19 +36,19 @@ def _failed(task: Task, error: str) -> list[Outcome]:
 
 
 def default_jobs(threads: int, data_bytes: int, may_use_gpus: bool) -> int:
-    """One for each GPU; or else as many as there are cores and memory for."""
+    """The number of worker processes: one for each GPU, or else as many as cores and memory allow."""
     if may_use_gpus and shutil.which("nvidia-smi"):
         import torch
 
         if count := torch.cuda.device_count():
             return count
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(
-        1, min(cores // threads, psutil.virtual_memory().available // (PROCESS_BYTES + 8 * data_bytes))
-    )
+    by_memory = psutil.virtual_memory().available // (PROCESS_BYTES + 8 * data_bytes)
+    return max(1, min(cores // threads, by_memory))
 
 
 def in_this_process(tasks: list[Task], data: dict[str, Dataset]) -> Outcomes:
+    """Run the tasks one after another, starting from the `data` that the sweep has read already."""
     from .worker import Worker
 
     worker = Worker(data)
@@ -57,6 +57,7 @@ def in_this_process(tasks: list[Task], data: dict[str, Dataset]) -> Outcomes:
 
 
 def _serve(slot: int, connection: Connection) -> None:
+    """The life of a worker process: run each task that arrives, and send back its outcomes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep ends its workers itself
 
     def follow_parent() -> None:
@@ -102,7 +103,8 @@ def in_processes(tasks: list[Task], jobs: int) -> Outcomes:
             give(start(slot), slot)
         while running:
             ready = wait(list(running))
-            for connection in [each for each in running if each in ready]:
+            answered = [each for each in running if each in ready]
+            for connection in answered:
                 slot, task = running.pop(connection)
                 try:
                     outcomes = connection.recv()
@@ -119,6 +121,7 @@ def in_processes(tasks: list[Task], jobs: int) -> Outcomes:
 
 @contextmanager
 def cluster(address: str, say: Callable[[str], None]) -> Iterator[Any]:
+    """Connect to the Dask scheduler at this address, and yield the client."""
     distributed = optional("distributed", "cluster", "--scheduler")
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
@@ -136,7 +139,7 @@ def cluster(address: str, say: Callable[[str], None]) -> Iterator[Any]:
 
 
 def on_cluster(tasks: list[Task], client: Any) -> Outcomes:
-    """The scheduler gives a lost worker's tasks to another."""
+    """Run the tasks on a Dask cluster. The scheduler gives a lost worker's tasks to another."""
     futures = {
         client.submit(_run, task, pure=False, priority=-place): task for place, task in enumerate(tasks)
     }
@@ -144,8 +147,6 @@ def on_cluster(tasks: list[Task], client: Any) -> Outcomes:
         task = futures.pop(future)
         try:
             outcomes = future.result()
-        except (
-            Exception
-        ) as error:  # the workers that tried it died, or lack sparsinv, or the scheduler is gone
+        except Exception as error:  # its workers died or lack sparsinv, or the scheduler is gone
             outcomes = _failed(task, f"The cluster could not run it ({type(error).__name__}: {error}).")
         yield from outcomes

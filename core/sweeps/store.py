@@ -70,8 +70,8 @@ class Store:
             try:
                 return self._whole(key)
             except InputError as error:
-                kept = (self.runs / key).rename(next_free(self.runs / key))
-                self.listener.say(f"{str(error).partition('. ')[0]}. Moved the run to {kept}.")
+                moved = (self.runs / key).rename(next_free(self.runs / key))
+                self.listener.say(f"{str(error).partition('. ')[0]}. Moved the run to {moved}.")
                 return None
 
     def add(self, key: str, files: dict[str, bytes]) -> Run:
@@ -85,7 +85,7 @@ class Store:
     def index(self, swept: list[str], rows: list[dict[str, Cell]], keys: Collection[str], last: bool) -> None:
         """Write sweep.csv. One that the user edited is moved aside.
 
-        An index of runs other than `keys` is the only record of which values they swept, so it is kept: in
+        An index of runs other than `keys` is the only record of which values they swept, so it stays: in
         its place until the `last` call, and then under another name.
         """
         path = self.folder / INDEX_FILE
@@ -97,7 +97,7 @@ class Store:
             if foreign and not last:
                 return
             content = csv_bytes(["run", "status", *swept], rows)
-            if kept := Written(self.folder / INDEX_RECORD).write(path, content, keep=foreign):
+            if moved := Written(self.folder / INDEX_RECORD).write(path, content, keep=foreign):
                 self.listener.say(
-                    f"The earlier {path} lists other runs or may hold edits, and is now {kept}."
+                    f"The earlier {path} lists other runs or may hold edits, and is now {moved}."
                 )

@@ -27,19 +27,23 @@ INDEX_SECONDS = 2  # between two writes of sweep.csv
 
 @dataclass(frozen=True)
 class Workers:
+    """Where a sweep runs: in `jobs` processes on this machine, or on the cluster at `scheduler`."""
+
     jobs: int | None = None
     threads: int = 1  # of each run
     scheduler: str | None = None
 
 
 class Sweep:
+    """Plans a sweep's runs, hands them to workers, and saves their results as they arrive."""
+
     def __init__(self, points: Sequence[Point], folder: Path, listener: Listener) -> None:
         self.points, self.listener = points, listener
         self.store = Store(folder, points[0].spec.name, listener)
-        self.planned: dict[str, Point] = {}  # by key
+        self.planned: dict[str, Point] = {}  # by the run's key
         self.rows: dict[str, dict[str, Cell]] = {}
         self.failures: list[Outcome] = []
-        self.data: dict[str, Dataset] = {}  # the last that was read
+        self.data: dict[str, Dataset] = {}  # only the data set that was read last, by its `data_key`
         self.data_bytes = 0
         self.index: SweepIndex | None = None  # as this sweep left it
 
@@ -74,13 +78,15 @@ class Sweep:
         return pools.in_processes(tasks, jobs)
 
     def _plan(self, threads: int) -> list[Task]:
+        """Give each point its key, record the runs that are done, and return tasks for the others."""
         tasks, keys = [], dict[int, str]()
         sharing = grouped(range(len(self.points)), lambda place: data_key(self.points[place].spec))
         for number, places in enumerate(sharing.values()):
             spec, hashes, error = self.points[places[0]].spec, {}, ""
             try:
-                if not number or spec.data.kind != "synthetic":  # which has no file to hash
-                    hashes = self._read(self.points[places[0]], aloud=not number)
+                # The first data set is described to the user. Later generated ones have no file to hash.
+                if number == 0 or spec.data.kind != "synthetic":
+                    hashes = self._read(self.points[places[0]], describe=number == 0)
             except InputError as wrong:
                 if len(sharing) == 1:
                     raise
@@ -101,14 +107,13 @@ class Sweep:
         self.planned = {keys[place]: point for place, point in enumerate(self.points)}
         return tasks
 
-    def _read(self, point: Point, aloud: bool) -> dict[str, str]:
+    def _read(self, point: Point, describe: bool) -> dict[str, str]:
         self.data.clear()
         data = self.data[data_key(point.spec)] = load(point.spec)
-        if aloud:
+        if describe:
             self.listener.describe(data)
-        self.data_bytes = max(
-            self.data_bytes, min(data.x.nbytes, 2**28) if isinstance(data.x, np.memmap) else data.x.nbytes
-        )
+        in_memory = min(data.x.nbytes, 2**28) if isinstance(data.x, np.memmap) else data.x.nbytes
+        self.data_bytes = max(self.data_bytes, in_memory)
         return data.hashes
 
     def _swept(self, key: str) -> dict[str, Cell]:
@@ -131,7 +136,7 @@ class Sweep:
         self.rows[key] = {"run": key, "status": "done", **self._swept(key), "overlap": None, **means}
 
     def _index(self, last: bool) -> None:
-        """Runs that were saved but not recorded, by another sweep or just before Ctrl-C, are listed too."""
+        """Write sweep.csv, with the runs that another sweep saved, or that were saved just before Ctrl-C."""
         if not self.rows and not self.store.keys() & self.planned.keys():
             return
         with self.store.alone():
@@ -146,6 +151,6 @@ class Sweep:
 
 
 def _cell(value: object) -> Cell:
-    return (
-        value if isinstance(value, str | int | float) and not isinstance(value, bool) else json.dumps(value)
-    )
+    if isinstance(value, str | int | float) and not isinstance(value, bool):
+        return value
+    return json.dumps(value)

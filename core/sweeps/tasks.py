@@ -15,6 +15,8 @@ BATCH = 6  # settings that are fitted together
 
 @dataclass(frozen=True)
 class Task:
+    """The runs that one worker fits together."""
+
     specs: dict[str, Spec]  # by the run's key
     hashes: dict[str, str]  # of the data, as the sweep read them
     threads: int
@@ -32,24 +34,28 @@ class Outcome:
 
 
 def run_key(spec: Spec, hashes: dict[str, str]) -> str:
-    """The same for the same work: the filled-in spec, the data's bytes and the program's version."""
+    """The name of a run's folder: a hash of its filled-in spec, its data's bytes and the program's
+    version."""
     content = [spec.model_dump(mode="json", exclude={"name"}), list(hashes.values()), __version__]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def data_key(spec: Spec) -> str:
-    """Equal for the specs whose data are the same."""
+    """A key that is equal for specs whose data are the same."""
     drawn = isinstance(spec.data, Synthetic) or spec.data.kind == "mnist"
     return json.dumps([spec.data.model_dump(mode="json"), spec.evaluation.column, drawn and spec.seed])
 
 
 def study_key(spec: Spec) -> str:
-    """Equal for the specs that share their data, folds, scaling and baselines."""
+    """A key that is equal for specs that share their data, folds, preprocessing and baselines' fits."""
     return spec.model_dump_json(exclude={"name", "model", "baselines", "stability", "sweep"})
 
 
 def batches(specs: dict[str, Spec]) -> Iterator[dict[str, Spec]]:
-    """Runs go together if they differ only in given penalties or τ. The number of workers plays no part."""
+    """Split the specs into batches that differ only in given penalties or τ.
+
+    The number of workers plays no part, so it cannot change a result.
+    """
 
     def kind(key: str) -> str:
         model = specs[key].model

@@ -21,12 +21,14 @@ from .tasks import Outcome, Task, data_key, study_key
 
 
 class Worker(threading.local):
+    """Runs tasks, and remembers the last data set and study. Each thread has its own."""
+
     def __init__(self, data: dict[str, Dataset] | None = None) -> None:
         self.data = data or {}
         self.studies: dict[str, Study] = {}
 
     def run(self, task: Task) -> list[Outcome]:
-        """On the task's number of threads, which decides the last digits of a sum."""
+        """Do a task's runs on its own number of threads, since that decides the last digits of a sum."""
         before = torch.get_num_threads()
         torch.set_num_threads(task.threads)
         try:

@@ -27,7 +27,7 @@ MOST_CELLS = 2**29
 
 @dataclass(frozen=True)
 class Draw:
-    """The training rows, then the test rows."""
+    """One generated data set: the training rows, then the test rows, and the columns that truly matter."""
 
     x: Floats
     y: Floats | NDArray[np.int64]  # whole numbers are two classes
@@ -37,24 +37,26 @@ class Draw:
 
 
 def generate(spec: Generated, seed: int) -> Dataset:
+    """The data set that this generator draws from this seed."""
     drawn = draw(spec, np.random.default_rng(seed))
     rows = len(drawn.y) - spec.test_rows
-    sites = drawn.environments
+    environments = None
+    if drawn.environments is not None:
+        environments = np.concatenate([drawn.environments.astype(str), np.full(spec.test_rows, "")])
     return Dataset(
         x=drawn.x,
         y=drawn.y,
         features=[f"x{column + 1}" for column in range(drawn.x.shape[1])],
         samples=[str(row) for count in (rows, spec.test_rows) for row in range(count)],
         classes=["0", "1"] if drawn.y.dtype.kind == "i" else [],
-        environments=None
-        if sites is None
-        else np.concatenate([sites.astype(str), np.full(spec.test_rows, "")]),
+        environments=environments,
         test_rows=spec.test_rows,
         truth=Truth(tuple(sorted(drawn.support.tolist())), drawn.signal),
     )
 
 
 def checked_shape(rows: int, spec: Generated, columns: int) -> tuple[int, int]:
+    """The shape of the features with the test rows added. One that is too large is an InputError."""
     shape = rows + spec.test_rows, columns
     if math.prod(shape) > MOST_CELLS:
         raise InputError(
@@ -65,13 +67,14 @@ def checked_shape(rows: int, spec: Generated, columns: int) -> tuple[int, int]:
 
 @singledispatch
 def draw(spec: Generated, random: Generator) -> Draw:
+    """Draw the rows of a generator. Each generator registers its function here, by the type of its spec."""
     raise NotImplementedError
 
 
 def _roles(
     spec: ShortcutRows | ShortcutZeros | Probit, random: Generator
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The invariant columns, and for each row some of the others."""
+    """The invariant columns, and for each row its shortcut columns, drawn from the others."""
     if spec.invariant + spec.shortcuts > spec.columns:
         raise InputError(
             f"data.columns: found {spec.columns}; expected at least data.invariant + data.shortcuts."
@@ -123,9 +126,8 @@ def _spirals(spec: Spirals, random: Generator) -> Draw:
     angle, radius = 6 * np.pi * along + np.pi * y, along + random.uniform(-0.02, 0.02, rows)
     spiral = np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])
     environments = np.repeat(np.arange(spec.environments), spec.rows)
-    signatures = random.normal(size=(spec.environments, spec.shortcuts))[environments] * (
-        2 * y[:train, None] - 1
-    )
+    signatures = random.normal(size=(spec.environments, spec.shortcuts))[environments]
+    signatures *= 2 * y[:train, None] - 1
     shortcuts = np.concatenate([signatures, random.normal(size=(spec.test_rows, spec.shortcuts))])
     return Draw(
         np.hstack([spiral / spiral[:train].std(0), shortcuts]), y, np.arange(2), environments=environments

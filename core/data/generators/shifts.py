@@ -8,7 +8,7 @@ from .published import Draw, checked_shape, draw
 
 
 def _sites(sizes: list[int], test_rows: int) -> np.ndarray:
-    """The test rows are one more environment."""
+    """The environment of each row, in which the test rows are one more environment."""
     return np.repeat(np.arange(len(sizes) + 1), [*sizes, test_rows])
 
 
@@ -63,7 +63,8 @@ def _structural(spec: Structural, random: Generator) -> Draw:
         x[:, column] = x[:, column] * by_site(0.8, 1.4) + by_site(-1, 1) + effects(1, 0, 0.6) * source
     signal = x[:, parents] @ effects(len(parents), 0.8 if spec.classes else 0.5)
     y = signal + by_site(-0.5, 0.5) + by_site(0.7, 1.5) * random.normal(size=len(x))
-    y = (y > np.median(y)).astype(np.int64) if spec.classes else y
+    if spec.classes:
+        y = (y > np.median(y)).astype(np.int64)
     cause = 2.0 * y - 1 if spec.classes else y
     for column in children:
         # Half keep their sign in training, and all change by a factor of three or more.

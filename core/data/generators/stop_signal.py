@@ -38,6 +38,7 @@ AT_ONCE = 32  # volumes
 
 
 def simulate(spec: StopSignal, seed: int) -> Dataset:
+    """The simulated scans for this seed. They are written once to the cache, and mapped into memory."""
     shape, random = tuple(spec.shape), np.random.default_rng(seed)
     affine = np.diag([-VOXEL_MM, VOXEL_MM, VOXEL_MM, 1])
     affine[:3, 3] = -affine[:3, :3] @ (np.array(shape) - 1) / 2
@@ -52,9 +53,8 @@ def simulate(spec: StopSignal, seed: int) -> Dataset:
         for centre in (CENTRES * (np.array(shape) - 1)).round()
     ]
 
-    counts = np.diff(
-        np.round(np.cumsum([0, *np.ravel(list(COUNTS.values()))]) * spec.volumes / 10_590)
-    ).astype(int)
+    ends = np.cumsum([0, *np.ravel(list(COUNTS.values()))])
+    counts = np.diff(np.round(ends * spec.volumes / ends[-1])).astype(int)
     y, late = np.divmod(np.repeat(np.arange(len(counts)), counts), 2)
     sessions = np.where(late, 2, np.arange(len(y)) % 2)
     subjects = random.integers(spec.subjects, size=len(y))
@@ -63,9 +63,8 @@ def simulate(spec: StopSignal, seed: int) -> Dataset:
 
     # Responses vary from subject to subject and from trial to trial; an artefact follows one class, as head
     # motion follows a stop.
-    planted = RESPONSES[y] * random.normal(1, 0.2, (spec.subjects, 5))[subjects] + random.normal(
-        0, 0.2, (len(y), 5)
-    )
+    planted = RESPONSES[y] * random.normal(1, 0.2, (spec.subjects, 5))[subjects]
+    planted += random.normal(0, 0.2, (len(y), 5))
     artefacts = (y[:, None] == [4, 3, 2, 1]) * DRIFTS[sessions] + random.normal(0, 0.2, (len(y), 4))
     amplitudes = np.column_stack([spec.signal * planted, spec.artefact * artefacts]).astype(np.float32)
     fields = gaussian_filter(random.standard_normal((3, *shape), np.float32), (0, 3, 3, 3)).reshape(3, -1)

@@ -22,14 +22,14 @@ from ...solvers.results import Advance, part
 from ..method import Method, Request, Setting
 
 KNOTS = (0.05, 0.35, 0.65, 0.95)  # quantiles
-BLOCK = len(KNOTS) - 1
-LEVELS = 20
+BLOCK = len(KNOTS) - 1  # basis functions for each feature
+LEVELS = 20  # of the penalty path
 AT_ONCE = 6  # training sets whose bases are held together
 
 
 @dataclass(frozen=True)
 class Splines:
-    """For each feature, a basis that is centred and orthonormal on the training rows, so that ‖fⱼ‖ = ‖wⱼ‖."""
+    """A spline basis for each feature, centred and orthonormal on the training rows so that ‖fⱼ‖ = ‖wⱼ‖."""
 
     knots: Tensor  # [features, knots]
     mean: Tensor  # [features, BLOCK]
@@ -37,6 +37,7 @@ class Splines:
 
     @classmethod
     def fitted(cls, x: Tensor) -> "Splines":
+        """The bases for these training rows, with their knots at fixed quantiles."""
         knots = x.sort(0).values[[round(at * (len(x) - 1)) for at in KNOTS]].T
         raw = _natural_basis(x, knots)
         mean = raw.mean(0)
@@ -47,14 +48,12 @@ class Splines:
         return cls(knots, mean, axes * torch.where(real, variance.rsqrt(), 0)[:, None])
 
     def select(self, features: Tensor) -> "Splines":
+        """The bases of these features alone."""
         return Splines(self.knots[features], self.mean[features], self.whiten[features])
 
     def __call__(self, x: Tensor) -> Tensor:
-        return (
-            torch.einsum("nfa,fab->nfb", _natural_basis(x, self.knots) - self.mean, self.whiten)
-            .flatten(1)
-            .float()
-        )
+        centred = _natural_basis(x, self.knots) - self.mean
+        return torch.einsum("nfa,fab->nfb", centred, self.whiten).flatten(1).float()
 
 
 def _natural_basis(x: Tensor, knots: Tensor) -> Tensor:
@@ -69,6 +68,8 @@ def _natural_basis(x: Tensor, knots: Tensor) -> Tensor:
 
 
 class AdditiveFit(Predictor):
+    """A fitted additive model: a linear model on the spline bases of its support."""
+
     def __init__(self, design: Design, splines: Splines, linear: LinearModel) -> None:
         self.support, owner = (linear.support // BLOCK).unique(return_inverse=True)
         self.terms = owner * BLOCK + linear.support % BLOCK  # of the support's basis, those with a weight
@@ -80,6 +81,8 @@ class AdditiveFit(Predictor):
 
 
 class Additive(Method[AdditiveFit, Setting]):
+    """The `additive` baseline: a group lasso on the spline bases, with one group for each feature."""
+
     depths = (8, 12, 16, LEVELS)
 
     def grid(self, design: Design) -> list[Setting]:
@@ -107,27 +110,16 @@ class Additive(Method[AdditiveFit, Setting]):
 
 
 def _expanded(design: Design) -> tuple[Splines, Design]:
+    """The splines of a training set, and the same training set with their bases as its columns."""
     require(100 * len(design) * len(design.sd), design.device, "The additive baseline")
     x = design.features()
     splines = Splines.fitted(x)
     basis = splines(x)
     zero = basis.new_zeros(basis.shape[1])
-    scaling = Scaling(
-        fill=zero,
-        centre=zero,
-        scale=zero + 1,
-        y_centre=design.scaling.y_centre,
-        y_scale=design.scaling.y_scale,
-    )
+    old = design.scaling
+    scaling = Scaling(fill=zero, centre=zero, scale=zero + 1, y_centre=old.y_centre, y_scale=old.y_scale)
     rows = torch.arange(len(x), device=x.device)
     sd = basis.std(0, correction=0) * (design.sd > 0).repeat_interleave(BLOCK)
     kept = (design.penalised == 0).repeat_interleave(BLOCK).nonzero()[:, 0]
-    return splines, replace(
-        design,
-        matrix=DenseMatrix(basis, x.device),
-        rows=rows,
-        scaling=scaling,
-        mean=zero,
-        sd=sd,
-        kept=kept,
-    )
+    matrix = DenseMatrix(basis, x.device)
+    return splines, replace(design, matrix=matrix, rows=rows, scaling=scaling, mean=zero, sd=sd, kept=kept)

@@ -18,6 +18,8 @@ from ..method import Method, Request, Setting
 
 
 class TreeFit(Predictor):
+    """A fitted ensemble of trees. Its support is every feature on which a tree splits."""
+
     def __init__(self, design: Design, estimator: Any, chosen: dict[str, float]) -> None:
         self.estimator, self.chosen, self.stop = estimator, chosen, Stop.SCHEDULE
         splits = np.concatenate([tree.tree_.feature for tree in np.ravel(estimator.estimators_)])
@@ -33,11 +35,13 @@ class TreeFit(Predictor):
             return values
         probabilities = np.zeros((len(x), self.classes))
         probabilities[:, self.estimator.classes_] = self.estimator.predict_proba(x)
-        # No tree voting for a class is not certainty.
+        # A class that no tree votes for is still possible, and a probability of 0 would ruin the log loss.
         return (probabilities + 1e-3) / (1 + 1e-3 * self.classes)
 
 
 class Trees(Method[TreeFit, Setting]):
+    """What the forest and boosting share: scikit-learn fits each training set in turn."""
+
     def inner_folds(self, rows: int) -> int:
         return 3
 
@@ -45,7 +49,7 @@ class Trees(Method[TreeFit, Setting]):
     def grown(
         self, requests: list[Request[Setting]], x: Any, y: Any, options: dict[str, Any]
     ) -> list[TreeFit]:
-        """The fits that were asked for on one training set."""
+        """The fits for these requests, which all have the training set `x`, `y`."""
 
     def fit(self, requests: Sequence[Request[Setting]], advance: Advance) -> list[TreeFit]:
         fits: dict[Request[Setting], TreeFit] = {}
@@ -65,7 +69,7 @@ def _tried(features: int, many: bool) -> int:
 
 
 class Forest(Trees):
-    """Tunes the number of features tried at a split."""
+    """The `forest` baseline: a random forest, which tunes the number of features tried at a split."""
 
     def grid(self, design: Design) -> list[Setting]:
         return [Setting(0), Setting(1)]
@@ -89,7 +93,7 @@ class Forest(Trees):
 
 
 class Boosting(Trees):
-    """Trees of depth 3 at a rate of 0.1. Tunes their number."""
+    """The `boosting` baseline: trees of depth 3 at a learning rate of 0.1, which tunes their number."""
 
     ROUNDS = (5, 10, 20, 35, 60, 100, 170, 300)
 
