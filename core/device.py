@@ -33,13 +33,16 @@ def keep_freed_memory() -> None:
 
 
 def free_bytes(device: torch.device) -> int:
+    """The memory that this process can still take on a device."""
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
     free = int(psutil.virtual_memory().available)
     # A container's limit is not the machine's.
     if CONTAINER_LIMIT.is_file() and (limit := CONTAINER_LIMIT.read_text().strip()).isdigit():
-        return min(free, max(0, int(limit) - psutil.Process().memory_info().rss))
+        # The pages of mapped files, such as the cache of images, are given back when memory is needed.
+        memory = psutil.Process().memory_info()
+        return min(free, max(0, int(limit) - (memory.rss - memory.shared)))
     return free
 
 

@@ -3,10 +3,15 @@
 import errno
 import hashlib
 import json
+import mmap
 import os
 import shutil
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+from weakref import ref
 
 import numpy as np
 from filelock import FileLock
@@ -16,8 +21,12 @@ from platformdirs import user_cache_path
 from .. import __version__
 from ..errors import InputError
 
+RELEASE_SECONDS = 0.02  # in which a process reads some hundred MB at most
+_MAPPINGS: list[ref[Any]] = []  # the memory maps of the matrices that this process has opened
+
 
 def cache_folder() -> Path:
+    """The folder that SPARSINV_CACHE names, or else the user's cache folder."""
     return Path(os.environ.get("SPARSINV_CACHE") or user_cache_path("sparsinv"))
 
 
@@ -46,7 +55,38 @@ def cached(
             f"{error.strerror}. Free some space, or set SPARSINV_CACHE to a folder on another disk."
         ) from None
     # torch wants an array that can be written to, though nothing does. A private copy would reserve memory.
-    return np.memmap(path, np.float32, "r+", shape=shape)
+    matrix = np.memmap(path, np.float32, "r+", shape=shape)
+    _MAPPINGS.append(ref(matrix.base))
+    return matrix
+
+
+@contextmanager
+def releasing_pages() -> Iterator[None]:
+    """Keep the pages of cached matrices out of this process's resident memory while the block runs.
+
+    Dask ends a worker whose resident memory passes its limit, and counts every page of a mapped file that
+    the worker has read. A released page stays in the system's file cache, and returns when it is read.
+    """
+    done = threading.Event()
+
+    def release() -> None:
+        while not done.wait(RELEASE_SECONDS):
+            _release_pages()
+        _release_pages()
+
+    thread = threading.Thread(target=release, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def _release_pages() -> None:
+    for reference in _MAPPINGS:
+        if (mapping := reference()) is not None and hasattr(mapping, "madvise"):  # Windows has none
+            mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def _write(

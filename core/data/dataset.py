@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Labels, Rows
+from ..arrays import Flags, Floats, Labels, Rows
 from ..families.family import Family, family_for
+from .images.regions import Regions
+from .images.space import Grayordinates, Space
 
 
 @dataclass(frozen=True)
@@ -24,23 +26,51 @@ class Truth:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Where the features of images lie."""
+    """Where the features of images lie. A feature is a voxel, or the mean of a region's voxels."""
 
     shape: tuple[int, ...]
-    affine: NDArray[np.float64]
-    voxels: Rows  # each feature's place in the flattened grid, in increasing order
-    space: int = 2  # NIfTI's code for what the affine maps to
+    affine: Floats
+    voxels: Rows  # the places in the flattened grid of those that are used, in increasing order
+    space: Space = field(default_factory=Space)
+    grayordinates: Grayordinates | None = None  # for CIFTI files, whose shape and affine mean nothing
+    regions: Regions | None = None
 
-    def indices(self, columns: Rows | slice = slice(None)) -> Rows:
-        """The voxel indices of these features, a row for each."""
-        return np.column_stack(np.unravel_index(self.voxels[columns], self.shape))
+    @property
+    def averaged(self) -> Regions | None:
+        """The regions, if their means are the features."""
+        return self.regions if self.regions and self.regions.averaged else None
 
-    def millimetres(self, indices: NDArray[Any]) -> NDArray[np.float64]:
-        """The coordinates of these voxel indices, through the affine."""
+    @property
+    def feature_of_voxels(self) -> Rows:
+        """For each voxel that is used, the feature that it belongs to."""
+        return self.averaged.of_voxels if self.averaged else np.arange(len(self.voxels))
+
+    def only(self, used: Flags) -> "Grid":
+        """The grid with some of its voxels."""
+        return replace(self, voxels=self.voxels[used], regions=self.regions and self.regions.only(used))
+
+    def indices(self) -> Rows:
+        """I, J and K of each voxel that is used."""
+        return np.column_stack(np.unravel_index(self.voxels, self.shape))
+
+    def millimetres(self, indices: NDArray[Any]) -> Floats:
+        """The positions of these rows of I, J and K."""
         return np.asarray(indices @ self.affine[:3, :3].T + self.affine[:3, 3])
 
+    def positions(self) -> Floats:
+        """Each feature's position in mm, which for a region is its centre."""
+        if self.grayordinates:
+            positions = self.grayordinates.positions(self.voxels)
+        else:
+            positions = self.millimetres(self.indices())
+        return np.asarray(self.averaged.means(positions.T).T, np.float64) if self.averaged else positions
+
     def names(self) -> list[str]:
-        """Each feature's name, as `voxel_i_j_k`."""
+        """Each feature's name."""
+        if self.averaged:
+            return self.averaged.names
+        if self.grayordinates:
+            return self.grayordinates.names(self.voxels)
         return [f"voxel_{i}_{j}_{k}" for i, j, k in self.indices().tolist()]
 
 

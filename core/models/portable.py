@@ -33,6 +33,9 @@ class Inputs(BaseModel):
     grid_shape: tuple[int, ...] | None = None
     affine: list[list[float]] | None = None
     reading: dict[str, Any] = {}
+    #: For regions and CIFTI files, where a name does not say: each feature's places in the flattened grid.
+    voxels: list[list[int]] | None = None
+    grayordinates: str | None = None  # the digest of a CIFTI file's
     kept: list[int] = []  # places in `features`
     #: Whether wild cells were tamed in training, and so are in new samples.
     tames: bool = False
@@ -51,6 +54,11 @@ class Inputs(BaseModel):
         reading = dict(data.reading)
         if "zero_if_blank" in reading:
             reading["zero_if_blank"] = sorted(set(features).intersection(reading["zero_if_blank"]))
+        grid, voxels = data.grid, None
+        if grid and grid.averaged:
+            voxels = [grid.voxels[grid.feature_of_voxels == column].tolist() for column in support]
+        elif grid and grid.grayordinates:
+            voxels = grid.voxels[support, None].tolist()
         return cls(
             features=features,
             classes=data.classes,
@@ -67,6 +75,8 @@ class Inputs(BaseModel):
             grid_shape=data.grid and data.grid.shape,
             affine=data.grid and data.grid.affine.tolist(),
             reading=reading,
+            voxels=voxels,
+            grayordinates=grid.grayordinates.digest if grid and grid.grayordinates else None,
             kept=[place for place, column in enumerate(support) if column in data.kept],
             tames=preprocessor.cleaned.wild is not None,
         )

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from ..arrays import Floats
-from ..data.dataset import Grid
 from ..data.tables.features import feature_values
 from ..data.tables.formats import read_table
 from ..data.tables.identifiers import names_column
@@ -152,11 +151,10 @@ def _table(new: NewData, inputs: Inputs) -> tuple[Table, Floats]:
 
 
 def _images(new: NewData, inputs: Inputs) -> tuple[Table, Floats]:
-    from ..data.images.new import read_new
-    from ..data.images.series import voxels_named
+    from ..data.images.new import read_new, stored_grid
 
-    shape = inputs.grid_shape or ()
-    grid = Grid(shape, np.array(inputs.affine), voxels_named(inputs.features, shape, MODEL_FILE))
+    shape, affine = inputs.grid_shape or (), np.array(inputs.affine)
+    grid = stored_grid(shape, affine, inputs.features, inputs.voxels, inputs.grayordinates)
     table, x = read_new(
         new.path, new.labels, grid, inputs.reading | ({"resample": True} if new.resample else {})
     )

@@ -79,7 +79,7 @@ class Support:
     def rows(self) -> Iterator[Record]:
         values = {name: each[self.listed] for name, each in self.values.items()}
         if grid := self.data.grid:
-            values |= zip("xyz", grid.millimetres(grid.indices(self.listed)).round(3).T, strict=True)
+            values |= zip("xyz", grid.positions()[self.listed].round(3).T, strict=True)
         table = np.column_stack(list(values.values())).tolist()
         for column, cells in zip(self.listed.tolist(), table, strict=True):
             yield {"feature": self.data.features[column], **dict(zip(values, cells, strict=True))}

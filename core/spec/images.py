@@ -1,12 +1,10 @@
 """The `data` section for images."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import (
-    Field,
-)
+from pydantic import Field, model_validator
 
-from .base import Auto, File, Name, Names, expecting
+from .base import Auto, File, Name, Names, complaint, expecting
 from .labelled import Labelled
 
 Switch = Annotated[bool | Auto, expecting("true, false or auto")]
@@ -21,6 +19,32 @@ class Images(Labelled):
     resample: bool = Field(
         False, description="Put other grids onto the first image's, instead of refusing them."
     )
+    atlas: File | None = Field(
+        None,
+        description="An image of numbered regions, whose means are the features unless `regions` is set.",
+    )
+    region_names: File | None = Field(
+        None,
+        description="A table with the `index` and `name` of each region. The default is the `.tsv` that is "
+        "named like the atlas.",
+    )
+    regions: Names = Field([], description="The regions whose voxels are used, by name or number.")
+    region_means: Switch = Field(
+        "auto",
+        description="Whether the features are the regions' means, or voxels. `auto` follows `regions`.",
+    )
+
+    @model_validator(mode="after")
+    def _has_atlas(self) -> Self:
+        given = {
+            "region_names": self.region_names is not None,
+            "regions": bool(self.regions),
+            "region_means": self.region_means is True,
+        }
+        if self.atlas is None and any(given.values()):
+            message = "it needs data.atlas, the image of the regions."
+            raise complaint({key: message for key, is_given in given.items() if is_given})
+        return self
 
 
 class NiftiData(Images):

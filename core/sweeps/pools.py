@@ -14,6 +14,7 @@ from typing import Any
 
 import psutil
 
+from ..data.cache import releasing_pages
 from ..data.dataset import Dataset
 from ..errors import InputError, optional
 from ..runs.folder import uninterrupted
@@ -29,6 +30,11 @@ def _run(task: Task) -> list[Outcome]:
     from .worker import WORKER  # only a worker needs torch
 
     return WORKER.run(task)
+
+
+def _run_on_cluster(task: Task) -> list[Outcome]:
+    with releasing_pages():
+        return _run(task)
 
 
 def _failed(task: Task, error: str) -> list[Outcome]:
@@ -141,7 +147,8 @@ def cluster(address: str, say: Callable[[str], None]) -> Iterator[Any]:
 def on_cluster(tasks: list[Task], client: Any) -> Outcomes:
     """Run the tasks on a Dask cluster. The scheduler gives a lost worker's tasks to another."""
     futures = {
-        client.submit(_run, task, pure=False, priority=-place): task for place, task in enumerate(tasks)
+        client.submit(_run_on_cluster, task, pure=False, priority=-place): task
+        for place, task in enumerate(tasks)
     }
     for future in optional("distributed", "cluster", "--scheduler").as_completed(futures, loop=client.loop):
         task = futures.pop(future)

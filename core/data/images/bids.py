@@ -13,9 +13,10 @@ from ..tables.samples import Samples
 from ..tables.table import NO_LABEL, Table
 from .confounds import Confounds, read_confounds
 from .events import lagged, timing
-from .files import ImageFile, masked
+from .files import open_image
 from .glm import estimated, unscaled
 from .layout import Scan, scans
+from .masks import masked
 from .series import Series, image_dataset
 from .tsv import from_cells, read_tsv
 
@@ -31,7 +32,7 @@ def read_bids(spec: BidsData, fold_column: str | None) -> Dataset:
     table, series = event_samples(found, confounds, spec)
     samples = Samples([table], spec.model_copy(update={"group": spec.group or "run"}), fold_column)
     own = list(dict.fromkeys(scan.mask for scan in found))
-    masks = [ImageFile(path) for path in ([spec.mask] if spec.mask else own if all(own) else []) if path]
+    masks = [open_image(path) for path in ([spec.mask] if spec.mask else own if all(own) else []) if path]
     grid = masked([scan.image for scan in found], masks, spec.resample, samples.notes)
     files = [
         path

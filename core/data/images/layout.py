@@ -14,7 +14,7 @@ from ...arrays import Floats
 from ...errors import InputError, listing, optional, suggestion
 from ...grouping import grouped
 from ...spec.images import BidsData
-from .files import ImageFile
+from .files import ImageFile, open_image
 
 Entities = dict[str, str]
 Folder = tuple[str, ...]  # the names that lead to it from a tree's root
@@ -132,7 +132,7 @@ def scans(spec: BidsData) -> Iterator[Scan]:
             for each in tree.inherited(entities | {"desc": "brain"}, folder, "_mask.nii", "_mask.nii.gz")
             if each.parent == path.parent and tree.files[each].get("space") == entities.get("space")
         ]
-        image = ImageFile(path)
+        image = open_image(path)
         tr, times = _clock(image, sidecars, spec.tr)
         yield Scan(image, entities, tr, times, events[-1], _last(confounds), _last(masks), sidecars)
 
@@ -236,13 +236,13 @@ def _volume_times(image: ImageFile, listed: Any, stated: float | None, sidecar: 
 
 
 def _tr(image: ImageFile, stated: float | None) -> float:
-    step, unit = float(image.header["pixdim"][4]), image.time_unit
+    step, unit = image.step, image.time_unit
     advice = "Correct the wrong one, or give the seconds in data.tr."
     if stated is None:
         if unit is None or not 0 < step * unit < LONGEST_TR:
             raise InputError(
-                f"{image.path.name} has no RepetitionTime in a sidecar, and its header has {step:g} "
-                f"{image.header.get_xyzt_units()[1]} units. Give the seconds in data.tr."
+                f"{image.path.name} has no RepetitionTime in a sidecar, and its header's step of {step:g} "
+                "is no plausible time. Give the seconds in data.tr."
             )
         return float(f"{step * unit:.6g}")
     # Without a unit, a step of 0 or 1 is what a header holds when nobody set it.

@@ -1,10 +1,12 @@
 """New images, read as a stored model's training images were."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ...arrays import Floats
 from ...errors import InputError
 from ...spec.images import BidsData
 from ..dataset import Grid
@@ -13,20 +15,42 @@ from ..tables.table import Table
 from ..tables.text_cells import from_columns
 from .bids import READING, event_samples
 from .confounds import read_confounds
-from .files import Block, ImageFile
+from .files import Block, ImageFile, open_image
 from .layout import scans
 from .nifti import listed_images, read_labels, runs_of, whole_runs
-from .series import Series, sample_blocks
+from .regions import Regions
+from .series import Series, sample_blocks, voxels_named
+from .space import Grayordinates
+
+
+def stored_grid(
+    shape: tuple[int, ...],
+    affine: Floats,
+    features: list[str],
+    voxels: list[list[int]] | None,
+    grayordinates: str | None,
+) -> Grid:
+    """The grid of a stored model's features. Each is the mean of its `voxels`, or else the voxel it names."""
+    if voxels is None:
+        return Grid(shape, affine, voxels_named(features, shape, "The model"))
+    owners = np.repeat(np.arange(len(features)), [len(each) for each in voxels])
+    return Grid(
+        shape,
+        affine,
+        np.fromiter(chain.from_iterable(voxels), np.int64),
+        grayordinates=Grayordinates(grayordinates) if grayordinates else None,
+        regions=Regions(features, owners, averaged=True),
+    )
 
 
 def read_new(path: Path, labels: Path | None, grid: Grid, reading: dict[str, Any]) -> tuple[Table, Block]:
-    """A table with a row for each sample, and the samples' values at the grid's voxels."""
+    """A table with a row for each sample, and the samples' values of the grid's features."""
     if path.is_dir():
         table, series = _events(path, reading)
     elif reading.get("confounds") or reading.get("lag", 0) is None:
         raise InputError("This model needs each run's events or confounds. Give the root of a BIDS tree.")
     elif is_image(path):
-        table, series = _volumes(ImageFile(path), labels, reading)
+        table, series = _volumes(open_image(path), labels, reading)
     elif reading.get("clean"):
         raise InputError(
             "This model takes volumes that are detrended and scaled within their run. "
@@ -35,7 +59,7 @@ def read_new(path: Path, labels: Path | None, grid: Grid, reading: dict[str, Any
     else:
         table = read_table(path, None)
         series = listed_images(table, path.parent)
-    x = np.empty((len(table), len(grid.voxels)), np.float32)
+    x = np.empty((len(table), len(grid.names())), np.float32)
     for each in series:
         each.image.check(grid, "the training images", reading.get("resample", False))
     for rows, block in sample_blocks(series, grid):

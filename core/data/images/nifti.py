@@ -17,7 +17,8 @@ from ..tables.samples import Samples, set_labels
 from ..tables.table import Table
 from ..tables.text_cells import from_rows
 from ..tables.text_rows import Row, lines, read_rows
-from .files import ImageFile, masked
+from .files import ImageFile, open_image
+from .masks import masked
 from .series import LEAST_VOLUMES, Series, image_dataset
 
 RUN_COLUMNS = ("run", "runs", "chunk", "chunks")
@@ -34,7 +35,7 @@ def read_nifti(spec: NiftiData, fold_column: str | None) -> Dataset:
         tables = [read_table(path, None) for path in paths]
         series = [listed_images(table, path.parent) for table, path in zip(tables, paths, strict=True)]
     samples = Samples(tables, spec, fold_column)
-    masks = [] if spec.mask is None else [ImageFile(spec.mask)]
+    masks = [] if spec.mask is None else [open_image(spec.mask)]
     images = list(dict.fromkeys(each.image for own in series for each in own))
     grid = masked(images, masks, spec.resample, samples.notes)
     lengths = {len(each.volumes) for each in series[0]}
@@ -75,7 +76,7 @@ def _time_series(spec: NiftiData) -> tuple[Table, list[Series], str | None]:
         raise InputError("data.labels: a 4D image needs a table with a row for each volume. Name it here.")
     if spec.test is not None:
         raise InputError("data.test is for a table of images. For a 4D image, use evaluation.held_out.")
-    image = ImageFile(spec.path)
+    image = open_image(spec.path)
     table = read_labels(spec.labels, image, spec.columns, spec.target)
     run = _run_column(table, spec)
     runs = [range(image.volumes)] if run is None else runs_of(table, run)
@@ -101,7 +102,7 @@ def listed_images(table: Table, folder: Path) -> list[Series]:
             raise InputError(
                 f"{table.cell(row, column)}: {name!r} is also at {table.cell(first, column)}. Keep one."
             )
-        if (image := ImageFile(path)).volumes != 1:
+        if (image := open_image(path)).volumes != 1:
             raise InputError(
                 f"{table.cell(row, column)}: {name!r} has {image.volumes} volumes, and a row stands for one."
             )

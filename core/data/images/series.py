@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...arrays import Rows
-from ...errors import InputError, listing
+from ...arrays import Flags, Rows
+from ...errors import InputError, listing, suggestion
 from ...grouping import grouped
 from ...spec.images import Images
 from ..cache import cached
 from ..dataset import Dataset, Grid, file_hashes
 from ..leaks.subjects import with_named_subjects, with_subjects
 from ..tables.samples import Samples
+from .atlas import with_atlas
 from .files import Block, ImageFile
 from .glm import equalised_estimates, nuisance_basis
 
@@ -61,7 +62,8 @@ def cleaned(x: Block, confounds: NDArray[np.float64]) -> Block:
 def sample_blocks(series: Sequence[Series], grid: Grid) -> Iterator[tuple[Rows, Block]]:
     """Each file is read once, so its series must be in order. At most one run is held at a time."""
     for image, own in grouped((each for each in series if len(each.rows)), lambda each: each.image).items():
-        volumes, position = chain.from_iterable(image.blocks(grid)), 0
+        blocks = map(grid.averaged.means, image.blocks(grid)) if grid.averaged else image.blocks(grid)
+        volumes, position = chain.from_iterable(blocks), 0
         for each in own:
             taken = islice(volumes, each.volumes.start - position, each.volumes.stop - position)
             position = each.volumes.stop
@@ -84,6 +86,7 @@ def sample_blocks(series: Sequence[Series], grid: Grid) -> Iterator[tuple[Rows, 
 
 
 def voxels_named(names: Sequence[str], shape: tuple[int, ...], key: str) -> Rows:
+    """The places in a flattened grid of voxels that are named like `voxel_I_J_K`."""
     found = {name: re.fullmatch(r"voxel_(\d{1,5})_(\d{1,5})_(\d{1,5})", name) for name in names}
     indices = {name: [int(each) for each in match.groups()] for name, match in found.items() if match}
     if wrong := [name for name in names if name not in indices or (np.array(indices[name]) >= shape).any()]:
@@ -92,6 +95,25 @@ def voxels_named(names: Sequence[str], shape: tuple[int, ...], key: str) -> Rows
         )
     places = np.array(list(indices.values()), np.int64).reshape(-1, 3)
     return np.asarray(np.ravel_multi_index(tuple(places.T), shape))
+
+
+def _belong_to(names: Sequence[str], grid: Grid, key: str) -> Flags:
+    """For each of the grid's voxels, whether it belongs to one of these features."""
+    if not (grid.averaged or grid.grayordinates):
+        return np.isin(grid.voxels, voxels_named(names, grid.shape, key))
+    features = grid.names()
+    if unknown := sorted(set(names) - set(features)):
+        raise InputError(f"{key}: {unknown[0]!r} is not a feature. {suggestion(unknown[0], features)}")
+    return np.isin(features, names)[grid.feature_of_voxels]
+
+
+def _with_chosen_features(grid: Grid, spec: Images) -> Grid:
+    used = ~_belong_to(spec.drop, grid, "data.drop")
+    if spec.features is not None:
+        used &= _belong_to([*spec.features, *spec.keep], grid, "data.features")
+    if not used.any():
+        raise InputError("data.drop and data.features leave no voxel of the mask.")
+    return grid.only(used)
 
 
 def image_dataset(
@@ -103,14 +125,9 @@ def image_dataset(
     reading: dict[str, Any],
 ) -> Dataset:
     """The samples that are used, masked as they stream into the cache."""
-    voxels = np.setdiff1d(grid.voxels, voxels_named(spec.drop, grid.shape, "data.drop"))
-    if spec.features is not None:
-        voxels = np.intersect1d(
-            voxels, voxels_named([*spec.features, *spec.keep], grid.shape, "data.features")
-        )
-    if not len(voxels):
-        raise InputError("data.drop and data.features leave no voxel of the mask.")
-    grid, fields = replace(grid, voxels=voxels), samples.fields()
+    grid, atlas_files = with_atlas(grid, spec, samples.notes)
+    grid, fields = _with_chosen_features(grid, spec), samples.fields()
+    features = grid.names()
     firsts = (0, len(samples.parts[0].rows))
     series = [
         each.only(part.rows, first)
@@ -118,22 +135,22 @@ def image_dataset(
         for each in own
     ]
     hashes = file_hashes(
-        dict.fromkeys([*(path for each in series for path in each.image.parts), *other_files])
+        dict.fromkeys([*(path for each in series for path in each.image.parts), *other_files, *atlas_files])
     )
-    digest = hashlib.sha256(grid.voxels.tobytes() + grid.affine.tobytes())
+    digest = hashlib.sha256(grid.voxels.tobytes() + grid.feature_of_voxels.tobytes() + grid.affine.tobytes())
     for each in series:
         sources = [hashes[str(path)] for path in each.image.parts]
         digest.update(f"{sources} {each.volumes} {len(each.rows)} {each.confounds is None}".encode())
         for values in (each.rows, each.mix, each.confounds):
             digest.update(b"" if values is None else values.tobytes())
     x = cached(
-        [digest.hexdigest(), grid.shape], (len(samples.y), len(voxels)), lambda: sample_blocks(series, grid)
+        [digest.hexdigest(), grid.shape], (len(samples.y), len(features)), lambda: sample_blocks(series, grid)
     )
     runs = np.zeros(len(samples.y), dtype=np.int64)
     for number, each in enumerate(series):
         runs[each.rows] = number
     several_cleaned = series[0].confounds is not None and runs.min() < runs.max()
-    data = Dataset(x=x, features=grid.names(), grid=grid, hashes=hashes, reading=reading, **fields)
+    data = Dataset(x=x, features=features, grid=grid, hashes=hashes, reading=reading, **fields)
     data = replace(data, cleaned_runs=runs if several_cleaned else None)
     if all(len(each.volumes) == 1 for each in series):
         return with_subjects(data, samples)

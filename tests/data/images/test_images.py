@@ -7,17 +7,15 @@ import nibabel
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from helpers import GIVEN, mean, selected, table
+from image_helpers import loaded
 from scipy.spatial.transform import Rotation
 
 from sparsinv.data.cache import cache_folder, cached
 from sparsinv.data.images import files
 from sparsinv.data.images.series import cleaned
-from sparsinv.data.load import load
 from sparsinv.errors import InputError
 from sparsinv.preprocess.design import Design
-from sparsinv.spec.load import Draft
 
 SHAPE = (5, 6, 4)
 AFFINE = np.eye(4)  # oblique and flipped
@@ -49,8 +47,7 @@ def _series(_own_folder, monkeypatch):
 
 
 def read(**data):
-    Path("spec.yaml").write_text(yaml.safe_dump({"data": SERIES | data, "model": {"kind": "elastic_net"}}))
-    return load(Draft.read("spec.yaml").spec())
+    return loaded(SERIES | data)
 
 
 def test_the_maps_hold_exactly_the_support_at_its_coordinates(train):
@@ -147,6 +144,32 @@ def test_another_grid_is_refused_unless_resampling_is_asked_for(train, cli):
     cli("predict", run, "shifted.nii", "--resample", "--out", "p.csv")
     cli("predict", run, "bold.nii.gz", "--out", "q.csv")
     np.testing.assert_allclose(table(Path(), "p")["p:1"], table(Path(), "q")["p:1"], atol=1e-3)
+
+
+@pytest.mark.parametrize(("sform", "qform"), [(4, 4), (4, 1), (0, 1), (2, 0), (0, 0)])
+def test_maps_keep_the_inputs_sform_and_qform(train, sform, qform):
+    image = nibabel.Nifti1Image(VOLUMES, AFFINE)
+    image.set_qform(AFFINE + np.eye(4, k=3), qform)
+    image.set_sform(AFFINE, sform)
+    image.to_filename("bold.nii.gz")
+    written = nibabel.load(train(data=SERIES, evaluation={"kind": "none"}) / "weights.nii.gz")
+    assert (written.header["sform_code"], written.header["qform_code"]) == (sform, qform)
+    np.testing.assert_allclose(written.affine, nibabel.load("bold.nii.gz").affine, atol=1e-4)
+    if qform:
+        np.testing.assert_allclose(written.get_qform(), image.get_qform(), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(*SHAPE, 60), (*SHAPE, 60, 1)])
+def test_a_gzipped_image_is_opened_once_for_all_its_blocks(monkeypatch, shape):
+    save(VOLUMES.reshape(shape), "bold.nii.gz")
+    image, opened, real = files.open_image(Path("bold.nii.gz")), [], nibabel.openers.Opener.__init__
+    monkeypatch.setattr(
+        nibabel.openers.Opener, "__init__", lambda *given, **keys: opened.append(real(*given, **keys))
+    )
+    blocks = image.blocks(image.grid())
+    first, count = next(blocks), len(opened)
+    np.testing.assert_array_equal(np.concatenate([first, *blocks]), VOLUMES.reshape(-1, 60).T)
+    assert len(first) == 7 and len(opened) == count > 0
 
 
 def test_a_cut_off_image_is_a_clear_error():
