@@ -65,7 +65,8 @@ class Family(ABC):
 
     @abstractmethod
     def loss(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
-        """Each row's loss for these outputs. `dim` is the axis of the outputs, and is summed away."""
+        """Each row's loss for these outputs, which is never negative. `dim` is the axis of the outputs,
+        and is summed away."""
 
     @abstractmethod
     def gradient(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:

@@ -1,8 +1,11 @@
+from itertools import product
+
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import minimize
+from scipy.optimize import approx_fprime, minimize
 
 from sparsinv.penalties.group import GroupPenalty
 from sparsinv.penalties.penalty import Strengths
@@ -45,3 +48,58 @@ def test_value_is_the_stated_formula_and_survives_a_change_of_units(matrix, l1, 
     np.testing.assert_allclose(
         GroupPenalty.on_rows([penalty.rescaled(50, 7)], cpu).value(w / 50) * 7, want, rtol=1e-5
     )
+
+
+# Groups of three, two and one column, of which none is a block.
+GROUPS = np.array([4, 1, 4, 3, 1, 4])
+
+
+def by_groups(l1, group, l2=0.0):
+    strengths = {"l1": l1, "group": group, "l2": l2}
+    tensors = {name: torch.tensor(value, dtype=torch.float64) for name, value in strengths.items()}
+    return GroupPenalty(**tensors, groups=torch.tensor(GROUPS))
+
+
+def stated(w, l1, group, l2=0.0):
+    lengths = sum(np.linalg.norm(w[:, label == GROUPS]) for label in set(GROUPS))
+    return l1 * np.abs(w).sum() + group * lengths + l2 / 2 * np.square(w).sum()
+
+
+def test_value_and_gradient_over_unequal_scattered_groups():
+    w, penalty = np.random.default_rng(0).normal(size=(2, 6)), by_groups(0.2, 0.7, 0.4)
+    assert float(penalty.value(torch.tensor(w))) == pytest.approx(stated(w, 0.2, 0.7, 0.4))
+    numerical = approx_fprime(w.ravel(), lambda flat: stated(flat.reshape(w.shape), 0.2, 0.7, 0.4))
+    np.testing.assert_allclose(penalty.gradient(torch.tensor(w)).ravel(), numerical, atol=1e-5)
+
+
+@pytest.mark.parametrize(("l1", "group", "dead"), [(0, 0.2, 0), (0, 1.2, 2), (0.5, 0.8, 2), (0.5, 9, 6)])
+def test_proximal_step_and_optimality_over_unequal_scattered_groups(l1, group, dead):
+    start, step = np.array([[2.0, 0.3, -0.1, -1.5, -0.2, 1.0], [-1.0, 0.1, 0.6, 0.4, 0.2, 0.2]]), 0.5
+
+    def objective(w):
+        return ((w - start) ** 2).sum() / (2 * step) + stated(w, l1, group)
+
+    # A weight is zero or has its starting sign. With the signs fixed, the objective is smooth unless a
+    # whole group is zero, so the search tries every choice of zero groups.
+    best = np.zeros_like(start)
+    for live in product([False, True], repeat=3):
+        free = np.tile(np.isin(GROUPS, np.unique(GROUPS)[list(live)]), (2, 1))
+        signs = np.sign(start) * free
+        sizes = minimize(
+            lambda sizes, signs=signs: objective(signs * sizes.reshape(start.shape)),
+            np.abs(start).ravel(),
+            bounds=[(0, None)] * start.size,
+            tol=1e-12,
+        ).x
+        best = min(best, signs * sizes.reshape(start.shape), key=objective)
+
+    penalty = by_groups(l1, group)
+    got = penalty.prox_(torch.tensor(start), torch.tensor(step))
+    np.testing.assert_allclose(got, best, atol=1e-4)
+    assert (got == 0).all(0).sum() >= dead and (got != 0).any() == (dead < 6)
+    assert penalty.violation(got, (got - torch.tensor(start)) / step).max() < 1e-9
+    for wrong in (got + 0.05, torch.tensor(start)):
+        assert penalty.violation(wrong, (wrong - torch.tensor(start)) / step).max() > 0.01
+    excess = penalty.excess(torch.tensor(-start / step)).flatten()
+    zero_groups = [not best[:, label == GROUPS].round(4).any() for label in GROUPS]
+    assert (excess <= 0).tolist() == zero_groups
