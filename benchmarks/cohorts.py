@@ -1,4 +1,7 @@
-"""`make cohorts`: the tables of docs/cohorts.md. Name cases to run only those."""
+"""`make cohorts`: the tables on environments and stability in docs/results.md and docs/performance.md.
+
+Name cases to run only those.
+"""
 
 from statistics import fmean, median
 from tempfile import NamedTemporaryFile

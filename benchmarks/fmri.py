@@ -1,4 +1,7 @@
-"""`make fmri`: the tables of docs/fmri.md. Name cases to run only those."""
+"""`make fmri`: the tables on images in docs/results.md and docs/performance.md.
+
+Name cases to run only those.
+"""
 
 import os
 import subprocess

@@ -2,10 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-)
+from pydantic import BeforeValidator, Field
 
 from .base import Count, File, Source, by_tag, tagged
 from .generators import GENERATORS, Synthetic
