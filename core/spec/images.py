@@ -9,6 +9,8 @@ from .labelled import Labelled
 
 Switch = Annotated[bool | Auto, expecting("true, false or auto")]
 
+NEEDS_CLEANING = "it is applied as a run is cleaned, so it needs data.clean: true."
+
 
 class Images(Labelled):
     """Both kinds of images take these."""
@@ -18,6 +20,12 @@ class Images(Labelled):
     )
     resample: bool = Field(
         False, description="Put other grids onto the first image's, instead of refusing them."
+    )
+    high_pass: float | None = Field(
+        None, gt=0, description="A cut-off in Hz. Slower drifts are removed from each run as it is cleaned."
+    )
+    tr: float | None = Field(
+        None, gt=0, description="Seconds between volumes, whatever sidecars and headers say."
     )
     atlas: File | None = Field(
         None,
@@ -65,14 +73,22 @@ class NiftiData(Images):
         description="Detrend and scale within each run. `auto` does if the header says it is a time series.",
     )
 
+    @model_validator(mode="after")
+    def _cleans(self) -> Self:
+        if self.high_pass is not None and not self.clean:
+            raise complaint({"high_pass": NEEDS_CLEANING})
+        return self
+
 
 class BidsData(Images):
     """A raw BIDS or an fMRIPrep tree. Events get the columns `subject`, `session`, `task` and `run`."""
 
     kind: Literal["bids"] = "bids"
     path: File = Field(description="The tree's root.")
-    entities: dict[Name, Names] = Field(
-        {}, description="The images to use, such as `{task: faces, space: T1w}`."
+    entities: dict[Name, Names | None] = Field(
+        {},
+        description="The images to use, such as `{task: faces, space: T1w}`. "
+        "`none` picks those without an entity.",
     )
     events: File | None = Field(
         None, description="The raw tree, for derivatives that lie outside it and hold no events."
@@ -82,13 +98,32 @@ class BidsData(Images):
         ge=-60,
         le=60,
         description="Take as samples the volumes this many seconds after each event. Without it, "
-        "each event is one "
-        "sample, estimated by a GLM.",
+        "each event is one sample, estimated by a GLM.",
+    )
+    condition: Names = Field(
+        [], description="Columns of the events. Each of their values gets one GLM estimate in each run."
     )
     confounds: Names = Field(
-        [], description="Columns of the confounds files to regress out: names, or patterns like `rot_*`."
+        [],
+        description="What to regress out: columns of the confounds files, patterns like `rot_*`, "
+        "or nilearn's `simple`, `scrubbing`, `compcor` or `ica_aroma`.",
     )
-    tr: float | None = Field(
-        None, gt=0, description="Seconds between volumes, whatever sidecars and headers say."
+    dummy_volumes: Annotated[Annotated[int, Field(ge=0)] | Auto, expecting("a whole number ≥ 0, or auto")] = (
+        Field(
+            "auto",
+            description="Volumes to censor at each run's start. `auto` takes those that fMRIPrep marked.",
+        )
+    )
+    fd_threshold: float | None = Field(
+        None, gt=0, description="Censor volumes whose framewise displacement is above this many mm."
     )
     clean: bool = Field(True, description="Detrend and scale within each run.")
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        for key in ("confounds", "high_pass"):
+            if getattr(self, key) and not self.clean:
+                raise complaint({key: NEEDS_CLEANING})
+        if self.condition and self.lag is not None:
+            raise complaint({"condition": "it asks for GLM estimates, and data.lag for volumes. Remove one."})
+        return self

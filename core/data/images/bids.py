@@ -1,156 +1,166 @@
 """`data.kind: bids`: the events of each run, as samples of its image."""
 
-from typing import Any
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...arrays import Rows
-from ...errors import InputError
+from ...errors import InputError, listing
 from ...spec.images import BidsData
-from ..dataset import Dataset
-from ..tables.samples import Samples
-from ..tables.table import NO_LABEL, Table
-from .confounds import Confounds, read_confounds
-from .events import lagged, timing
+from ..dataset import Dataset, merged
+from ..tables.samples import Samples, roles
+from ..tables.table import Table
+from .event_table import Entry, event_table
+from .events import timing
 from .files import open_image
-from .glm import estimated, unscaled
 from .layout import Scan, scans
 from .masks import masked
-from .series import Series, image_dataset
-from .tsv import from_cells, read_tsv
+from .nuisance import Nuisances, read_nuisances
+from .sampling import RunSamples, condition_estimates, event_estimates, volume_samples
+from .series import LEAST_VOLUMES, Series, image_dataset, run_numbers
+from .tsv import read_tsv
 
 #: The keys that say how a tree is read, which a stored model needs in order to read another.
-READING = {"entities", "lag", "confounds", "tr", "clean", "resample", "target"}
+READING = {"entities", "lag", "condition", "tr", "resample", "target"}
+READING |= {"clean", "confounds", "high_pass", "dummy_volumes", "fd_threshold"}
+
+
+@dataclass(frozen=True)
+class TreeSamples:
+    """The samples of a BIDS tree, before any is chosen."""
+
+    table: Table
+    series: list[Series]
+    scans: list[Scan]  # of each row
+    #: By row, why an event does not fit in its run. Such rows come last, and have no values.
+    misfits: dict[int, str]
+    joined: set[str]  # the case-folded names of the columns from participants.tsv and sessions.tsv
 
 
 def read_bids(spec: BidsData, fold_column: str | None) -> Dataset:
-    found = list(scans(spec))
-    if spec.confounds and not spec.clean:
-        raise InputError("data.confounds are removed as a run is cleaned, so they need data.clean: true.")
-    confounds = read_confounds(found, spec.confounds)
-    table, series = event_samples(found, confounds, spec)
-    samples = Samples([table], spec.model_copy(update={"group": spec.group or "run"}), fold_column)
+    """The samples of a raw BIDS or an fMRIPrep tree."""
+    found = scans(spec)
+    nuisances = read_nuisances(found, spec)
+    named = [*roles(spec, fold_column).values(), *spec.where]
+    tree = tree_samples(found, nuisances, spec, named)
+    samples = Samples([tree.table], spec.model_copy(update={"group": spec.group or "run"}), fold_column)
+    rows = samples.parts[0].rows
+    if used := tree.misfits.keys() & set(rows.tolist()):
+        raise InputError(f"{tree.misfits[min(used)]} To leave the event out, use data.where.")
+
     own = list(dict.fromkeys(scan.mask for scan in found))
     masks = [open_image(path) for path in ([spec.mask] if spec.mask else own if all(own) else []) if path]
     grid = masked([scan.image for scan in found], masks, spec.resample, samples.notes)
-    files = [
-        path
-        for scan in found
-        for path in (scan.events, *scan.sidecars, scan.confounds if spec.confounds else None)
-        if path
-    ]
+    files = [path for scan in found for path in _files_read(scan, spec, bool(tree.joined))]
     files += [path for mask in masks for path in mask.parts]
     reading = spec.model_dump(mode="json", include=READING)
-    reading |= {"scaled_estimates": True, "optional_confounds": confounds.optional}
-    return image_dataset(samples, [series], grid, spec, files, reading)
+    reading |= {"scaled_estimates": True, "optional_confounds": nuisances.optional}
+    reading["joined"] = [name for name in named if name.casefold() in tree.joined]
+    data = image_dataset(samples, [tree.series], grid, spec, files, reading)
+    if spec.condition:  # one GLM gives all of a run's estimates, which ties them together as cleaning does
+        data = replace(data, cleaned_runs=run_numbers(tree.series, len(tree.table))[rows])
+    if (spec.target or "").casefold() in tree.joined and not spec.independent_rows:
+        return _with_outcome_owners(data, [tree.scans[row] for row in rows])
+    return data
 
 
-def event_samples(
-    found: list[Scan], confounds: Confounds, spec: BidsData, labelled: bool = True, scaled: bool = True
-) -> tuple[Table, list[Series]]:
-    """A row for each sample, with its event's columns. For `predict`, events need not be `labelled`.
+def _files_read(scan: Scan, spec: BidsData, joined: bool) -> Iterator[Path]:
+    yield from (scan.events, *scan.sidecars)
+    if scan.confounds and (spec.confounds or spec.fd_threshold or spec.dummy_volumes == "auto"):
+        yield scan.confounds
+        if "compcor" in spec.confounds:  # its components are described there
+            yield scan.confounds.with_suffix(".json")
+    if joined:
+        yield from scan.sheets
 
-    Models of format 1 were trained on GLM estimates that are not `scaled` to one variance.
+
+def _with_outcome_owners(data: Dataset, found: list[Scan]) -> Dataset:
+    """Keep each subject in one fold if it has one outcome, and otherwise each session, whatever the group is.
+
+    A model could otherwise score well by recognising whose scan it is. `found` has each row's scan run.
     """
-    series, places, lost, shared = [], list[tuple[Table, int]](), 0, 0
-    records: list[dict[str, str]] = []
-    for scan, run, nuisance in zip(found, _run_names(found), confounds.by_run, strict=True):
-        events = read_tsv(scan.events, None)
-        times = scan.times
-        rows, onsets, durations = timing(events, times, scan.tr)
-        if scan.uneven and spec.clean:
-            # Cleaning removes a line in the volumes' numbers, which is then no line in time. The GLM has to
-            # know of all that cleaning removes, so both lines are listed.
-            nuisance = np.column_stack([nuisance, times, np.arange(len(times))])
-        mix: NDArray[Any]
-        basis = None
-        if spec.lag is None:
-            if scaled:
-                which, mix, basis = estimated(onsets, durations, times, nuisance)
-            else:
-                which, mix = unscaled(onsets, durations, times, nuisance)
-            names = [f"{run}_event-{row}" for row in rows[which]]
-            lost += len(events) - len(which)
-        else:
-            which, mix = lagged(onsets, durations, times, scan.tr, spec.lag)
-            lost += len(events) - len(set(which))
-            kept, clashes = _one_label_each(events, rows[which], mix, spec.target if labelled else None)
-            which, mix, shared = which[kept], mix[kept], shared + clashes
-            names = [f"{run}_volume-{volume}" for volume in mix]
-        numbers = np.arange(len(records), len(records) + len(which))
-        series.append(
-            Series(scan.image, range(len(times)), numbers, mix, nuisance if spec.clean else None, basis)
+    owner, owners = "subject", [scan.entities.get("sub", "") for scan in found]
+    if len(set(zip(owners, map(str, data.y), strict=True))) > len(set(owners)):
+        owner, owners = (
+            "session",
+            [f"{scan.entities.get('sub')} {scan.entities.get('ses')}" for scan in found],
         )
-        about = {
-            "subject": scan.entities.get("sub", ""),
-            "session": scan.entities.get("ses", ""),
-            "task": scan.entities.get("task", ""),
-            "run": run,
-        }
-        columns = {
-            name: events.text(at)
-            for at, name in enumerate(events.names)
-            if name and name.casefold() not in about
-        }
-        for name, row in zip(names, rows[which].tolist(), strict=True):
-            records.append({"": name, **about, **{key: cells[row] for key, cells in columns.items()}})
-            places.append((events, row))
-    if not records:
-        raise InputError(f"No event of {spec.path} falls on a volume. Are data.lag and the TR right?")
-    keys = [
-        key
-        for key in dict.fromkeys(key for record in records for key in record)
-        if key != "session" or any(each[key] for each in records)
-    ]
-    table = from_cells("the events files", keys, ([each.get(key, "") for key in keys] for each in records))
-    table.index = 0
-    table.origin = lambda row, column: (
-        f"{places[row][0].source}, line {places[row][0].lines[places[row][1]]}, column {table.title(column)}"
-    )
-    how = (
-        "a GLM estimate for each event"
-        if spec.lag is None
-        else f"the volumes {spec.lag:g} s after each event (data.lag)"
-    )
-    table.notes.append(
-        f"From {len(found):,} run(s){', each detrended and scaled' * spec.clean}, the samples are {how}."
-    )
-    table.notes += [
-        f"Left out {lost:,} event(s) with no onset, or whose response is outside the run."
-    ] * bool(lost)
-    table.notes += [f"Left out {shared:,} volume(s) that events with different outcomes share."] * bool(
-        shared
-    )
-    table.notes += confounds.notes
-    return table, series
+    subjects = merged([np.array(owners)] if data.subjects is None else [np.array(owners), data.subjects])
+    note = f"Each {owner} has one outcome, so its rows stay in one fold."
+    return replace(data, subjects=subjects, notes=[*data.notes, note])
 
 
-def _one_label_each(events: Table, rows: Rows, volumes: Rows, target: str | None) -> tuple[Rows, int]:
-    """One place for each volume on which the events that have an outcome agree, and how many others there
-    are."""
-    labels = np.array(
-        [""] * len(events) if target is None else events.text(events.column(target, "data.target"))
-    )[rows]
-    known = ~np.isin(np.char.lower(labels), list(NO_LABEL))
-    kept, clashes = [], 0
-    for volume in np.unique(volumes):
-        here = np.flatnonzero(volumes == volume)
-        here = here[known[here]] if known[here].any() else here[:1]
-        if len(set(labels[here])) == 1:
-            kept.append(here[0])
+def tree_samples(
+    found: list[Scan],
+    nuisances: Nuisances,
+    spec: BidsData,
+    named: Collection[str],
+    labelled: bool = True,
+    scaled: bool = True,
+) -> TreeSamples:
+    """A row for each sample. `named` are the columns that are asked for.
+
+    For `predict`, events need not be `labelled`, and those that do not fit in their run get no row. Models of
+    format 1 were trained on GLM estimates that are not `scaled` to one variance.
+    """
+    series, entries, drawn = list[Series](), list[Entry](), list[RunSamples]()
+    misfits, too_short, undated = list[tuple[Entry, str]](), list[str](), 0
+    for run, (scan, nuisance) in enumerate(zip(found, nuisances.by_run, strict=True)):
+        if nuisance.censored.any() and len(scan.times) < LEAST_VOLUMES + nuisance.regressors.shape[1]:
+            too_short.append(scan.image.path.name)
+            continue
+        events = read_tsv(scan.events, None)
+        timed = timing(events, scan.times, scan.tr)
+        undated += len(events) - len(timed.rows) - len(timed.misfits)
+        for row, fault in timed.misfits.items():
+            if not labelled and len(timed.misfits) > len(timed.rows):
+                raise InputError(fault)
+            misfits.append((Entry(run, f"event-{row}", events, np.array([row])), fault))
+        if spec.lag is not None:
+            own = volume_samples(scan, events, timed, nuisance, spec.lag, spec.target if labelled else None)
+        elif spec.condition:
+            own = condition_estimates(scan, events, timed, nuisance, spec)
         else:
-            clashes += 1
-    return np.array(kept, dtype=np.int64), clashes
+            own = event_estimates(scan, timed, nuisance, scaled)
+        numbers = np.arange(len(entries), len(entries) + len(own.names))
+        removed, volumes = nuisance.regressors if spec.clean else None, range(len(scan.times))
+        series.append(
+            Series(scan.image, volumes, numbers, own.mix, removed, own.glm_basis, nuisance.censored)
+        )
+        entries += [Entry(run, name, events, rows) for name, rows in zip(own.names, own.events, strict=True)]
+        drawn.append(own)
+
+    notes = [_summary(len(drawn), spec), *_left_out(drawn, undated, too_short), *nuisances.notes]
+    if not entries:
+        if misfits:
+            raise InputError(misfits[0][1])
+        advice = "Censor fewer volumes." if too_short else "Are data.lag and the TR right?"
+        raise InputError(f"No event of {spec.path} gives a sample. {' '.join([*notes[1:], advice])}")
+    faults = {}
+    if labelled:
+        faults = {len(entries) + at: fault for at, (_, fault) in enumerate(misfits)}
+        entries += [entry for entry, _ in misfits]
+    elif misfits:
+        notes.append(f"Warning: left out {len(misfits):,} event(s). {misfits[0][1]}")
+    table, joined = event_table(found, entries, named)
+    table.notes += notes
+    return TreeSamples(table, series, [found[entry.run] for entry in entries], faults, joined)
 
 
-def _run_names(found: list[Scan]) -> list[str]:
-    """By the entities that differ. Where that is only the run, its number alone."""
-    keys = [
-        key
-        for key in ("sub", "ses", "task", "dir", "run")
-        if len({scan.entities.get(key) for scan in found}) > 1
-    ]
-    if keys in ([], ["run"]):
-        return [scan.entities.get("run", "1") for scan in found]
-    return ["_".join(f"{key}-{scan.entities[key]}" for key in keys if key in scan.entities) for scan in found]
+def _summary(runs: int, spec: BidsData) -> str:
+    if spec.lag is not None:
+        how = f"the volumes {spec.lag:g} s after each event (data.lag)"
+    else:
+        how = f"a GLM estimate for each {'run and condition' if spec.condition else 'event'}"
+    cleaned = ", each detrended and scaled" if spec.clean else ""
+    return f"From {runs:,} run(s){cleaned}, the samples are {how}."
+
+
+def _left_out(drawn: list[RunSamples], undated: int, too_short: list[str]) -> Iterator[str]:
+    if too_short:
+        yield f"Left out {len(too_short):,} run(s) with too few uncensored volumes: {listing(too_short, 3)}."
+    if lost := undated + sum(each.lost for each in drawn):
+        yield f"Left out {lost:,} event(s) with no onset, or whose response is outside the run or censored."
+    if shared := sum(each.shared for each in drawn):
+        yield f"Left out {shared:,} volume(s) that events with different outcomes share."

@@ -1,4 +1,4 @@
-"""A GLM estimate for each event, with the same variance whatever the event's duration.
+"""A GLM estimate for each event or condition, with the same variance whatever its duration.
 
 Each event has a model of its own, with one more regressor for all other events (Mumford et al. 2012), so no
 label plays a part. The variance of a plain coefficient depends on the event's duration and on its neighbours.
@@ -10,7 +10,7 @@ import warnings
 import numpy as np
 from numpy.typing import NDArray
 
-from ...arrays import Floats, Rows
+from ...arrays import Flags, Floats, Rows
 from ...errors import optional
 from .events import PEAK
 
@@ -65,27 +65,68 @@ def _autocorrelation(spectra: Floats) -> Floats:
 
 
 def estimated(
-    onsets: Floats, durations: Floats, times: Floats, confounds: Floats
+    onsets: Floats, durations: Floats, times: Floats, confounds: Floats, censored: Flags | None = None
 ) -> tuple[Rows, Floats, Floats]:
     """The events that can be estimated, their weights on the volumes, and a basis of the nuisance regressors.
 
-    Each event's weights have length 1, and are orthogonal to the basis.
+    Each event's weights have length 1, and are orthogonal to the basis. `confounds` must hold a column for
+    each volume that is `censored`.
     """
     regressors = responses(onsets, durations, times)
-    sizes = np.linalg.norm(regressors, axis=1)
+    total, basis = regressors.sum(0), nuisance_basis(np.column_stack([times, confounds]))
+    weights = {
+        event: _unit_weights(regressors[event], (total - regressors[event])[None], basis)
+        for event in np.flatnonzero(_shown(regressors, onsets, durations, times, censored)).tolist()
+    }
+    return *_stacked(weights, len(times)), basis
+
+
+def estimated_conditions(
+    conditions: list[Rows],
+    onsets: Floats,
+    durations: Floats,
+    times: Floats,
+    confounds: Floats,
+    censored: Flags,
+) -> tuple[Rows, Floats, Floats]:
+    """As `estimated`, but from one model with a regressor for each condition, which is a set of events."""
+    by_event = responses(onsets, durations, times)
+    shown = _shown(by_event, onsets, durations, times, censored)
+    regressors = np.array([by_event[events].sum(0) for events in conditions])
     basis = nuisance_basis(np.column_stack([times, confounds]))
-    regressors -= (regressors @ basis) @ basis.T
+    weights = {
+        at: _unit_weights(regressors[at], np.delete(regressors, at, axis=0), basis)
+        for at, events in enumerate(conditions)
+        if shown[events].any()
+    }
+    return *_stacked(weights, len(times)), basis
+
+
+def _shown(
+    regressors: Floats, onsets: Floats, durations: Floats, times: Floats, censored: Flags | None
+) -> Flags:
+    """For each event, whether volumes were taken during its response, and censoring left most of that."""
     sampled = ((times > onsets[:, None]) & (times < (onsets + durations)[:, None] + RESPONSE)).any(1)
-    total, events, weights = regressors.sum(0), [], []
-    for event in np.flatnonzero(_inside(onsets, durations, times) & sampled):
-        own, others = regressors[event], total - regressors[event]
-        if np.linalg.norm(others) > 1e-8 * sizes[event]:
-            own = own - others * (own @ others) / (others @ others)
-        # Nothing is left of a response that the other regressors explain, and it has no estimate.
-        if (length := np.linalg.norm(own)) > 1e-6 * sizes[event]:
-            events.append(event)
-            weights.append(own / length)
-    return np.array(events, np.int64), np.reshape(weights, (len(events), len(times))), basis
+    if censored is not None:
+        sampled &= (regressors[:, censored] ** 2).sum(1) <= (regressors[:, ~censored] ** 2).sum(1)
+    return np.asarray(sampled & _inside(onsets, durations, times))
+
+
+def _unit_weights(own: Floats, others: Floats, basis: Floats) -> Floats | None:
+    """The weights of a regressor's coefficient, at length 1. They are what the other regressors and the
+    nuisance leave of it, so there are none if those explain it."""
+    size = np.linalg.norm(own)
+    own, others = (each - (each @ basis) @ basis.T for each in (own, others))
+    _, sizes, directions = np.linalg.svd(others, full_matrices=False)
+    directions = directions[sizes > 1e-8 * size]
+    own = own - (directions @ own) @ directions
+    length = np.linalg.norm(own)
+    return own / length if length > 1e-6 * size else None
+
+
+def _stacked(weights: dict[int, Floats | None], volumes: int) -> tuple[Rows, Floats]:
+    found = {at: each for at, each in weights.items() if each is not None}
+    return np.array(list(found), np.int64), np.reshape(list(found.values()), (len(found), volumes))
 
 
 def responses(onsets: Floats, durations: Floats, times: Floats) -> Floats:

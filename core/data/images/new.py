@@ -13,11 +13,11 @@ from ..dataset import Grid
 from ..tables.formats import is_image, read_table
 from ..tables.table import Table
 from ..tables.text_cells import from_columns
-from .bids import READING, event_samples
-from .confounds import read_confounds
+from .bids import READING, tree_samples
 from .files import Block, ImageFile, open_image
 from .layout import scans
-from .nifti import listed_images, read_labels, runs_of, whole_runs
+from .nifti import listed_images, read_labels, runs_of, runs_to_clean, whole_runs
+from .nuisance import read_nuisances
 from .regions import Regions
 from .series import Series, sample_blocks, voxels_named
 from .space import Grayordinates
@@ -47,7 +47,7 @@ def read_new(path: Path, labels: Path | None, grid: Grid, reading: dict[str, Any
     """A table with a row for each sample, and the samples' values of the grid's features."""
     if path.is_dir():
         table, series = _events(path, reading)
-    elif reading.get("confounds") or reading.get("lag", 0) is None:
+    elif _needs_tree(reading):
         raise InputError("This model needs each run's events or confounds. Give the root of a BIDS tree.")
     elif is_image(path):
         table, series = _volumes(open_image(path), labels, reading)
@@ -67,6 +67,15 @@ def read_new(path: Path, labels: Path | None, grid: Grid, reading: dict[str, Any
     return table, x
 
 
+def _needs_tree(reading: dict[str, Any]) -> bool:
+    """Whether the training images were read with what only a BIDS tree has."""
+    uses_glm, drops_volumes = (
+        reading.get("lag", 0) is None,
+        reading.get("dummy_volumes", 0) not in (0, "auto"),
+    )
+    return bool(uses_glm or drops_volumes or reading.get("confounds") or reading.get("fd_threshold"))
+
+
 def _events(root: Path, reading: dict[str, Any]) -> tuple[Table, list[Series]]:
     if "lag" not in reading:
         raise InputError(
@@ -78,11 +87,14 @@ def _events(root: Path, reading: dict[str, Any]) -> tuple[Table, list[Series]]:
         for key, values in reading["entities"].items()
         if key not in ("sub", "subject", "ses", "session", "run")
     }
-    keys = {key: value for key, value in reading.items() if key in READING}
-    spec = BidsData.model_validate(keys | {"path": root, "entities": entities})
-    found = list(scans(spec))
-    confounds = read_confounds(found, spec.confounds, reading.get("optional_confounds", spec.confounds))
-    return event_samples(found, confounds, spec, labelled=False, scaled="scaled_estimates" in reading)
+    # A model that does not say how many dummy volumes it dropped was trained with all volumes.
+    keys = {"dummy_volumes": 0} | {key: value for key, value in reading.items() if key in READING}
+    spec = BidsData.model_validate({**keys, "path": root, "entities": entities})
+    found = scans(spec)
+    nuisances = read_nuisances(found, spec, reading.get("optional_confounds", spec.confounds))
+    named, scaled = reading.get("joined", []), "scaled_estimates" in reading
+    tree = tree_samples(found, nuisances, spec, named, labelled=False, scaled=scaled)
+    return tree.table, tree.series
 
 
 def _volumes(image: ImageFile, labels: Path | None, reading: dict[str, Any]) -> tuple[Table, list[Series]]:
@@ -96,9 +108,10 @@ def _volumes(image: ImageFile, labels: Path | None, reading: dict[str, Any]) -> 
         runs = runs_of(table, reading["run"])
     elif clean and length and image.volumes % length == 0:
         runs = [range(start, start + length) for start in range(0, image.volumes, length)]
-    if clean:
-        guess = " --labels gives other runs." * (labels is None)
-        table.notes.append(
-            f"Detrended and scaled {len(runs)} run(s), the first of {len(runs[0])} volumes.{guess}"
-        )
-    return table, whole_runs(image, runs, clean)
+    if not clean:
+        return table, whole_runs(image, runs)
+    guess = " --labels gives other runs." if labels is None else ""
+    table.notes.append(
+        f"Detrended and scaled {len(runs)} run(s), the first of {len(runs[0])} volumes.{guess}"
+    )
+    return table, runs_to_clean(image, runs, reading.get("high_pass"), reading.get("tr"))

@@ -17,20 +17,25 @@ from ..tables.samples import Samples, set_labels
 from ..tables.table import Table
 from ..tables.text_cells import from_rows
 from ..tables.text_rows import Row, lines, read_rows
+from .clock import clock
 from .files import ImageFile, open_image
 from .masks import masked
+from .nuisance import slow_drifts
 from .series import LEAST_VOLUMES, Series, image_dataset
 
 RUN_COLUMNS = ("run", "runs", "chunk", "chunks")
 
 
 def read_nifti(spec: NiftiData, fold_column: str | None) -> Dataset:
+    """The volumes of a 4D image, or the images that a table lists."""
     paths, run = [path for path in (spec.path, spec.test) if path], None
     if is_image(spec.path):
         table, own, run = _time_series(spec)
         tables, series = [table], [own]
-    elif spec.labels is not None or spec.clean is True:
-        raise InputError(f"data.labels and data.clean are for a 4D image, and {spec.path.name} is a table.")
+    elif spec.labels is not None or spec.clean is True or spec.high_pass is not None:
+        raise InputError(
+            f"data.labels, data.clean and data.high_pass are for a 4D image, and {spec.path.name} is a table."
+        )
     else:
         tables = [read_table(path, None) for path in paths]
         series = [listed_images(table, path.parent) for table, path in zip(tables, paths, strict=True)]
@@ -45,6 +50,8 @@ def read_nifti(spec: NiftiData, fold_column: str | None) -> Dataset:
         "run_length": lengths.pop() if len(lengths) == 1 else None,
         "columns": spec.columns,
         "resample": spec.resample,
+        "high_pass": spec.high_pass,
+        "tr": spec.tr,
     }
     files = [*([spec.labels] if spec.labels else paths), *(path for mask in masks for path in mask.parts)]
     data = image_dataset(samples, series, grid, spec, files, reading)
@@ -80,14 +87,22 @@ def _time_series(spec: NiftiData) -> tuple[Table, list[Series], str | None]:
     table = read_labels(spec.labels, image, spec.columns, spec.target)
     run = _run_column(table, spec)
     runs = [range(image.volumes)] if run is None else runs_of(table, run)
-    timed = image.time_unit is not None and run is not None and _are_runs(runs, table, spec)
-    if not (timed if spec.clean == "auto" else spec.clean):
+    clean = spec.clean
+    if clean == "auto":
+        timed = spec.high_pass is not None or (image.time_unit is not None and run is not None)
+        clean = timed and _are_runs(runs, table, spec)
+    if not clean:
+        if spec.high_pass is not None:
+            raise InputError(
+                f"data.high_pass: a run has under {2 * LEAST_VOLUMES} volumes or only one outcome, which "
+                "cleaning would erase. Name the runs in data.run or, to filter anyway, set data.clean: true."
+            )
         table.notes.append("The volumes are used as they are. data.clean: true detrends and scales each run.")
-        return table, whole_runs(image, [range(image.volumes)], False), run
+        return table, whole_runs(image, [range(image.volumes)]), run
     table.notes.append(
         f"Detrended and scaled each of {len(runs)} run(s). data.clean: false leaves them as they are."
     )
-    return table, whole_runs(image, runs, True), run
+    return table, runs_to_clean(image, runs, spec.high_pass, spec.tr), run
 
 
 def listed_images(table: Table, folder: Path) -> list[Series]:
@@ -110,14 +125,24 @@ def listed_images(table: Table, folder: Path) -> list[Series]:
     return series
 
 
-def whole_runs(image: ImageFile, runs: list[range], clean: bool) -> list[Series]:
+def whole_runs(image: ImageFile, runs: list[range]) -> list[Series]:
+    """Each volume of these runs as a sample, as it is."""
+    return [Series(image, run, np.array(run), np.arange(len(run))) for run in runs]
+
+
+def runs_to_clean(
+    image: ImageFile, runs: list[range], high_pass: float | None, tr: float | None
+) -> list[Series]:
+    """Each volume as a sample, once its run is cleaned. Only a filter needs to know the TR."""
+    step = 1.0 if high_pass is None else clock(image, [], tr)[0]
     return [
-        Series(image, run, np.array(run), np.arange(len(run)), np.empty((len(run), 0)) if clean else None)
-        for run in runs
+        replace(each, confounds=slow_drifts(step * np.arange(len(each.volumes)), high_pass))
+        for each in whole_runs(image, runs)
     ]
 
 
 def runs_of(table: Table, name: str) -> list[range]:
+    """The stretches of adjacent rows that have one value in this column."""
     table.column(name, "data.run")
     labels = np.array(set_labels(table, name, np.arange(len(table))))
     edges = [0, *(np.flatnonzero(labels[1:] != labels[:-1]) + 1).tolist(), len(labels)]

@@ -38,6 +38,8 @@ class Series:
     confounds: NDArray[np.float64] | None = None
     #: For GLM estimates that are scaled to one variance, a basis of their nuisance regressors.
     glm_basis: NDArray[np.float64] | None = None
+    #: The volumes that play no part. `confounds` and `glm_basis` have a regressor for each.
+    censored: Flags | None = None
 
     def only(self, rows: Rows, first: int) -> "Series":
         """With the samples that are among `rows`, numbered by their place there from `first`."""
@@ -45,8 +47,11 @@ class Series:
         return replace(self, rows=first + np.searchsorted(rows, self.rows[used]), mix=self.mix[used])
 
 
-def cleaned(x: Block, confounds: NDArray[np.float64]) -> Block:
-    """In place: each voxel's residual from a line and the confounds, with sd 1. Gaps stay missing."""
+def cleaned(x: Block, confounds: NDArray[np.float64], censored: int = 0) -> Block:
+    """In place: each voxel's residual from a line and the confounds, with sd 1. Gaps stay missing.
+
+    The sd leaves out the `censored` volumes that the confounds set to 0.
+    """
     missing = np.isnan(x)
     x -= np.nansum(x, axis=0) / np.maximum(len(x) - missing.sum(0), 1).astype(np.float32)
     x[missing] = 0
@@ -54,7 +59,7 @@ def cleaned(x: Block, confounds: NDArray[np.float64]) -> Block:
     before = np.einsum("ij,ij->j", x, x)
     x -= basis @ (basis.T @ x)
     after = np.einsum("ij,ij->j", x, x)
-    x /= np.where(after > 1e-9 * before, np.sqrt(after / (len(x) - 1)), np.inf)
+    x /= np.where(after > 1e-9 * before, np.sqrt(after / (len(x) - censored - 1)), np.inf)
     x[missing] = np.nan
     return x
 
@@ -71,18 +76,42 @@ def sample_blocks(series: Sequence[Series], grid: Grid) -> Iterator[tuple[Rows, 
                 for place, volume in enumerate(taken):
                     yield (rows := each.rows[each.mix == place]), np.tile(volume, (len(rows), 1))
                 continue
-            run = np.array(list(taken))
+            run, censored = np.array(list(taken)), 0
+            if each.censored is not None:
+                # A regressor would remove a NaN or a huge value only up to rounding, if at all.
+                run[each.censored], censored = run[each.censored.argmin()], int(each.censored.sum())
             if each.confounds is not None:
                 if len(run) < (least := LEAST_VOLUMES + each.confounds.shape[1]):
                     raise InputError(
                         f"{image.path.name} has a run of {len(run)} volume(s), and detrending and scaling "
-                        f"need {least}. Give whole runs, or train with data.clean: false."
+                        f"need {least}. Give whole runs, or train with fewer confounds, "
+                        "a lower data.high_pass or data.clean: false."
                     )
-                run = cleaned(run, each.confounds)
+                run = cleaned(run, each.confounds, censored)
             if each.glm_basis is not None:
                 yield each.rows, equalised_estimates(each.mix, each.glm_basis, run)
             else:
                 yield each.rows, run[each.mix] if each.mix.ndim == 1 else each.mix.astype(np.float32) @ run
+
+
+def run_numbers(series: Sequence[Series], rows: int) -> Rows:
+    """For each of this many samples, the place of its series."""
+    runs = np.zeros(rows, dtype=np.int64)
+    for number, each in enumerate(series):
+        runs[each.rows] = number
+    return runs
+
+
+def _tied_runs(series: Sequence[Series], rows: int) -> Rows | None:
+    """Each sample's run, if cleaning ties the samples of a run together.
+
+    A lone run may be divided if only its line is removed, since that hardly depends on any one volume. A
+    filter makes each volume depend on its neighbours, and other regressors may do the same.
+    """
+    removed = [each.confounds for each in series if len(each.rows) and each.confounds is not None]
+    if len(removed) > 1 or any(each.size for each in removed):
+        return run_numbers(series, rows)
+    return None
 
 
 def voxels_named(names: Sequence[str], shape: tuple[int, ...], key: str) -> Rows:
@@ -141,17 +170,13 @@ def image_dataset(
     for each in series:
         sources = [hashes[str(path)] for path in each.image.parts]
         digest.update(f"{sources} {each.volumes} {len(each.rows)} {each.confounds is None}".encode())
-        for values in (each.rows, each.mix, each.confounds):
+        for values in (each.rows, each.mix, each.confounds, each.glm_basis, each.censored):
             digest.update(b"" if values is None else values.tobytes())
     x = cached(
         [digest.hexdigest(), grid.shape], (len(samples.y), len(features)), lambda: sample_blocks(series, grid)
     )
-    runs = np.zeros(len(samples.y), dtype=np.int64)
-    for number, each in enumerate(series):
-        runs[each.rows] = number
-    several_cleaned = series[0].confounds is not None and runs.min() < runs.max()
     data = Dataset(x=x, features=features, grid=grid, hashes=hashes, reading=reading, **fields)
-    data = replace(data, cleaned_runs=runs if several_cleaned else None)
+    data = replace(data, cleaned_runs=_tied_runs(series, len(samples.y)))
     if all(len(each.volumes) == 1 for each in series):
         return with_subjects(data, samples)
     # Neighbouring volumes of a 4D image are alike without being copies, so only a column's name counts.

@@ -8,17 +8,15 @@ import nibabel
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from helpers import mean, table
+from image_helpers import loaded
 from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
 
 from sparsinv.data.images.glm import equalised_estimates, estimated, responses
 from sparsinv.data.images.new import read_new
-from sparsinv.data.load import load
 from sparsinv.errors import InputError
 from sparsinv.evaluation.splits import outer_folds
-from sparsinv.spec.load import Draft
 from sparsinv.spec.run import Evaluation
 
 pytest.importorskip("bids")
@@ -50,10 +48,7 @@ def tree():
 
 
 def read(**data):
-    Path("spec.yaml").write_text(
-        yaml.safe_dump({"data": SOURCE | {"lag": 4, "clean": False} | data, "model": {"kind": "elastic_net"}})
-    )
-    return load(Draft.read("spec.yaml").spec())
+    return loaded(SOURCE | {"lag": 4, "clean": False} | data)
 
 
 def labelled(data, run="1"):
@@ -89,14 +84,50 @@ def test_the_tr_is_checked_against_the_header(tree, tr, unit, good):
     assert labelled(read(**({} if good else {"tr": 2})))[7] == "b"
 
 
-def test_milliseconds_and_two_images_of_one_run_are_errors(tree):
+@pytest.mark.parametrize("lag", [4, None])
+def test_an_event_past_the_runs_end_is_an_error_only_if_it_is_used(tree, lag):
+    expected = read(lag=lag).samples
+    Path("raw/task-t_events.tsv").write_text(f"{EVENTS}10000\t4\tend\n0\t900\tblock\n70\t1\tn/a\n")
+    with pytest.raises(InputError, match=r"line 9, column 'onset'.*milliseconds"):
+        read(lag=lag)
+    data = read(lag=lag, where={"trial_type": ["a", "b"]})
+    assert data.samples == expected
+    notes = read_new(Path("raw"), None, data.grid, data.reading)[0].notes
+    assert "Warning: left out 6 event(s)" in " ".join(notes)
+    Path("raw/task-t_events.tsv").write_text("onset\tduration\n0\t2\n4000\t2\n8000\t2\n")
+    with pytest.raises(InputError, match="milliseconds"):
+        read_new(Path("raw"), None, data.grid, data.reading)
+
+
+def test_acquisitions_are_runs_of_their_own_unless_they_are_one_scan_on_two_grids(tree):
     save("raw/sub-01/func/sub-01_task-t_acq-fast_run-1_bold.nii.gz")
+    assert set(read().groups) == {"acq-fast_run-1", "run-1", "run-2"}
+    assert set(read(entities={"acq": "fast"}).groups) == {"1"}
+    save("raw/sub-01/func/sub-01_task-t_acq-fast_run-1_bold.nii.gz", np.ones((3, 3, 3, 30)))
+    Path("raw/sub-01/func/sub-01_task-t_run-1_events.tsv").write_text(EVENTS)
     with pytest.raises(InputError, match=r"images of one run.*acq: fast"):
+        read(resample=True)
+
+
+@pytest.mark.parametrize("absent", ["none", None])
+def test_an_image_without_a_space_can_be_picked(tree, absent):
+    expected = labelled(read())
+    save("raw/sub-01/func/sub-01_task-t_run-01_space-T1w_bold.nii.gz", np.ones((3, 3, 3, 30)))
+    with pytest.raises(InputError, match=r"images of one run.*{space: T1w} or {space: none}"):
         read()
-    assert len(set(read(entities={"acq": "fast"}).groups)) == 1
-    Path("raw/task-t_events.tsv").write_text(EVENTS.replace("10\t4", "10000\t4"))
-    with pytest.raises(InputError, match=r"line 3, column 'onset'.*milliseconds"):
-        read(entities={"run": 2})
+    data = read(entities={"space": absent})
+    assert labelled(data) == expected and len(read(entities={"space": "T1w"}).features) == 27
+    assert read_new(Path("raw"), None, data.grid, data.reading)[1].shape[1] == 8
+
+
+def test_cifti_files_are_read_when_the_entities_leave_only_those(tree):
+    cifti = nibabel.cifti2
+    axes = cifti.SeriesAxis(0, 2, 30), cifti.BrainModelAxis.from_surface([0, 5], 9, "cortex_left")
+    image = cifti.Cifti2Image(np.outer(np.arange(30.0), [1, 1]), axes)
+    image.to_filename("raw/sub-01/func/sub-01_task-t_run-1_space-fsLR_den-91k_bold.dtseries.nii")
+    data = read(entities={"space": "fsLR"})
+    assert data.features == ["cortex_left_0", "cortex_left_5"] and labelled(data) == labelled(read())
+    assert len(read().features) == 8
 
 
 def nilearns_weights(onsets, durations, times, own):
