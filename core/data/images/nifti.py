@@ -136,7 +136,7 @@ def runs_to_clean(
     """Each volume as a sample, once its run is cleaned. Only a filter needs to know the TR."""
     step = 1.0 if high_pass is None else clock(image, [], tr)[0]
     return [
-        replace(each, confounds=slow_drifts(step * np.arange(len(each.volumes)), high_pass))
+        replace(each, confounds=slow_drifts(np.arange(len(each.volumes), dtype=np.float64) * step, high_pass))
         for each in whole_runs(image, runs)
     ]
 

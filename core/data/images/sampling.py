@@ -94,14 +94,14 @@ def condition_estimates(
 
 def shared_cell(events: Table, column: int, rows: Rows, needed: bool) -> str:
     """The cell that these events all have. If they differ it is empty, or an error if it is `needed`."""
-    texts = events.text(column)
-    for row in rows[1:]:
-        if texts[row] != texts[rows[0]]:
+    texts, first = events.text(column), int(rows[0])
+    for row in rows.tolist():
+        if texts[row] != texts[first]:
             if not needed:
                 return ""
             raise InputError(
-                f"{events.cell(row, column)}: found {texts[row]!r}, but line {events.lines[rows[0]]} of the "
-                f"same condition has {texts[rows[0]]!r}. A condition is one sample, so add "
+                f"{events.cell(row, column)}: found {texts[row]!r}, but line {events.lines[first]} of the "
+                f"same condition has {texts[first]!r}. A condition is one sample, so add "
                 f"{events.names[column]!r} to data.condition."
             )
-    return texts[rows[0]]
+    return texts[first]
