@@ -6,11 +6,16 @@ from typing import Annotated
 import typer
 
 from .console import say
+from .options import SetOption
 
 
 def init(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A table.")],
-    target: Annotated[str, typer.Option(metavar="COLUMN", help="The outcome.")],
+    data: Annotated[
+        list[Path], typer.Argument(metavar="DATA...", help="A table, or one for each environment or block.")
+    ],
+    target: Annotated[
+        list[str], typer.Option(metavar="COLUMN", help="The outcome. Repeat it if each table has its own.")
+    ],
     environment: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The site, cohort or batch.")
     ] = None,
@@ -20,10 +25,11 @@ def init(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The spec to write. Default: DATA's name, with .yaml.")
     ] = None,
+    settings: SetOption = None,
 ) -> None:
-    """Write a starter spec for a table."""
+    """Write a starter spec for one table or several."""
     from sparsinv.runs.listener import Listener
     from sparsinv.runs.starter import write_starter
 
-    path = write_starter(data, target, environment, labels, out, Listener(say=say))
+    path = write_starter(data, target, environment, labels, settings or [], out, Listener(say=say))
     say(f"Wrote {path}. Next: sparsinv check {path}, then sparsinv train {path}")

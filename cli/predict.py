@@ -13,7 +13,10 @@ from .console import say
 def predict(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run.")],
     data: Annotated[
-        Path, typer.Argument(metavar="DATA", help="New samples: a table, an image or a BIDS tree.")
+        list[Path],
+        typer.Argument(
+            metavar="DATA...", help="New samples: a table, one for each block, an image or a BIDS tree."
+        ),
     ],
     out: Annotated[Path, typer.Option("--out", metavar="FILE", help="The CSV file to write.")],
     decimal: Annotated[
@@ -27,6 +30,10 @@ def predict(
         typer.Option(metavar="FILE", help="A table of sample columns: kept features, cohorts or runs."),
     ] = None,
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="A workbook's sheet.")] = None,
+    layer: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="An h5ad file's matrix, if not that of the training file."),
+    ] = None,
     resample: Annotated[bool, typer.Option("--resample", help="Put images onto the training grid.")] = False,
     missing: Annotated[
         list[str] | None,
@@ -44,6 +51,8 @@ def predict(
     from sparsinv.runs.predict import NewData
     from sparsinv.runs.predict import predict as apply
 
-    new = NewData(data, labels, decimal, sheet, resample, missing, allow_other_scale)
+    new = NewData(
+        data[0], labels, decimal, sheet, resample, missing, allow_other_scale, tuple(data[1:]), layer
+    )
     for note in [*apply(folder, new, out), f"Saved in {out}."]:
         say(note)

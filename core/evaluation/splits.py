@@ -94,7 +94,9 @@ def _folds(data: Dataset, spec: Evaluation, kind: str, seed: int) -> list[Fold]:
     if kind == "none":
         return []
     if kind == "kfold":
-        if spec.folds > (named := _count(data.groups, rows)):
+        named = _count(data.groups, rows)
+        # The default number of folds shrinks to the number of groups, as it does below for subjects.
+        if spec.folds > named and (spec.folds != Evaluation().folds or named < 2):
             what = "rows" if data.groups is None else "groups"
             raise InputError(
                 f"evaluation.folds: {spec.folds} folds need as many {what}, and there are {named}."

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from ..arrays import Floats
-from ..data.tables.features import feature_values
+from ..data.tables.features import feature_columns, feature_values
 from ..data.tables.formats import read_table
 from ..data.tables.identifiers import names_column
 from ..data.tables.missing import mark_missing, refuse_codes
-from ..data.tables.read import samples_table
 from ..data.tables.samples import set_labels
+from ..data.tables.sources import new_table
 from ..data.tables.table import Table, is_blank
 from ..errors import InputError, listing
 from ..models.portable import Inputs, PortableModel
@@ -37,12 +37,14 @@ class NewData:
     resample: bool = False
     missing: list[str] | None = None  # further cell values that mean missing
     other_scale: bool = False  # predict even if the values are on another scale than in training
+    blocks: tuple[Path, ...] = ()  # further files, with other features of the same samples
+    layer: str | None = None
 
 
 def predict(folder: Path, new: NewData, out: Path) -> list[str]:
     """Write a prediction for each sample, and return what should be said aloud."""
     Run(folder)
-    check_predictions_destination(out, [path for path in (new.path, new.labels) if path])
+    check_predictions_destination(out, [path for path in (new.path, *new.blocks, new.labels) if path])
     if not (folder / MODEL_FILE).is_file():
         raise InputError(f"{folder} has no {MODEL_FILE}. Copy the run again, or train again.")
     model = load_model(folder / MODEL_FILE)
@@ -137,11 +139,13 @@ def _names(table: Table, new: NewData, inputs: Inputs) -> list[str]:
 
 def _table(new: NewData, inputs: Inputs) -> tuple[Table, Floats]:
     named = [name for name in (inputs.id_column, inputs.environment_column) if name]
-    options = {"id": inputs.id_column, "decimal": new.decimal, "sheet": new.sheet}
+    options = {"id": inputs.id_column, "decimal": new.decimal, "sheet": new.sheet, "layer": new.layer}
     source = TableData(path=new.path, target="y").model_copy(update=options)
-    table = samples_table(new.path, new.labels, source, named, inputs.features)
+    table = new_table([new.path, *new.blocks], new.labels, source, named, inputs.features, inputs.reading)
     rows, in_training = np.arange(len(table)), inputs.reading.get("missing")
-    others = set(range(len(table.names))) - {table.find(name) for name in inputs.features}
+    others = set(range(len(table.names))) - {
+        at for name in inputs.features for at in feature_columns(table, name)
+    }
     mark_missing(table, [*(in_training or ()), *(new.missing or ())], others)
     x = feature_values(table, rows, inputs.features, inputs.levels, inputs.categories, table.notes)
     if "missing" in inputs.reading and in_training != [] and not new.missing:

@@ -1,80 +1,128 @@
-"""A short spec for a table, which runs as it is."""
+"""A short spec for some tables, which runs as it is."""
 
 import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from ..data.tables.identifiers import names_column
-from ..data.tables.read import read_tabular, samples_table, stem
+from ..data.tables.identifiers import names_a_sample, names_a_subject, names_column
+from ..data.tables.read import dataset_of
+from ..data.tables.sources import spec_tables, stem
+from ..data.tables.table import Table
 from ..errors import InputError
-from ..spec.load import resolved
+from ..spec.load import Draft, resolved
 from ..spec.tables import TableData
+from ..study.study import Study
 from .folder import replacing
 from .listener import Listener
 
+#: The keys of `data` that a starter spec explains, each with its remark and an example of a value.
+KEYS = {
+    "path": ("from this file's folder", ""),
+    "labels": ("a table of outcomes, joined by sample name", "FILE"),
+    "target": ("the outcome", ""),
+    "task": ("classification or regression", ""),
+    "id": ("sample names", "COLUMN"),
+    "environment": ("sites or batches; each is held out in turn", "COLUMN"),
+    "group": ("rows that must stay in one fold, such as a patient's", "COLUMN"),
+    "drop": ("columns that are no features", "[COLUMN]"),
+    "keep": ("features that are always in the model", "[COLUMN]"),
+}
+
 
 def write_starter(
-    path: Path,
-    target: str,
+    paths: Sequence[Path],
+    targets: Sequence[str],
     environment: str | None,
     labels: Path | None,
+    settings: Sequence[str],
     out: Path | None,
     listener: Listener,
 ) -> Path:
-    """Write a commented spec for the table at `path`, never over another file, and return its path."""
-    out = out or Path(f"{stem(path)}.yaml")
-    path_of_spec = resolved(out)
-    for given in filter(None, (path, labels)):
-        resolved(given)
-    if path_of_spec.exists():
-        raise InputError(f"{out} exists, and is left alone. Give --out another name.")
-    if not target.strip() or (environment is not None and not environment.strip()):
-        raise InputError("--target and --environment each need a column's name.")
-    source = TableData(path=path, target=target, environment=environment, labels=labels)
-    data = read_tabular(source, None)
-    listener.describe(data)
-    names = None if labels else _names_column(path, target, [*data.features, environment or ""])
+    """Write a commented spec for these tables, never over another file, and return its path.
 
-    def line(key: str, value: str | Path | None, remark: str, example: str = "COLUMN") -> str:
-        if isinstance(value, Path):
-            value = os.path.relpath(resolved(value), path_of_spec.parent)
+    There is one target for all the tables, or one for each. `settings` are as for `--set`.
+    """
+    out = out or Path(f"{stem(paths[0])}.yaml")
+    if resolved(out).exists():
+        raise InputError(f"{out} exists, and is left alone. Give --out another name.")
+    if not all(name.strip() for name in targets) or (environment is not None and not environment.strip()):
+        raise InputError("--target and --environment each need a column's name.")
+    if len(targets) not in (1, len(paths)):
+        raise InputError(f"--target is given {len(targets)} times. Give it once, or once for each file.")
+
+    def files(start: Path | None) -> dict[str, Any]:
+        """The keys that name files, from this folder or else in full."""
+        *tables, labelled = (
+            path and (os.path.relpath(resolved(path), start) if start else str(resolved(path)))
+            for path in (*paths, labels)
+        )
+        own = [{"path": table, "target": target} for table, target in zip(tables, targets, strict=False)]
+        return {
+            "path": own if len(set(targets)) > 1 else tables if tables[1:] else tables[0],
+            "labels": labelled,
+        }
+
+    keys: dict[str, Any] = {"target": targets[0], "environment": environment}
+    with replacing(out) as draft:
+        draft.write_text(_text(files(None) | keys), encoding="utf-8")
+        spec = Draft.read(draft, settings).spec()
+        keys |= _given(spec.data, settings)
+        assert isinstance(spec.data, TableData)
+        source, tables = spec_tables(spec.data, None)
+        data = dataset_of(source, tables, None)
+        listener.describe(data)
+        Study(spec.model_copy(update={"device": "cpu"}), data).check(spec)
+        names = _id_column(tables[0], {*targets, *data.features, environment or ""})
+        found = {"task": data.family.task, "id": names}
+        draft.write_text(_text(files(resolved(out).parent) | found | keys), encoding="utf-8")
+    return out
+
+
+def _given(source: Any, settings: Sequence[str]) -> dict[str, Any]:
+    """The values that `--set` gives to keys of `data`."""
+    keys = [setting.partition("=")[0].strip().split(".") for setting in settings]
+    if not isinstance(source, TableData) or any(len(key) < 2 or key[0] != "data" for key in keys):
+        raise InputError("init takes --set only for keys of data, as in --set data.blank=zero.")
+    values = source.model_dump(mode="json", exclude_none=True)
+    return {key[1]: values.get(key[1]) for key in keys}
+
+
+def _text(keys: dict[str, Any]) -> str:
+    def line(key: str, value: Any, remark: str, example: str = "") -> str:
         text = f"# {key}: {example}" if value is None else f"{key}: {_scalar(value)}"
         return f"  {text:<30}  # {remark}"
 
     lines = [
         "# `sparsinv check` says what this spec comes to, and `sparsinv train` runs it.",
         "data:",
-        line("path", path, "from this file's folder"),
-        *([line("labels", labels, "joined by sample name")] if labels else []),
-        line("target", target, "the outcome"),
-        line("task", data.family.task, "classification or regression"),
-        line("id", names, "sample names"),
-        line("environment", environment, "sites or batches; each is held out in turn"),
-        line("group", None, "rows that must stay in one fold, such as a patient's"),
-        line("drop", None, "columns that are no features", "[COLUMN]"),
-        line("keep", None, "features that are always in the model", "[COLUMN]"),
+        *(line(key, keys.get(key), *about) for key, about in KEYS.items()),
+        *(f"  {key}: {_scalar(value)}" for key, value in keys.items() if key not in KEYS),
         "model:",
         line("kind", "elastic_net", "or spinn, sier_net, easier_net, invariant_search"),
         line("max_features", None, "the longest list that you can use", "30"),
-        *(["evaluation: {folds: 3}"] if len(data.y) < 10 else []),
         "baselines: [lasso]                # also ridge, additive, forest, boosting",
         "# stability: {false_selections: 1}",
     ]
-    with replacing(out) as draft:
-        draft.write_text("\n".join(lines) + "\n", encoding="utf-8")
-    return out
+    return "\n".join(lines) + "\n"
 
 
-def _scalar(text: str) -> str:
-    plain = re.fullmatch(r"[\w./][\w./-]*", text, re.ASCII) and text != "null"
-    return text if plain else json.dumps(text, ensure_ascii=False)
+def _scalar(value: Any) -> str:
+    plain = isinstance(value, str) and re.fullmatch(r"[\w./][\w./-]*", value, re.ASCII) and value != "null"
+    return str(value) if plain else json.dumps(value, ensure_ascii=False)
 
 
-def _names_column(path: Path, target: str, used: list[str]) -> str | None:
-    """The column that `predict` too would take for the samples' names, if a spec must name it."""
-    table = samples_table(path, None, TableData(path=path, target=target), [], [target])
-    column = names_column(table, [target, *used])
-    if column is None or column == table.index or table.names.count(table.names[column]) > 1:
+def _id_column(table: Table, used: set[str]) -> str | None:
+    """The column of sample names, by a name that a spec can give."""
+    column = names_column(table, used)
+    if column is None or len(set(names := table.text(column))) < len(table):
         return None
-    return table.names[column] if table.names[column] and len(set(table.text(column))) == len(table) else None
+    same = [at for at in sorted(table.annotations - {column}) if table.text(at) == names]
+    title = table.names[column]
+    # The corner of a table with features in rows is called after the features.
+    if table.index is None or names_a_sample(title) or names_a_subject(title):
+        same.insert(0, column)
+    titles = [table.names[at] for at in same]
+    return next((name for name in titles if name and name not in table.repeated and name not in used), None)

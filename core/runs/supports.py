@@ -82,7 +82,8 @@ class Support:
             values |= zip("xyz", grid.positions()[self.listed].round(3).T, strict=True)
         table = np.column_stack(list(values.values())).tolist()
         for column, cells in zip(self.listed.tolist(), table, strict=True):
-            yield {"feature": self.data.features[column], **dict(zip(values, cells, strict=True))}
+            block = {"block": self.data.blocks[column]} if self.data.blocks else {}
+            yield {"feature": self.data.features[column], **dict(zip(values, cells, strict=True)), **block}
 
     def level_rows(self) -> Iterator[Record]:
         """A linear model's coefficient for each value of each selected category."""

@@ -18,7 +18,9 @@ class Cohort(Section):
     """One file of several. A bare path will do where nothing else differs."""
 
     path: File = Field(description="The table.")
-    name: Name | None = Field(None, description="Its environment's name. The default is the file's.")
+    name: Name | None = Field(
+        None, description="The name of its environment or block. The default is the file's."
+    )
     target: Name | None = Field(None, description="Its outcome column, if not `data.target`.")
     labels: File | None = Field(None, description="Its table of labels, if not `data.labels`.")
 
@@ -63,6 +65,7 @@ class Labelled(Source):
 
     @property
     def group_column(self) -> str | None:
+        """The column that `data.group` names, if any."""
         return None if self.independent_rows else self.group
 
     @field_validator("target")

@@ -21,7 +21,7 @@ from .tree import MOST_BYTES, Key, parse
 
 PATHS = (
     *(("data", key) for key in ("path", "test", "labels", "mask", "events")),
-    *(("data", "path", key) for key in ("path", "labels")),
+    *(("data", files, key) for files in ("path", "test") for key in ("path", "labels")),
 )
 REQUIRED_EXAMPLES = {
     "data": "data: {path: table.csv, target: outcome}",

@@ -14,7 +14,7 @@ from .images import BidsData, Images, NiftiData
 from .labelled import Cohort, Labelled
 from .model import KINDS, Ilc, Selector, Trained
 from .run import Evaluation, Preprocess, Spec, Stability
-from .tables import TableData
+from .tables import Long, TableData
 
 OPENING = """\
 # Spec reference
@@ -70,6 +70,7 @@ def reference() -> str:
         own("data, for tables and images", Labelled, Source),
         own("data, `kind: table`", TableData, Labelled),
         _section("data.path, as a list", Cohort),
+        _section("data.long", Long),
         own("data, for images", Images, Labelled),
         *(own(f"data, {tag(source, 'kind')}", source, Images) for source in (NiftiData, BidsData)),
         own("data, `kind: mnist`", MnistData, Source),

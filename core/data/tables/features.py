@@ -1,21 +1,24 @@
 """Which columns of a table are features, and their values. A category has a 0/1 column for each value."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...arrays import Floats, Rows
-from ...errors import InputError, listing
+from ...arrays import Rows, Values
+from ...errors import InputError, listing, suggestion
 from ...grouping import grouped
 from ...spec.tables import TableData
 from ..dataset import Dataset
 from ..outliers import constant_up_to_rounding
+from ..precision import extremes, narrowed, needs_double
+from .conventions import names_no_feature, on_dates
 from .identifiers import identifiers
 from .numbers import DECORATED
 from .outcome import are_measurements, refuse_twins
 from .samples import Samples
-from .table import NO_LABEL, Table
+from .table import NO_LABEL, Named, Table, check_cells
 
 FEW_VALUES = 20  # of a text column that is a category without being asked for
 MOST_VALUES = 1000
@@ -26,10 +29,10 @@ def choose_features(
 ) -> tuple[list[str], dict[int, str], dict[str, list[str]]]:
     """The name of each column, the value that each of a category's stands for, and each category's values."""
     table, rows = samples.parts[0].table, samples.parts[0].rows
-    dropped = {table.column(name, "data.drop") for name in spec.drop}
+    dropped = _listed(table, spec.drop, "data.drop")
     asked: set[int] = set()
     for key, names in (("data.features", spec.features or []), ("data.keep", spec.keep)):
-        asked |= {table.column(name, key) for name in names}
+        asked |= _listed(table, names, key)
         if clash := samples.taken & asked:
             raise InputError(
                 f"{key} lists {listing(table.names[at] for at in clash)}, which has another role."
@@ -45,8 +48,9 @@ def choose_features(
         for place, at in enumerate(others)
         if not table.names[at] and at not in table.words and np.isnan(numbers[:, place]).all()
     }
+    reasons |= {at: "it is a tool's summary or decoy" for at in others if names_no_feature(table.names[at])}
     categories = {}
-    for column in sorted(table.words.keys() & {*others, *asked} - dropped):
+    for column in sorted({*table.words, *table.categorical} & {*others, *asked} - dropped):
         if (values := _values(table, column, rows)) is None:
             continue
         if column not in asked and (why := _not_a_category(values, table.names[column], samples)):
@@ -57,9 +61,8 @@ def choose_features(
 
     for why, group in grouped(sorted(reasons), reasons.__getitem__).items():
         more = f" and {len(group) - 12:,} more" if len(group) > 12 else ""
-        samples.notes += (
-            [f"Left out column {', '.join(map(table.title, group[:12]))}{more}: {why}."] if why else []
-        )
+        if why:
+            samples.notes.append(f"Left out column {', '.join(map(table.title, group[:12]))}{more}: {why}.")
     if categories:
         samples.notes.append(
             f"Text read as categories, each one feature: {listing(table.names[at] for at in categories)}."
@@ -75,15 +78,56 @@ def choose_features(
         )
 
     columns = sorted({*others, *asked} - dropped - reasons.keys())
-    if repeated := [name for name, count in Counter(table.names[at] for at in columns).items() if count > 1]:
-        raise InputError(
-            f"{table.source} has more than one feature called {listing(repeated)}. Rename or merge them."
-        )
-    if not columns:
+    if twice := [
+        table.names[at] for at in categories if table.names[at] in table.repeated and at not in asked
+    ]:
+        raise InputError(f"{table.source} has more than one column called {listing(twice)}. Rename them.")
+    by_name = {table.names[at]: each for at, each in categories.items()}
+    chosen = list(dict.fromkeys([*_stored_features(table, spec), *(table.names[at] for at in columns)]))
+    if not chosen:
         raise InputError(f"{table.source} has no feature left. {' '.join(samples.notes)}")
-    spread = [(table.names[at], level) for at in columns for level in categories.get(at, [""])]
+    samples.notes += on_dates(chosen)
+    if not by_name:
+        return chosen, {}, {}
+    spread = [(name, level) for name in chosen for level in by_name.get(name, [""])]
     levels = {place: level for place, (_, level) in enumerate(spread) if level}
-    return [name for name, _ in spread], levels, {table.names[at]: each for at, each in categories.items()}
+    return [name for name, _ in spread], levels, by_name
+
+
+def _listed(table: Table, names: list[str], key: str) -> set[int]:
+    """The columns that a key of the spec lists. Its other names must be those of stored features."""
+    stored = table.stored or Named(table.source, [])
+    for name in names:
+        if not table.find_all(name) and not stored.find_all(name):
+            advice = suggestion(name, [*table.names, *stored.names])
+            raise InputError(f"{key}: {table.source} has no column {name!r}. {advice}")
+    return {at for name in names for at in feature_columns(table, name)}
+
+
+def _stored_features(table: Table, spec: TableData) -> list[str]:
+    if (stored := table.stored) is None:
+        return []
+    # One that the table has as well was taken out of the matrix because it has a role.
+    closed = {at for name in (*spec.drop, spec.target or "") for at in stored.find_all(name)}
+    asked = {at for name in (*(spec.features or ()), *spec.keep) for at in stored.find_all(name)}
+    return [
+        name
+        for at, name in enumerate(stored.names)
+        if at not in closed
+        and (at in asked or (spec.features is None and name and not names_no_feature(name)))
+    ]
+
+
+def feature_columns(table: Table, name: str) -> list[int]:
+    """The table's columns for a feature. A sample column counts only if no measurement has its name."""
+    if table.stored and table.stored.find_all(name):
+        return []
+    found = table.find_all(name)
+    return (
+        found
+        if len(found) < 2
+        else [at for at in found if at not in table.annotations and at != table.index] or found
+    )
 
 
 def _labels(table: Table, column: int, rows: Rows) -> list[str]:
@@ -93,6 +137,8 @@ def _labels(table: Table, column: int, rows: Rows) -> list[str]:
 
 def _values(table: Table, column: int, rows: Rows) -> list[str] | None:
     """The cells of a column of text; None for one of measurements, in which a word is a mistake."""
+    if column in table.categorical:
+        return _labels(table, column, rows)
     numbers, known = table.numbers[rows, column], table.words[column]
     numerals = numbers[~np.isnan(numbers)]
     words = [known[row] for row in rows.tolist() if row in known]
@@ -134,25 +180,31 @@ def feature_values(
     levels: Mapping[int, str],
     categories: Mapping[str, list[str]],
     notes: list[str],
-) -> Floats:
-    """These features of a table, wherever they stand in it."""
-    found = {name: table.find(name) for name in features}
-    columns = {name: column for name, column in found.items() if column is not None}
-    if absent := [name for name in found if name not in columns]:
+) -> NDArray[Any]:
+    """These features of a table, wherever they stand in it. Columns that share a name are averaged."""
+    stored = table.stored or Named(table.source, [])
+    if absent := [
+        name for name in dict.fromkeys(features) if not (table.find_all(name) or stored.find_all(name))
+    ]:
         raise InputError(
             f"{table.source} lacks {len(absent):,} of the features that are needed: {listing(absent, 30)}."
         )
     numeric = [place for place in range(len(features)) if place not in levels]
-    values = table.values(
-        [columns[features[at]] for at in numeric], rows, "; data.drop leaves out a whole column"
-    )
-    if not levels:
-        return values
-    x = np.empty((len(rows), len(features)))
-    x[:, numeric] = values
+    in_store = [place for place in numeric if stored.names and stored.find_all(features[place])]
+    own = sorted(set(numeric) - set(in_store)) if in_store else numeric
+    pieces = [(own, _own_values(table, rows, [features[place] for place in own], notes))]
+    if in_store:
+        pieces.append((in_store, _stored_values(table, rows, [features[place] for place in in_store], notes)))
+    places, largest = max(pieces, key=lambda piece: len(piece[0]))
+    if len(places) == len(features):
+        return largest
+    widen = any(values is not largest and needs_double(extremes(values)).any() for _, values in pieces)
+    x = np.empty((len(rows), len(features)), np.float64 if widen else largest.dtype)
+    for places, values in pieces:
+        x[:, places] = values
     for name, places in grouped(levels, features.__getitem__).items():
         known = {level.casefold() for level in categories[name]}
-        written = _labels(table, columns[name], rows)
+        written = _labels(table, feature_columns(table, name)[0], rows)
         texts = np.array([text.casefold() for text in written])
         x[:, places] = texts[:, None] == [levels[place].casefold() for place in places]
         x[np.flatnonzero(~np.isin(texts, list(known)))[:, None], places] = np.nan
@@ -162,6 +214,50 @@ def feature_values(
                 "and count as missing."
             )
     return x
+
+
+def _own_values(table: Table, rows: Rows, names: list[str], notes: list[str]) -> Values:
+    columns, counts = _flattened(feature_columns(table, name) for name in names)
+    x = table.values(columns, rows, "; data.drop leaves out a whole column")
+    return _merged(x, counts, table, names, notes)
+
+
+def _flattened(found: Iterable[list[int]]) -> tuple[list[int], Rows]:
+    """The columns of all features in a row, and how many each feature has."""
+    columns, counts = list[int](), list[int]()
+    for own in found:
+        columns += own
+        counts.append(len(own))
+    return columns, np.array(counts, dtype=np.int64)
+
+
+def _stored_values(table: Table, rows: Rows, names: list[str], notes: list[str]) -> Values:
+    assert table.stored is not None
+    columns, counts = _flattened(map(table.stored.find_all, names))
+    check_cells(table.source, len(rows), len(names), "Choose a part with data.where or data.features.")
+    x = table.stored.read(rows, np.array(columns))
+    x = narrowed(x if isinstance(x, np.ndarray) else x.toarray())
+    return _merged(x, counts, table, names, notes)
+
+
+def _merged(x: Values, counts: Rows, table: Table, names: list[str], notes: list[str]) -> Values:
+    """One column for each name, from this many adjacent columns of each."""
+    if not len(repeated := np.flatnonzero(counts > 1)):
+        return x
+    notes.append(_on_repeats(table, [names[at] for at in repeated]))
+    result, copies = x.take(np.cumsum(counts) - counts, axis=1), x[:, np.repeat(counts > 1, counts)]
+    starts = np.cumsum(counts[repeated]) - counts[repeated]
+    known = np.add.reduceat(~np.isnan(copies), starts, axis=1, dtype=np.int64)
+    means = np.add.reduceat(np.nan_to_num(copies), starts, axis=1) / np.maximum(known, 1)
+    result[:, repeated] = np.where(known > 0, means, result[:, repeated])
+    return result
+
+
+def _on_repeats(table: Table, names: Sequence[str]) -> str:
+    return (
+        f"{len(names):,} feature name(s) occur more than once in {table.source}, and each is merged into the "
+        f"mean of its known values: {listing(names, 4)}."
+    )
 
 
 def remarks(data: Dataset) -> Iterator[str]:

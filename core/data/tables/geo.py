@@ -1,57 +1,81 @@
 """A series matrix of the Gene Expression Omnibus, with its samples' characteristics as columns."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import tee
 from pathlib import Path
 
 from ...errors import InputError
-from .numbers import Marks
-from .reshape import annotated, transposed
+from .reshape import annotated
 from .table import Table
-from .text_cells import from_columns, from_rows
-from .text_rows import Row, check_size, lines, split_rows
+from .text_cells import from_columns, from_text
+from .text_rows import lines_of, split_rows
+from .turning import transposed
 
-FIELDS = ("title", "geo_accession", "source_name_ch1", "platform_id")
-
-
-def is_series_matrix(path: Path) -> bool:
-    return any(line.lstrip('"').startswith(("!Series_", "!Sample_")) for line in islice(lines(path), 5))
+FIELDS = re.compile(r"title|geo_accession|source_name_ch\d|description|platform_id")
+BEGIN, END = "!series_matrix_table_begin", "!series_matrix_table_end"
 
 
-def read_series_matrix(path: Path) -> Table:
-    check_size(path)
+def is_series_matrix(opening: str) -> bool:
+    """Whether a file that starts with this text is one."""
+    return re.search(r'^"?!(Series|Sample)_', opening[:1000], re.MULTILINE) is not None
+
+
+def read_series_matrix(path: Path, blocks: Iterator[str]) -> Table:
+    """The table in these blocks of a series matrix's text."""
+    blocks, ahead = tee(blocks)
     # A series' own description is free text, which may leave a quotation mark open.
-    rows = split_rows(("\n" if line.startswith("!Series_") else line for line in lines(path)), "\t", path)
-    fields: dict[str, dict[int, str]] = defaultdict(dict)
-    for row in rows:
+    text = (line if line.lstrip('"').startswith(("!Sample_", BEGIN)) else "\n" for line in lines_of(ahead))
+    by_sample: dict[int, list[tuple[str, str]]] = defaultdict(list)
+    for row in split_rows(text, "\t", path):
         key, *cells = row.cells()
-        if key == "!series_matrix_table_begin":
+        if key == BEGIN:
             break
         for sample, cell in enumerate(cells):
-            name, value = key.removeprefix("!Sample_"), cell
-            if name.startswith("characteristics") and cell.strip():
-                # Samples need not list their characteristics in the same order.
-                name, value = cell.split(":", 1) if ":" in cell else (name, cell)
-            elif name not in FIELDS:
-                continue
-            fields[name.strip()].setdefault(sample, value.strip())
-    body = _until_end(rows, path)
-    header, first = next(body, None), next(body, None)
-    if header is None or first is None:
-        raise InputError(
-            f"{path.name} holds no values. For sequencing studies, GEO keeps them in another file."
-        )
-    table = transposed(from_rows(path.name, header.cells(), chain([first], body), [], Marks(".", False)))
-    order = {name: place for place, name in fields["geo_accession"].items()}
+            by_sample[sample] += _fields(key.removeprefix("!Sample_"), cell.strip())
+    del ahead, text
+    columns: dict[str, dict[int, str]] = defaultdict(dict)
+    for sample, fields in by_sample.items():
+        seen = Counter[str]()
+        for name, value in fields:
+            seen[name] += 1
+            columns[name if seen[name] == 1 else f"{name}_{seen[name]}"][sample] = value
+    values = from_text(path, _values(blocks, path), [], ".", "\t")
+    table = transposed(values, [at for at, name in enumerate(values.names) if at and name])
+    order = {name: place for place, name in columns["geo_accession"].items()}
     places = [order.get(name, place) for place, name in enumerate(table.text(0))]
-    columns = ((name, [values.get(place, "") for place in places]) for name, values in fields.items())
-    return annotated(table, from_columns(path.name, columns), list(range(len(table))))
+    about = ((name, [own.get(place, "") for place in places]) for name, own in columns.items())
+    return annotated(table, from_columns(path.name, about))
 
 
-def _until_end(rows: Iterator[Row], path: Path) -> Iterator[Row]:
-    for row in rows:
-        if "!series_matrix_table_end" in row.text[:30]:
+def _fields(line: str, cell: str) -> list[tuple[str, str]]:
+    """The names and values in one sample's cell. Samples need not list their characteristics in one order."""
+    if not line.startswith("characteristics"):
+        return [(line, cell)] if FIELDS.fullmatch(line) else []
+    if ":" not in cell:
+        return [(line, cell)] if cell else []
+    channel = "" if line.endswith("_ch1") else line.removeprefix("characteristics")
+    pairs = (part.split(":", 1) for part in re.split(r"[;,]\s*(?=[^\W\d][^;,:]*:\s)|;(?=\w+:)", cell))
+    return [
+        (pair[0].strip() + channel, pair[1].strip(" ;")) if pair[1:] else (line, pair[0]) for pair in pairs
+    ]
+
+
+def _values(blocks: Iterator[str], path: Path) -> Iterator[str]:
+    """The text between the two markers, with empty lines above it so that lines keep their numbers."""
+    begun, count = False, 0
+    for block in blocks:
+        if not begun:
+            above, marker, below = block.partition(BEGIN)
+            block, begun = "\n" * above.count("\n") + below[max(below.find("\n"), 0) :], bool(marker)
+            count -= above.count("\n")
+        block, ended, _ = block.partition(END)
+        if (count := count + block.count("\n")) <= 2 and ended:
+            raise InputError(
+                f"{path.name} holds no values. For sequencing studies, GEO keeps them in another file."
+            )
+        yield block.removesuffix('"')
+        if ended:
             return
-        yield row
-    raise InputError(f"{path.name} is cut off: it has no !series_matrix_table_end line. Fetch it again.")
+    raise InputError(f"{path.name} is cut off: it has no {END} line. Fetch it again.")

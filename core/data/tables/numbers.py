@@ -5,21 +5,24 @@ import unicodedata
 
 from ...errors import InputError
 
-_SIGN = r"[-+]?"
-DECIMAL = re.compile(_SIGN + r"(\d+|[1-9]\d{0,2}(\.\d{3})+)?,\d+([eE][-+]?\d+)?")
-GROUPED = re.compile(_SIGN + r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-DOT_GROUPED = re.compile(_SIGN + r"[1-9]\d{0,2}(\.\d{3})+")
-_SPACED = re.compile(_SIGN + r"\d{1,3}([ '’]\d{3})+([.,]\d+)?")
-#: A measurement with something added, such as <0.5, 12% or (3.1). It is neither a name nor safe to read.
-DECORATED = re.compile(r"[<>≤≥~=$€£( ]*[-+]?[\d.,]*\d[ %)€-]*")
+PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+SWAP_MARKS = str.maketrans(",.", ".,")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_SPACED = re.compile(r"[-+]?\d{1,3}([ '’]\d{3})+([.,]\d+)?")
+SPREADSHEET_ERROR = re.compile(r"#[A-Z][A-Z/0_]+[!?]")
+#: A measurement gone wrong, such as <0.5, 12%, (3.1) or #DIV/0!. It is neither a name nor safe to read.
+DECORATED = re.compile(rf"[<>≤≥~=$€£( ]*[-+]?[\d.,]*\d[ %)€-]*|{SPREADSHEET_ERROR.pattern}")
 
 
-def plain(cell: str) -> str:
-    """With ASCII digits and signs, and without spaces between thousands. Other text is left as it is."""
-    text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
-    if _SPACED.fullmatch(text):
-        return re.sub("[ '’]", "", text)
-    return text if re.fullmatch(r"[-+.,\deE]+", text) else cell
+def parse(cell: str, decimal: str) -> float | None:
+    """None if the cell is no number with this decimal mark."""
+    text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
+    text = text.translate(SWAP_MARKS) if decimal == "," else text
+    if _GROUPED.fullmatch(text):
+        text = text.replace(",", "")
+    elif _SPACED.fullmatch(text):
+        text = re.sub("[ '’]", "", text)
+    return float(text) if re.fullmatch(PLAIN, text) else None
 
 
 class Marks:
@@ -29,15 +32,14 @@ class Marks:
         self.given, self.semicolons = given, semicolons
 
     def form(self, cell: str) -> str | None:
-        decimal, grouped = DECIMAL.fullmatch(cell), GROUPED.fullmatch(cell)
-        if decimal and grouped:
-            return "either"
-        return "comma" if decimal else "point" if grouped else None
+        """The decimal mark with which a cell is a number: `comma`, `point`, `either` or none."""
+        comma, point = (parse(cell, mark) is not None for mark in ",.")
+        if comma and point:
+            return "either" if "," in cell else None
+        return "comma" if comma else "point" if point else None
 
     def decimal(self, seen: dict[str, str]) -> str:
         """The decimal mark, given where each form was first found."""
-        if self.given != "auto":
-            return self.given
         comma, point, either = (seen.get(form) for form in ("comma", "point", "either"))
         if comma and point:
             raise InputError(
@@ -49,12 +51,3 @@ class Marks:
                 'Set data.decimal to "," or "." (for predict, --decimal).'
             )
         return "," if comma or (either and not point) else "."
-
-
-def parse(cell: str, decimal: str) -> float | None:
-    """None if the cell is no number with this decimal mark."""
-    if decimal == "," and (DECIMAL.fullmatch(cell) or DOT_GROUPED.fullmatch(cell)):
-        return float(cell.replace(".", "").replace(",", "."))
-    if decimal == "." and GROUPED.fullmatch(cell):
-        return float(cell.replace(",", ""))
-    return None

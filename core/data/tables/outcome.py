@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ...arrays import Rows
 from ...errors import InputError, listing
+from .numbers import SPREADSHEET_ERROR
 from .table import Table
 
 MOST_AUTO_CLASSES = 10
@@ -34,7 +35,9 @@ def read_outcome(parts: Sequence[Part], task: str) -> tuple[NDArray[Any], list[s
     numbers = table.numbers[rows, column]
     known = numbers[~np.isnan(numbers)]
     chosen = task
-    if task == "auto":
+    if task == "auto" and column in table.categorical:
+        chosen = "classification"
+    elif task == "auto":
         chosen = "regression" if are_measurements(known) else "classification"
         if chosen == "regression" or len(known) > len(rows) / 2:
             # Words among numbers must not turn them into classes.
@@ -76,8 +79,11 @@ def read_outcome(parts: Sequence[Part], task: str) -> tuple[NDArray[Any], list[s
 
 
 def refuse_twins(labels: Sequence[str], where: str) -> None:
+    """Stop at two labels that are nearly the same, and at a spreadsheet's error among them."""
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(labels):
+        if SPREADSHEET_ERROR.fullmatch(label):
+            raise InputError(f"{where} holds the error {label}. Correct it, or list it in data.missing.")
         if (
             other := spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
         ) != label:

@@ -12,9 +12,9 @@ from ...spec.labelled import Labelled
 from .identifiers import names_column
 from .missing import mark_missing
 from .outcome import are_measurements, read_outcome, refuse_twins
-from .reshape import counts_rows
 from .table import NO_LABEL, NO_NUMBER, WORD_OR_MISSING, Table
 from .text_cells import from_columns
+from .turning import counts_rows
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ def roles(spec: Labelled, fold_column: str | None) -> dict[str, str]:
 
 
 class Samples:
+    """The rows that are used, with their outcomes and labels."""
+
     def __init__(self, tables: list[Table], spec: Labelled, fold_column: str | None) -> None:
         """The first table is for training."""
         self.spec, self.fold_column, table = spec, fold_column, tables[0]
@@ -49,6 +51,7 @@ class Samples:
                 f"{key} and data.target are both {spec.target!r}. The outcome can have no other role."
             )
         self.taken = set(taken.values())
+        _check_spellings(tables, spec)
         self.parts = [self._used_rows(each, training=each is table) for each in tables]
         task = "classification" if spec.classes and spec.task == "auto" else spec.task
         self.y, self.classes, note = read_outcome(
@@ -120,7 +123,7 @@ class Samples:
         mark_missing(table, spec.missing or [], [table.index, *naming])
         spellings = table.text(target)
         if spec.classes:
-            _merge_classes(table, target, spec.classes, strict=training)
+            _merge_classes(table, target, spec.classes)
         used = np.ones(len(table), dtype=bool)
         for name, wanted in spec.where.items():
             if training or table.find(name) is not None:
@@ -158,17 +161,31 @@ def _spellings_of_no_outcome(table: Table, target: int, task: str) -> frozenset[
     return NO_LABEL if target in table.words or not len(known) else NO_NUMBER - WORD_OR_MISSING
 
 
-def _merge_classes(table: Table, target: int, classes: dict[str, list[str]], strict: bool) -> None:
+def _check_spellings(tables: list[Table], spec: Labelled) -> None:
+    """Each spelling under `data.classes` must occur, in the training table or in the test table."""
+    if not spec.classes:
+        return
+    found = [text for table in tables for text in table.text(table.column(spec.target or "", "data.target"))]
+    known = set(map(str.lower, found))
+    for spelling in (each for spellings in spec.classes.values() for each in spellings):
+        if spelling.lower() not in known:
+            raise InputError(
+                f"data.classes: no row of {tables[0].source} has {spelling!r} in column {spec.target!r}. "
+                + suggestion(spelling, dict.fromkeys(found))
+            )
+
+
+def _merge_classes(table: Table, target: int, classes: dict[str, list[str]]) -> None:
     texts = table.text(target)
     merged, done = np.array(texts, object), np.zeros(len(texts), dtype=bool)
     for name, spellings in classes.items():
-        found = _matches(table, target, [texts], spellings, "data.classes" if strict else None, any_case=True)
+        found = _matches(table, target, [texts], spellings, None, any_case=True)
         if (twice := np.flatnonzero(found & done)).size:
             raise InputError(
                 f"data.classes: {texts[twice[0]]!r} is under both {merged[twice[0]]!r} and {name!r}."
             )
         merged[found], done = name, done | found
-    table.take(target, from_columns(table.source, [("", merged.tolist())]), 0, range(len(table)))
+    table.fill(target, from_columns(table.source, [("", merged.tolist())]), 0)
 
 
 def _matches(

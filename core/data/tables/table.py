@@ -1,114 +1,186 @@
 """A table's cells: as numbers wherever they are numbers, and as written wherever that matters."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...arrays import Flags, Floats, Rows, Values
 from ...errors import InputError, listing, suggestion
+from ...grouping import grouped
+from ..precision import extremes, is_small, needs_double
 
 #: Where a label is expected, these mean that there is none. `None` and `null` can be classes.
-NO_LABEL = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "?"})
+NO_LABEL = frozenset(
+    {"", "na", "nan", "n/a", "#n/a", "<na>", "?", "'--"}
+    | {f"[{why}]" for why in ("not available", "not applicable", "not evaluated", "unknown", "discrepancy")}
+)
 NO_NUMBER = NO_LABEL | {"none", "null", "-", "."}
 #: Missing among numbers, but a value among words: no treatment, a negative test.
 WORD_OR_MISSING = frozenset({"none", "-"})
-#: The NaN that stands for an empty cell. Its last bit tells it from that of a cell such as `NA`.
-BLANK = float(np.array(0x7FF8000000000001).view(np.float64))
+#: The NaN that stands for an empty cell. One bit, which single precision has too, tells it from `NA`.
+BLANK = float(np.array(0x7FFC000000000000).view(np.float64))
+MOST_CELLS = 2**29
+
+#: By column and row, some cells as they were written.
+Words = dict[int, dict[int, str]]
 
 
-def is_blank(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
+def is_blank(numbers: Values) -> Flags:
     """Which of a table's numbers come from empty cells."""
-    return np.asarray(numbers.view(np.int64) == np.array(BLANK).view(np.int64))
+    bits = f"i{numbers.itemsize}"
+    return np.asarray(numbers.view(bits) == np.array(BLANK, numbers.dtype).view(bits))
+
+
+def check_cells(source: str, rows: int, columns: int, advice: str = "") -> None:
+    """Refuse a dense table that is too large to hold."""
+    if rows * columns > MOST_CELLS:
+        raise InputError(
+            f"{source} holds {rows:,} × {columns:,} values, and a dense table may have {MOST_CELLS:,}. "
+            + (advice or "Use a part of it.")
+        )
 
 
 @dataclass(eq=False)
-class Table:
+class Named:
+    """Columns that are looked up by name."""
+
     source: str
     names: list[str]
+
+    @cached_property
+    def _last(self) -> dict[str, int]:
+        return dict(zip(self.names, range(len(self.names)), strict=True))
+
+    @cached_property
+    def repeated(self) -> dict[str, list[int]]:
+        """The columns of each name that several have."""
+        earlier = (at for at, name in enumerate(self.names) if self._last[name] != at)
+        return {
+            name: [*own, self._last[name]] for name, own in grouped(earlier, self.names.__getitem__).items()
+        }
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        return grouped((name for name in self._last if name != name.casefold()), str.casefold)
+
+    def find_all(self, name: str) -> list[int]:
+        """The columns of that name or, failing that, of the only one that differs in letter case alone."""
+        if name not in self._last:
+            folded = name.casefold()
+            alike = [each for each in (folded, *self._spellings.get(folded, ())) if each in self._last]
+            if len(alike) > 1:
+                raise InputError(f"{self.source}: {name!r} could be any of the columns {listing(alike)}.")
+            if not alike:
+                return []
+            name = alike[0]
+        return self.repeated.get(name) or [self._last[name]]
+
+
+@dataclass(eq=False)
+class Stored(Named):
+    """A large matrix of features. It is read once it is known which rows and columns are needed."""
+
+    #: Gives these rows and columns, as an array or as a sparse matrix.
+    read: Callable[[Rows, Rows], Any]
+
+
+@dataclass(eq=False)
+class Table(Named):
+    """The rows and named columns of a file, or of several that were put together."""
+
     lines: list[int]  # of each row in the file
-    numbers: NDArray[np.float64]  # NaN where a cell is missing or is a word
-    words: dict[int, dict[int, str]]  # by column and row: the cells that are neither numbers nor missing
-    written: dict[int, list[str]]  # whole columns as text: the first, and those that the reader was told of
-    words_or_missing: dict[int, dict[int, str]] = field(
-        default_factory=dict
-    )  # like `words`, for WORD_OR_MISSING
+    numbers: NDArray[Any]  # NaN where a cell is missing or is a word; single precision only in a large table
+    words: Words = field(default_factory=dict)  # the cells that are neither numbers nor missing
+    #: Whole columns as text: the first, and those that the reader was told of.
+    written: dict[int, list[str]] = field(default_factory=dict)
+    words_or_missing: Words = field(default_factory=dict)  # the cells in WORD_OR_MISSING
     #: Whole rows as text: those that start with a name that the reader was told of.
     written_rows: dict[int, list[str]] = field(default_factory=dict)
+    #: The columns whose digits matter, where `numbers` has single precision.
+    exact: dict[int, Floats] = field(default_factory=dict)
     index: int | None = None  # the column of sample names, if the format has one
     annotations: set[int] = field(default_factory=set)  # columns about the samples, not measured on them
+    categorical: set[int] = field(default_factory=set)  # columns that the file declares to be categories
+    stored: Stored | None = None  # further features
+    blocks: dict[str, str] = field(default_factory=dict)  # by a feature's name, the block that it came from
     unit: str = "line"
     #: For a table that was made from others, where each cell came from.
     origin: Callable[[int, int], str] | None = None
     notes: list[str] = field(default_factory=list)
+    #: What was found out about the file's layout, and will hold for new samples too.
+    layout: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    @cached_property
-    def _by_name(self) -> dict[str, list[int]]:
-        places = defaultdict(list)
-        for column, name in enumerate(self.names):
-            places[name].append(column)
-        return dict(places)
-
-    @cached_property
-    def _by_folded_name(self) -> dict[str, list[int]]:
-        places = defaultdict(list)
-        for column, name in enumerate(self.names):
-            places[name.casefold()].append(column)
-        return dict(places)
-
     def find(self, name: str) -> int | None:
-        """The column of that name or, failing that, the only one that differs in letter case alone."""
-        found = self._by_name.get(name) or self._by_folded_name.get(name.casefold(), [])
-        if len(found) > 1:
+        """The one column of that name, if there is any. A sample column goes before a feature."""
+        found = self.find_all(name)
+        if len(found := [at for at in found if at in self.annotations] or found) > 1:
             places = ", ".join(str(at + 1) for at in found)
             raise InputError(
-                f"{self.source}: {name!r} could be any of the columns {places} "
-                f"({listing(self.names[at] for at in found)}). Give each column its own name."
+                f"{self.source}: {name!r} could be any of the columns {places}. Give each its own name."
             )
         return found[0] if found else None
 
     def column(self, name: str, key: str) -> int:
-        """The column that the spec's `key` names."""
-        if (found := self.find(name)) is None:
-            raise InputError(f"{key}: {self.source} has no column {name!r}. {suggestion(name, self.names)}")
-        return found
+        """The column that the spec's `key` names. The error offers the sample columns, if there are any."""
+        if (found := self.find(name)) is not None:
+            return found
+        about = [self.names[at] for at in sorted(self.annotations) if self.names[at]]
+        advice = suggestion(name, about or [*(self.names[at] for at in sorted(self.words)), *self.names])
+        if about and advice.endswith("?"):
+            advice += f" Its sample columns are {listing(about, 16)}."
+        raise InputError(f"{key}: {self.source} has no column {name!r}. {advice}")
 
     def title(self, column: int) -> str:
+        """A column's name or number, for a message."""
         return repr(self.names[column]) if self.names[column] else f"{column + 1} (unnamed)"
 
     def cell(self, row: int, column: int) -> str:
+        """Where a cell stands in its file, for a message."""
         if self.origin is not None:
             return self.origin(row, column)
         return f"{self.source}, {self.unit} {self.lines[row]}, column {self.title(column)}"
+
+    def outline(self) -> "Table":
+        """The table without its values, which can still say where a cell stands."""
+        return replace(self, numbers=np.empty((0, 0)), words={}, written={}, exact={})
 
     def text(self, column: int) -> list[str]:
         """As written if that was kept; else with its numbers spelled plainly, and its missing empty."""
         if column in self.written:
             return self.written[column]
         words = self.words.get(column, {}) | self.words_or_missing.get(column, {})
-        return [
-            words.get(row) or spelled(number) for row, number in enumerate(self.numbers[:, column].tolist())
-        ]
+        numbers = self.block(np.arange(len(self)), [column])[:, 0].tolist()
+        return [words.get(row) or spelled(number) for row, number in enumerate(numbers)]
 
-    def take(self, column: int, other: "Table", source: int, rows: Iterable[int]) -> None:
-        """Fill a column from these rows of another table's."""
-        rows = list(rows)
-        self.numbers[:, column] = other.numbers[rows, source]
-        texts = other.text(source)
-        self.written[column] = [texts[row] for row in rows]
+    def fill(self, column: int, other: "Table", source: int) -> None:
+        """Overwrite a column with one of another table's."""
+        self.numbers[:, column], self.written[column] = other.numbers[:, source], other.text(source)
+        self.exact.pop(column, None)
         self.words.pop(column, None)
-        if words := other.words.get(source):
-            self.words[column] = {place: words[row] for place, row in enumerate(rows) if row in words}
+        if source in other.words:
+            self.words[column] = other.words[source]
 
-    def block(self, rows: NDArray[np.int64], columns: list[int]) -> NDArray[np.float64]:
-        return (self.numbers if len(rows) == len(self) else self.numbers[rows]).take(columns, axis=1)
+    def block(self, rows: Rows, columns: Sequence[int]) -> NDArray[Any]:
+        """A copy of these numbers. They are in single precision only if they are many and lose nothing."""
+        if len(rows) == len(self) and (np.diff(rows) == 1).all():
+            values = self.numbers.take(columns, axis=1)
+        else:
+            values = self.numbers[np.ix_(rows, np.array(columns, dtype=np.int64))]
+        exact = {place: self.exact[at][rows] for place, at in enumerate(columns) if at in self.exact}
+        if is_small(values.size) or any(needs_double(extremes(each)) for each in exact.values()):
+            values = values.astype(np.float64, copy=False)
+        for place, each in exact.items():
+            np.copyto(values[:, place], each, where=~np.isnan(values[:, place]))
+        return values
 
-    def values(self, columns: Iterable[int], rows: NDArray[np.int64], advice: str) -> NDArray[np.float64]:
+    def values(self, columns: Iterable[int], rows: Rows, advice: str) -> NDArray[Any]:
         """These cells, which must be finite numbers or missing."""
         columns = list(columns)
         wanted = set(rows.tolist())
@@ -120,15 +192,21 @@ class Table:
                         f"Correct it, or leave the cell empty if it is missing{advice}."
                     )
         values = self.block(rows, columns)
-        # Beyond this a square overflows.
-        if (huge := (values > 1e150) | (values < -1e150)).any():
-            row, at = np.argwhere(huge)[0]
-            raise InputError(
-                f"{self.cell(rows[row], columns[at])}: found {values[row, at]}, which is out of range. "
-                "Correct it, or leave the cell empty if it is missing."
-            )
+        refuse_huge(values, lambda row, at: self.cell(rows[row], columns[at]))
         return values
 
 
+def refuse_huge(values: Values, cell: Callable[[int, int], str]) -> None:
+    """Stop at an infinity, or at a number whose square would overflow."""
+    limit = np.float64(1e150)
+    if (np.abs(extremes(values.ravel())) > limit).any():
+        row, column = np.argwhere(np.abs(values) > limit)[0]
+        raise InputError(
+            f"{cell(row, column)}: found {values[row, column]}, which is out of range. "
+            "Correct it, or leave the cell empty if it is missing."
+        )
+
+
 def spelled(number: float) -> str:
+    """A number as plain text, and NaN as none."""
     return "" if number != number else repr(number).removesuffix(".0")

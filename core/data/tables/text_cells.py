@@ -1,193 +1,258 @@
-"""From delimited text to a Table."""
+"""From delimited text to a Table. Arrow splits and converts the cells, and Python sees only the odd ones."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, tee
 from pathlib import Path
 
 import numpy as np
-import pyarrow
-from numpy.typing import NDArray
-from pyarrow import csv
+import pyarrow as pa
+from pyarrow import compute, csv
 
+from ...arrays import Flags, Floats, Rows
 from ...errors import InputError
-from .numbers import DOT_GROUPED, Marks, parse, plain
-from .table import BLANK, NO_NUMBER, WORD_OR_MISSING, Table
-from .text_rows import Row, read_rows, split_header
+from ..precision import extremes, is_small, needs_double
+from .numbers import PLAIN, Marks, parse
+from .table import BLANK, NO_NUMBER, WORD_OR_MISSING, Table, check_cells
+from .text_rows import BLOCK, Row, lines_of, separator_of, split_header, split_rows
 
-CELLS_AT_ONCE = 2**18
-FIRST_CELLS = 2**12  # read one by one, to learn which columns hold text and how numbers are written
-_MISSING = ["", "?", "NA", "NaN", "nan", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL"]
-_NUMBER_START = re.compile(r"[-+]?(\d|\.\d|[iI]nf|INF)")
+END = "\x1e"  # a cell that is put after each row's last
+SPARE_COLUMNS = 100  # without a name, after the last that has one
+TELLING_CELLS = 2000  # with each mark, which are looked at to settle the decimal mark
+_COMMON_GAPS = ["", "NA", "NaN", "null"]
 
 
-def read_delimited(path: Path, as_text: Iterable[str] | None, decimal: str = "auto") -> Table:
-    """`as_text` names the columns of labels, whose cells are kept as written too."""
-    rows, separator = read_rows(path)
-    names, rows = split_header(rows, path.name)
-    if len(names) == 1 and re.search(r"\S\s+\S", names[0]):
-        raise InputError(f"{path.name} has one column. Separate the columns with commas, tabs or semicolons.")
-    return from_rows(path.name, names, rows, as_text, Marks(decimal, separator == ";"))
+def from_text(
+    path: Path, blocks: Iterator[str], as_text: Iterable[str] | None, decimal: str, separator: str = ""
+) -> Table:
+    """The table in these blocks of a file's text.
+
+    `as_text` names the columns of labels, whose cells are kept as written too. None stands for all.
+    """
+    blocks, *ahead = tee(blocks, 3)
+    separator = separator or separator_of(lines_of(ahead[0]))
+    names, rows = split_header(split_rows(lines_of(ahead[1]), separator, path), path.name)
+    line, first = 1, next(rows).line
+    del ahead, rows  # they would keep every block in memory
+    builder = _Builder(path.name, names, as_text, Marks(decimal, separator == ";"))
+    for text in blocks:
+        if line < first:
+            *above, text = text.split("\n", first - line)
+            line += len(above)
+        if line >= first and text:
+            line = builder.add(_split(text, separator), line)
+    return builder.finished()
 
 
 def from_rows(
     source: str, names: list[str], rows: Iterator[Row], as_text: Iterable[str] | None, marks: Marks
 ) -> Table:
-    """With `as_text` None, every column is kept as written."""
-    wanted = {name.casefold() for name in (names if as_text is None else as_text)}
-    written: dict[int, list[str]] = {
-        at: [] for at, name in enumerate(names) if not at or name.casefold() in wanted
-    }
-    return _Reader(Table(source, names, [], np.empty(0), {}, written), marks, wanted).read(rows)
+    """The table of rows that are split already."""
+    builder = _Builder(source, names, as_text, marks)
+    while chunk := list(islice(rows, 1 + BLOCK // (8 * len(names)))):
+        cells = [cell for row in chunk for cell in (*map(str.strip, row.cells()), END)]
+        builder.add(pa.array(cells, pa.string()), np.array([row.line for row in chunk]))
+    return builder.finished()
 
 
 def from_columns(source: str, columns: Iterable[tuple[str, list[str]]]) -> Table:
+    """The table of these names and cells, with an empty row wherever they have one."""
     names, cells = zip(*columns, strict=True)
-    rows = (Row(number, "", "\t", list(row)) for number, row in enumerate(zip(*cells, strict=True), 1))
-    return replace(from_rows(source, list(names), rows, None, Marks(".", False)), unit="row")
+    builder = _Builder(source, list(names), None, Marks(".", False), len(names))
+    flat = [cell for row in zip(*cells, strict=True) for cell in (*map(str.strip, row), END)]
+    builder.convert(pa.array(flat, pa.string()), np.arange(len(cells[0])) + 1)
+    return replace(builder.finished(), unit="row")
 
 
-class _Reader:
-    def __init__(self, table: Table, marks: Marks, wanted: set[str]) -> None:
-        self.table, self.marks, self.wanted = table, marks, wanted
-        #: Cells with a comma that may be numbers, and numbers with a dot, by (row, column). What they are
-        #: worth is settled once the whole table has shown its decimal mark.
-        self.commas: dict[tuple[int, int], str] = {}
-        self.dots: dict[tuple[int, int], str] = {}
-        #: The decimal mark, as soon as it is beyond doubt.
-        self.mark = marks.given if marks.given != "auto" else None
+def _split(text: str, separator: str) -> pa.Array:
+    """The cells of all rows in one array, since a parser spends more on a column than on a thousand cells."""
+    data = text.replace(END, " ").removesuffix("\n").encode() + b"\n"
+    marks = b" \t" if separator == " " else separator.encode()
+    data = data.replace(b"\n", f"\n{END}\n".encode()).translate(bytes.maketrans(marks, b"\n" * len(marks)))
+    quoted, spaced = b'"' in data, b" " in data
+    if quoted and spaced and b' "' in data:
+        data = re.sub(rb'\n +"', b'\n"', b"\n" + data)[1:]
+    cells = csv.read_csv(
+        pa.py_buffer(data),
+        csv.ReadOptions(column_names=["cell"], use_threads=False, block_size=len(data) + 1),
+        csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=separator == " "),
+        csv.ConvertOptions(column_types={"cell": pa.string()}, check_utf8=False),
+    )["cell"].combine_chunks()
+    if quoted:
+        cells = _translated(cells, b"\n", separator.encode())
+    return compute.ascii_trim(cells, " \t") if spaced or (separator != "\t" and b"\t" in data) else cells
 
-    def read(self, rows: Iterator[Row]) -> Table:
-        table = self.table
-        blocks: list[NDArray[np.float64]] = []
-        while chunk := list(islice(rows, 1 + (CELLS_AT_ONCE if blocks else FIRST_CELLS) // len(table.names))):
-            block = self._quickly(chunk) if blocks else None
-            if block is None:
-                block = self._one_by_one([self._fitted(row) for row in chunk], range(len(table.names)))
-            blocks.append(block)
-            for at, row in enumerate(chunk, len(table)):
-                if table.written[0][at].casefold() in self.wanted:
-                    table.written_rows[at] = [cell.strip() for cell in self._fitted(row)]
-            table.lines += [row.line for row in chunk]
-            self.mark = self.mark or self._evident_mark()
-        table.numbers = np.concatenate(blocks)
-        self._settle_marks()
-        return table
 
-    def _fitted(self, row: Row) -> list[str]:
-        """One cell for each name. Only empty cells, or cells under no name, may be extra or absent."""
-        cells, names = row.cells(), self.table.names
-        if len(cells) == len(names):
-            return cells
-        if any(map(str.strip, cells[len(names) :])) or any(names[len(cells) :]):
+def _translated(cells: pa.Array, old: bytes, new: bytes) -> pa.Array:
+    valid, offsets, data = cells.buffers()
+    data = pa.py_buffer(data.to_pybytes().translate(bytes.maketrans(old, new)))
+    return pa.Array.from_buffers(pa.string(), len(cells), [valid, offsets, data])
+
+
+def _flags(found: pa.Array) -> Flags:
+    """Arrow's own conversion takes a bit at a time, and is many times slower."""
+    return np.unpackbits(
+        np.frombuffer(found.buffers()[1], np.uint8), count=len(found), bitorder="little"
+    ).view(bool)
+
+
+def _matches(cells: pa.Array, pattern: str) -> Flags:
+    return _flags(compute.match_substring_regex(cells, f"^({pattern})$"))
+
+
+def _cast(cells: pa.Array, numeric: Flags) -> Floats:
+    """The `numeric` cells as numbers, and NaN for the others."""
+    buffers = [pa.py_buffer(np.packbits(numeric, bitorder="little")), *cells.buffers()[1:]]
+    numbers = pa.Array.from_buffers(pa.string(), len(cells), buffers).cast(pa.float64())
+    return np.where(numeric, np.frombuffer(numbers.buffers()[1], count=len(cells)), np.nan)
+
+
+class _Builder:
+    """Gathers a table from blocks of cells, in which END follows each row."""
+
+    def __init__(
+        self, source: str, names: list[str], as_text: Iterable[str] | None, marks: Marks, least: int = 1
+    ) -> None:
+        self.named = max((at + 1 for at, name in enumerate(names) if name), default=least)
+        names = names[: self.named + SPARE_COLUMNS]
+        self.table, self.marks = Table(source, names, [], np.empty(0)), marks
+        self.wanted = {name.casefold() for name in (names if as_text is None else as_text)}
+        self.table.written = {
+            at: [] for at, name in enumerate(names) if not at or name.casefold() in self.wanted
+        }
+        self.mark = marks.given
+        self.textual = np.arange(len(names) + 1) == len(names)  # the columns that mostly held words so far
+        self.blocks: list[Floats] = []
+
+    def add(self, cells: pa.Array, lines: int | Rows) -> int:
+        """Add the rows that are not empty, given the line of each or of the first. Return the next line."""
+        width = len(self.table.names)
+        ends = np.flatnonzero(_flags(compute.equal(cells, END)))
+        starts = np.append(0, ends + 1)
+        offsets = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1)
+        if isinstance(lines, int):
+            breaks = np.flatnonzero(np.frombuffer(cells.buffers()[2], np.uint8, offsets[-1]) == ord(END))
+            lines = lines + np.searchsorted(breaks, offsets[starts])
+            if starts[-1] < len(cells):
+                raise InputError(f"{self.table.source}, line {lines[-1]}: a quotation mark is left open.")
+            if len(breaks) > len(ends):
+                cells = compute.replace_substring_regex(cells, f".{END}.", "\n")
+                offsets = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1)
+        filled = np.flatnonzero(offsets[ends] > offsets[starts[:-1]])
+        starts, ends = starts[filled], ends[filled]
+        # Only empty cells may be extra, and only cells under no name may be absent.
+        wrong = (ends - starts < self.named) | (offsets[ends] > offsets[np.minimum(starts + width, ends)])
+        if wrong.any():
             raise InputError(
-                f"{self.table.source}, line {row.line}: found {len(cells):,} cells where the header has "
-                f"{len(names):,}. Complete or remove the row, and put quotation marks around any cell that "
-                "holds the separator."
+                f"{self.table.source}, line {lines[filled[wrong][0]]}: found {(ends - starts)[wrong][0]:,} "
+                f"cells where the header has {width:,}. Complete or remove the row, and put quotation marks "
+                "around any cell that holds the separator."
             )
-        return (cells + [""] * len(names))[: len(names)]
+        if len(filled) * (width + 1) != len(cells) or (ends - starts != width).any():
+            places = starts[:, None] + np.arange(width + 1)
+            cells = cells.take(pa.array(places.ravel(), mask=(places >= ends[:, None]).ravel())).fill_null("")
+        if len(filled):
+            self.convert(cells, lines[filled])
+        return int(lines[-1])
 
-    def _one_by_one(self, rows: list[list[str]], columns: Iterable[int]) -> NDArray[np.float64]:
-        table, first, numbers = self.table, len(self.table), []
-        for column in columns:
-            cells = [row[column].strip() for row in rows]
-            if column in table.written:
-                table.written[column] += cells
-            numbers.append([self._number(cell, row, column) for row, cell in enumerate(cells, first)])
-        return np.array(numbers).T
-
-    def _number(self, cell: str, row: int, column: int) -> float:
-        if not cell:
-            return BLANK
-        if not cell.isascii() or " " in cell or "'" in cell:
-            cell = plain(cell)
-        # Python would read the mouse 309_1 as 3091.
-        if "_" not in cell and _NUMBER_START.match(cell):
-            try:
-                value = float(cell)
-            except ValueError:
-                pass
-            else:
-                if (self.mark != "." or not self.dots) and "." in cell:
-                    self.dots[row, column] = cell
-                return value
-        if (folded := cell.casefold()) in WORD_OR_MISSING:
-            self.table.words_or_missing.setdefault(column, {})[row] = cell
-        elif folded not in NO_NUMBER:
-            if "," in cell and self.marks.form(cell):
-                self.commas[row, column] = cell
-            else:
-                self.table.words.setdefault(column, {})[row] = cell
-        return np.nan
-
-    def _quickly(self, chunk: list[Row]) -> NDArray[np.float64] | None:
-        """Through Arrow's parser, if all but the known columns of text are plain numbers or missing."""
-        table, separator = self.table, chunk[0].separator
-        # With features in rows, a row of labels puts a word in every column.
-        wordy = (column for column, words in table.words.items() if len(words) > len(table.written_rows))
-        slow = sorted({*table.written, *wordy})
-        if 2 * len(slow) > len(table.names) or any(row.width != len(table.names) for row in chunk):
-            return None
-        starts = [row.cells(slow[-1] + 1) for row in chunk]
-        blanked = [list(cells) for cells in starts]
-        for cells in blanked:
-            for column in slow:
-                cells[column] = ""
-        text = separator.join(map(separator.join, blanked)) + separator
-        if self.mark != "." and "." in text:
-            return None  # it may group thousands
-        # As one long column, since a parser spends more on each column than on a thousand cells.
-        cells_in_lines = text.replace(separator, "\n").encode()
+    def convert(self, cells: pa.Array, lines: Rows) -> None:
+        """Add rows that have one cell for each name, and one more."""
+        table, first, stride = self.table, len(self.table), len(self.textual)
+        table.lines += lines.tolist()
+        check_cells(table.source, len(table), stride - 1)
+        if not first:
+            long_ids = np.flatnonzero(_matches(cells[: stride - 1], r"\d{16,}"))
+            table.written |= {at: [] for at in long_ids.tolist()}
+        if self.mark == "auto" and b"," in cells.buffers()[2].to_pybytes():
+            self._settle_mark(cells, first)
+        numerals = _translated(cells, b",.", b".,") if self.mark == "," else cells
+        gaps = _flags(compute.is_in(cells, pa.array(_COMMON_GAPS)))
+        odd = np.tile(self.textual, len(lines))
         try:
-            parsed = csv.read_csv(
-                pyarrow.py_buffer(cells_in_lines),
-                csv.ReadOptions(column_names=["cell"], use_threads=False),
-                csv.ParseOptions(delimiter="\x01", quote_char=False, ignore_empty_lines=False),
-                csv.ConvertOptions(
-                    column_types={"cell": "float64"}, null_values=_MISSING, decimal_point=self.mark or "."
-                ),
-            )
-            block = np.array(parsed["cell"], np.float64).reshape(len(chunk), len(table.names))
-        except ValueError:
-            return None
-        if parsed["cell"].null_count > len(chunk) * len(slow):
-            ends = np.flatnonzero(np.frombuffer(cells_in_lines, np.uint8) == ord("\n"))
-            block[np.diff(ends, prepend=-1).reshape(block.shape) == 1] = BLANK
-        block[:, slow] = self._one_by_one(starts, slow)
-        return block
+            numbers = _cast(numerals, ~(odd | gaps))
+        except pa.ArrowInvalid:
+            odd |= ~_matches(numerals, PLAIN)
+            numbers = _cast(numerals, ~(odd | gaps))
+        if gaps.any():
+            numbers[_flags(compute.equal(cells, ""))] = BLANK
+        odd[stride - 1 :: stride] = False
+        self._odd_cells(cells, np.flatnonzero(odd & ~gaps), numbers, first)
+        self.blocks.append(numbers.reshape(-1, stride)[:, :-1])
+        if self.mark == "auto" and (np.trunc(numbers) < numbers).any():
+            self.mark = "."
+        for column, texts in table.written.items():
+            texts += compute.utf8_trim_whitespace(
+                cells.take(np.arange(column, len(cells), stride))
+            ).to_pylist()
+        for row, name in enumerate(table.written[0][first:] if self.wanted else ()):
+            if name.casefold() in self.wanted:
+                table.written_rows[first + row] = cells[row * stride : (row + 1) * stride - 1].to_pylist()
 
-    def _telling(self) -> dict[str, tuple[tuple[int, int], str]]:
-        """The first cell of each form that bears on the decimal mark."""
-        table = self.table
-        found: dict[str, tuple[tuple[int, int], str]] = {}
-        # A column of text may hold a cell such as "1,2" by chance, and a label such as 1.5 says nothing
-        # of how the measurements were written.
-        for place, cell in self.commas.items():
-            if 2 * len(table.words.get(place[1], ())) <= len(table):
-                found.setdefault(self.marks.form(cell) or "", (place, cell))
-        points = (item for item in self.dots.items() if item[0][1] not in table.written)
-        if point := next((item for item in points if not DOT_GROUPED.fullmatch(item[1])), None):
-            found.setdefault("point", point)
-        return found
+    def _odd_cells(self, cells: pa.Array, places: Rows, numbers: Floats, first: int) -> None:
+        """Sort the cells that may be no plain numbers into numbers, missing values and words."""
+        table, stride = self.table, len(self.textual)
+        odd = compute.utf8_trim_whitespace(cells.take(places))
+        numeric = np.flatnonzero(_matches(odd, r"[^\pL_]*\pN[^\pL_]*([eE][^\pL_]+)?"))
+        for place, cell in zip(places[numeric].tolist(), odd.take(numeric).to_pylist(), strict=True):
+            value = parse(cell, self.mark) if "," not in cell or self.marks.form(cell) else None
+            numbers[place] = np.nan if value is None else value
+        lower = compute.utf8_lower(odd)
+        infinite = _flags(compute.is_in(lower, pa.array(["inf", "+inf", "-inf"])))
+        numbers[places[infinite]] = np.inf
+        words = np.isnan(numbers[places]) & ~_flags(compute.is_in(lower, pa.array(NO_NUMBER)))
+        doubtful = _flags(compute.is_in(lower, pa.array(WORD_OR_MISSING)))
+        for known, chosen in ((table.words, words), (table.words_or_missing, doubtful)):
+            order = np.flatnonzero(chosen)[np.argsort(places[chosen] % stride, kind="stable")]
+            rows, texts = (first + places[order] // stride).tolist(), odd.take(order).to_pylist()
+            found = np.unique(places[order] % stride, return_index=True, return_counts=True)
+            for column, start, count in zip(*(each.tolist() for each in found), strict=True):
+                own = slice(start, start + count)
+                known.setdefault(column, {}).update(zip(rows[own], texts[own], strict=True))
+                self.textual[column] = 2 * len(table.words.get(column, ())) > len(table)
 
-    def _evident_mark(self) -> str | None:
-        forms = self._telling().keys() - {"either"}
-        return None if len(forms) != 1 else "," if "comma" in forms else "."
+    def _settle_mark(self, cells: pa.Array, first: int) -> None:
+        """A column of text may hold a cell such as `1,2` by chance, and a label such as 1.5 says nothing of
+        how the measurements were written."""
+        table, stride = self.table, len(self.textual)
+        commas = _flags(compute.match_substring(cells, ",")).reshape(-1, stride)
+        for column in np.flatnonzero(commas.any(0))[:TELLING_CELLS].tolist():
+            own = cells.take(np.arange(column, len(cells), stride)[:TELLING_CELLS])
+            missing = _flags(compute.is_in(compute.utf8_lower(own), pa.array(NO_NUMBER)))
+            commas[:, column] &= (_matches(own, r".*\pL\pL.*|\pL.*") & ~missing).mean() <= 0.5
+        points = _flags(compute.match_substring(cells, ".")).reshape(-1, stride)
+        points[:, list(table.written)] = False
+        seen: dict[str, str] = {}
+        for found in (commas, points) if commas.any() else ():
+            for row, column in np.argwhere(found)[:TELLING_CELLS].tolist():
+                cell = cells[row * stride + column].as_py()
+                if (form := self.marks.form(cell)) and form not in seen:
+                    seen[form] = f"{table.cell(first + row, column)} ({cell})"
+        if seen:
+            self.mark = self.marks.decimal(seen)
 
-    def _settle_marks(self) -> None:
-        table = self.table
-        if not self.commas and self.marks.given != ",":
-            return
-        decimal = self.marks.decimal(
-            {form: f"{table.cell(*at)} ({cell})" for form, (at, cell) in self._telling().items()}
+    def finished(self) -> Table:
+        """The table. A large one has single precision, unless a row would lose by that."""
+        table, blocks = self.table, self.blocks
+        if not blocks:
+            raise InputError(f"{table.source} has no rows below a header.")
+        single = not is_small(len(table) * len(table.names)) and not any(
+            needs_double(extremes(block[:, 1:], axis=1)).any() for block in blocks
         )
-        doubtful = self.commas | (self.dots if decimal == "," else {})
-        words = defaultdict(dict, table.words)
-        for (row, column), cell in doubtful.items():
-            value = parse(cell, decimal)
-            table.numbers[row, column] = np.nan if value is None else value
-            if value is None:
-                words[column][row] = cell
-        table.words = dict(words)
+        if single:
+            bounds = extremes(blocks[0])
+            for block in blocks:
+                bounds = extremes(np.concatenate([bounds, block]))
+            # Above 2²⁴, neighbouring whole numbers are one number in single precision.
+            exact = np.flatnonzero(needs_double(bounds) | (np.abs(bounds) > 2**24).any(0)).tolist()
+            exact = sorted({*exact, *table.written})
+            values = np.concatenate([block[:, exact] for block in blocks])
+            table.exact = dict(zip(exact, values.T, strict=True))
+        table.numbers = np.empty((len(table), len(table.names)), np.float32 if single else np.float64)
+        end = len(table)
+        while blocks:  # each block's memory is freed as the table's is filled
+            block = blocks.pop()
+            with np.errstate(over="ignore"):
+                table.numbers[end - len(block) : end] = block
+            end -= len(block)
+        return table

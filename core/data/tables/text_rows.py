@@ -1,4 +1,4 @@
-"""Delimited text as people save it: which separator it has, where its header is, and its rows of cells."""
+"""Text as people save it: its encoding, which separator it has, and where its header is."""
 
 import csv
 import gzip
@@ -7,133 +7,209 @@ import re
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-from ...errors import InputError
+from bs4.dammit import UnicodeDammit
 
-SEPARATORS = "\t;,|"  # the earlier wins a tie: decimal commas can look like a separator
+from ...errors import InputError
+from .numbers import parse
+
+SEPARATORS = "\t;,| "  # the earlier wins a tie: decimal commas can look like a separator
 MOST_CHARACTERS = 4 * 2**30  # unpacked
 MOST_LINES = 10_000_000
 LONGEST_LINE = 64 * 2**20
-LOOK_AT_LINES, LOOK_AT_CHARACTERS = 60, 2**21
+BLOCK = 2**20  # characters that are parsed at a time
+ENCODING_BYTES = 2**23  # the opening of a file, which settles its encoding
+TIGHT_PACKING = 20  # ordinary tables unpack to less than this many times their size
+LOOK_AT_LINES, LOOK_AT_CHARACTERS = 60, 2**18
+_DAMAGED_GZIP = (EOFError, gzip.BadGzipFile, zlib.error)
 
 
+@dataclass
 class Row:
-    """One record of the file. Splitting a wide one into cells is slow, so that waits until it is needed."""
+    """One record of a file."""
 
-    __slots__ = ("_cells", "line", "separator", "text", "width")
+    line: int
+    text: str
+    separator: str
+    split: list[str] | None = None  # its cells, if a plain split of the text would not give them
 
-    def __init__(self, line: int, text: str, separator: str, cells: list[str] | None = None) -> None:
-        self.line, self.text, self.separator, self._cells = line, text.rstrip("\r\n"), separator, cells
-        self.width = text.count(separator) + 1 if cells is None else len(cells)
+    @property
+    def width(self) -> int:
+        """The number of its cells."""
+        return self.text.count(self.separator) + 1 if self.split is None else len(self.split)
 
-    def cells(self, most: int = -1) -> list[str]:
-        """At least the first `most`; by default, all."""
-        return self.text.split(self.separator, most) if self._cells is None else self._cells
+    def cells(self) -> list[str]:
+        """Its cells, with any spaces around them."""
+        return self.text.split(self.separator) if self.split is None else self.split
 
 
 def check_size(path: Path) -> None:
-    """Before any cell is read, and in little memory."""
+    """Refuse a huge file before a cell is read. One that is packed very tightly is first unpacked unread."""
     size, count = path.stat().st_size, 0
     if path.suffix.lower() == ".gz":
         size = 0
-        # `lines` reports a damaged file.
-        with suppress(EOFError, gzip.BadGzipFile, zlib.error), gzip.open(path) as file:
-            while size <= MOST_CHARACTERS and count <= MOST_LINES and (block := file.read(2**20)):
+        with suppress(*_DAMAGED_GZIP), path.open("rb") as packed, gzip.open(packed) as file:
+            while size <= MOST_CHARACTERS and count <= MOST_LINES and (block := file.read(BLOCK)):
                 size, count = size + len(block), count + block.count(b"\n")
-    if size > MOST_CHARACTERS or count > MOST_LINES:
-        raise _too_large(path)
+                if size >= 4 * BLOCK and size < TIGHT_PACKING * packed.tell():
+                    break
+    _check_limits(path, size, count)
 
 
-def _too_large(path: Path) -> InputError:
-    return InputError(
-        f"{path} is larger than a table may be: {MOST_CHARACTERS // 2**30} GiB unpacked, "
-        f"{MOST_LINES:,} lines, "
-        f"and {LONGEST_LINE // 2**20} MiB in a line."
-    )
+def _check_limits(path: Path, size: int, count: int, longest: int = 0) -> None:
+    if size > MOST_CHARACTERS or count > MOST_LINES or longest >= LONGEST_LINE:
+        raise InputError(
+            f"{path} is larger than a table may be: {MOST_CHARACTERS // 2**30} GiB unpacked, "
+            f"{MOST_LINES:,} lines, and {LONGEST_LINE // 2**20} MiB in a line."
+        )
 
 
-def lines(path: Path) -> Iterator[str]:
-    """The lines of a UTF-8 file, gzipped or not."""
-    count = 0
+def text_blocks(path: Path) -> Iterator[str]:
+    """The text of a file, gzipped or not, in blocks of whole records."""
+    size = 0
     try:
-        raw = gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # noqa: SIM115
-        with io.TextIOWrapper(raw, encoding="utf-8-sig", newline="") as text:
-            while line := text.readline(LONGEST_LINE):
-                if len(line) == LONGEST_LINE or (count := count + 1) > MOST_LINES:
-                    raise _too_large(path)
-                if "\0" in line:
+        with (gzip.GzipFile if path.suffix.lower() == ".gz" else io.FileIO)(path) as raw:
+            file = io.BufferedReader(raw, ENCODING_BYTES)
+            opening = file.peek().rstrip(bytes(range(128, 256)))  # it may end within a character
+            encoding = UnicodeDammit(opening, user_encodings=["utf-8", "windows-1252"]).original_encoding
+            text = io.TextIOWrapper(file, encoding or "utf-8")
+            while block := text.read(BLOCK):
+                block += text.readline(LONGEST_LINE)
+                if '"' in block and block.count('"') % 2:
+                    block += _rest_of_quotation(text)
+                _check_limits(path, size := size + len(block), 0, len(block))
+                if "\0" in block:
                     raise UnicodeError
-                yield unicodedata.normalize("NFC", line)
+                yield unicodedata.normalize("NFC", block.removeprefix("\ufeff"))
     except UnicodeError:
         raise InputError(
-            f"{path} is not UTF-8 text. Save it as CSV UTF-8; name a gzipped file .gz."
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8; name a gzipped "
+            "file .gz."
         ) from None
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+    except _DAMAGED_GZIP as error:
         raise InputError(
             f"{path} is cut off or is not a gzip file ({error}). Copy or pack it again."
         ) from None
 
 
-def read_rows(path: Path) -> tuple[Iterator[Row], str]:
-    """The rows that are not empty, and the separator."""
-    check_size(path)
-    source = lines(path)
-    opening: list[str] = []
-    for line in islice(filter(None, source), 10_000):
-        opening.append(line)
-        filled = [each for each in opening if each.strip(SEPARATORS + " \r\n")]
-        if len(filled) >= LOOK_AT_LINES or (len(filled) > 8 and sum(map(len, filled)) > LOOK_AT_CHARACTERS):
+def _rest_of_quotation(text: io.TextIOWrapper) -> str:
+    """The lines up to a closing quotation mark, since a quoted cell may hold line breaks."""
+    rest = io.StringIO()
+    while rest.tell() < BLOCK and (line := text.readline(LONGEST_LINE)):
+        rest.write(line)
+        if line.count('"') % 2:
             break
-    separator = max(SEPARATORS, key=lambda each: _regularity(opening, each))
-    return split_rows(chain(opening, source), separator, path), separator
+    return rest.getvalue()
 
 
-def _regularity(opening: list[str], separator: str) -> tuple[bool, int]:
-    """How many lines have the commonest number of fields, or one fewer, as R's header does."""
-    try:
-        widths = Counter(row.width for row in split_rows(iter(opening), separator, Path()))
-    except InputError:  # one huge field
-        return False, 0
-    width, count = max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
-    return width > 1, count + (width > 2 and widths[width - 1] > 0)
+def lines_of(blocks: Iterable[str]) -> Iterator[str]:
+    """The lines of these blocks of text."""
+    return (line[0] for block in blocks for line in re.finditer(".*\n|.+", block))
+
+
+def lines(path: Path) -> Iterator[str]:
+    """The lines of a text file."""
+    return lines_of(text_blocks(path))
+
+
+def read_rows(path: Path) -> tuple[Iterator[Row], str]:
+    """The rows of a small file that are not empty, and the separator."""
+    check_size(path)
+    separator = separator_of(lines(path))
+    return split_rows(lines(path), separator, path), separator
+
+
+def _opening(rows: Iterable[Row], most: int) -> list[Row]:
+    """The first rows, and fewer of them if they are long."""
+    opening, long_rows = list[Row](), 0
+    for row in islice(rows, most):
+        opening.append(row)
+        if (long_rows := long_rows + (len(row.text) > LOOK_AT_CHARACTERS // 8)) > 3:
+            break
+    return opening
+
+
+def separator_of(source: Iterable[str]) -> str:
+    """The separator that divides the opening lines most evenly."""
+    filled = (Row(0, line, "") for line in source if line.strip(SEPARATORS + "\n"))
+    opening = [row.text for row in _opening(filled, LOOK_AT_LINES)]
+
+    def regularity(separator: str) -> tuple[bool, float]:
+        """How many lines have the commonest number of fields, or one fewer, as R's header does."""
+        try:
+            widths = Counter(row.width for row in split_rows(iter(opening), separator, Path()))
+        except InputError:  # one huge field
+            return False, 0
+        width, count = max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+        count += width > 2 and widths[width - 1] > 0
+        # Spaces stand in titles and names too, so they must divide far more lines to win.
+        return width > 1, count / 2 if separator == " " else count
+
+    return max(SEPARATORS, key=regularity)
 
 
 def split_rows(source: Iterator[str], separator: str, path: Path) -> Iterator[Row]:
+    """The records in these lines that are not empty. With a space as the separator, a run of them is one."""
     blank, line = re.compile(rf'[\s"{separator}]*'), 1
     for text in source:
         cells, length = None, 1
-        if '"' in text:
-            reader = csv.reader(chain([text], source), delimiter=separator, skipinitialspace=True)
+        if '"' in text or separator == " ":
+            own = text.replace("\t", " ").strip() if separator == " " else text
+            reader = csv.reader(chain([own], source), delimiter=separator, skipinitialspace=True)
             try:
                 cells, length = next(reader), reader.line_num
             except csv.Error as error:
                 raise InputError(f"{path}, line {line}: {error}. Is a quotation mark left open?") from None
         if length > 1 or not blank.fullmatch(text):
-            yield Row(line, text, separator, cells)
+            yield Row(line, text.rstrip("\n"), separator, cells)
         line += length
 
 
 def split_header(rows: Iterator[Row], source: str) -> tuple[list[str], Iterator[Row]]:
     """The column names, and the rows below them. Titles and comments above the header are passed over."""
-    opening = list(islice(rows, 20))
+    opening, plain = list[Row](), 0
+    while plain < 10 and len(opening) < 1000 and (more := _opening(rows, 20)):
+        opening += more
+        plain += 10 if len(more) < 20 else sum(not _is_comment(row) for row in more)
     if len(opening) < 2:
         raise InputError(f"{source} has no rows below a header.")
-    split = [row.cells() for row in opening]
-    counts = [sum(map(bool, map(str.strip, cells))) for cells in split]
-    full = sorted(counts)[len(counts) // 2]
-    width = Counter(map(len, split[::-1])).most_common(1)[0][0]
+    split = [[cell.strip() for cell in row.cells()] for row in opening]
+    counts = [sum(map(bool, cells)) for cells in split]
+    body = [at for at, row in enumerate(opening) if not _is_comment(row)] or range(len(opening))
+    full = sorted(counts[at] for at in body)[len(body) // 2]
+    width = Counter(len(split[at]) for at in reversed(body)).most_common(1)[0][0]
 
     def is_title(index: int) -> bool:
         cells = split[index]
-        remark = cells[0].startswith("#") and len(cells) not in (width, width - 1)
-        return remark or (counts[index] <= full / 2 and (full > 2 or cells[0].strip() != ""))
+        if cells[0].startswith("#") or opening[index].separator == " ":
+            return len(cells) not in (width, width - 1) or counts[index] <= full / 2
+        return counts[index] <= full / 2 and (full > 2 or cells[0] != "")
 
-    at = next((index for index in range(len(opening) - 1) if not is_title(index)), 0)
-    names = [name.strip() for name in split[at]]
-    if len(names) == width - 1 and any(cells[-1].strip() for cells in split[at + 1 :] if len(cells) == width):
+    candidates = [index for index in range(len(opening) - 1) if not is_title(index)] or [0]
+    marked = [index for index in candidates if index < body[0]]
+    at = candidates[0]
+    # A line that starts with # is the header, as QIIME's is, unless several such lines describe the columns,
+    # as cBioPortal's do, or the next line is a header itself.
+    if marked and len(marked) < len(candidates):
+        plain_one = candidates[len(marked)]
+        if len(marked) > 2 or _heads_numbers(split[plain_one], split[plain_one + 1 :]):
+            at = plain_one
+    names = split[at]
+    if len(names) == width - 1 and any(cells[-1] for cells in split[at + 1 :] if len(cells) == width):
         names.insert(0, "")  # R gives the row names no header
-    return names, chain(opening[at + 1 :], rows)
+    return names, chain(opening[max(at + 1, body[0]) :], rows)
+
+
+def _is_comment(row: Row) -> bool:
+    return (row.text or row.cells()[0]).lstrip('" ').startswith("#")
+
+
+def _heads_numbers(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether a row holds no number, though most of the rows below it do."""
+    numeric = [any(parse(cell, ".") is not None for cell in row[1:100]) for row in (cells, *below)]
+    return not numeric[0] and all(cells[1:]) and "NA" not in cells and 2 * sum(numeric) > len(below)

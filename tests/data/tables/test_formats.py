@@ -126,13 +126,9 @@ def test_labels_are_joined_by_name(turned):
     np.testing.assert_array_equal(
         read(path="t.tsv", labels="labels.csv", keep="age").x[:, -1], np.arange(30) + 0.5
     )
-    for rows, message in (
-        (labels[labels["sample"] != "001"], "lacks 1 of the 30.*'001'"),
-        (pd.concat([labels, labels[:1]]), "more than one row"),
-    ):
-        rows.to_csv("labels.csv", index=False)
-        with pytest.raises(InputError, match=message):
-            read(path="t.tsv", labels="labels.csv")
+    pd.concat([labels, labels[:1]]).to_csv("labels.csv", index=False)
+    with pytest.raises(InputError, match="more than one row"):
+        read(path="t.tsv", labels="labels.csv")
 
 
 def test_a_stray_word_in_a_turned_table_is_located():
@@ -271,7 +267,7 @@ def test_npz_files_are_stacked():
 
 
 def test_a_gzip_bomb_is_refused_before_a_cell_is_read(monkeypatch):
-    monkeypatch.setattr("sparsinv.data.tables.text_cells.from_rows", None)
+    monkeypatch.setattr("sparsinv.data.tables.formats.from_text", None)
     Path("t.csv.gz").write_bytes(gzip.compress(b"y,g\n") + gzip.compress(b"1,2\n" * 10**6) * 11)
     with pytest.raises(InputError, match="10,000,000 lines"):
         read(path="t.csv.gz")
