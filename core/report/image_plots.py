@@ -33,6 +33,7 @@ RATES = LinearSegmentedColormap.from_list("rates", ["#b8e986", "#00582b"])
 
 
 def weight_images(run: Run) -> Iterator[Plot]:
+    """The weights of features that are named like `pixel_ROW_COLUMN`, as a picture for each class."""
     rows = [row for row in run.support if row["selected"]]
     found = [re.fullmatch(r"pixel_(\d{1,3})_(\d{1,3})", row["feature"]) for row in rows]
     if not rows or not all(found):

@@ -135,7 +135,7 @@ def tree_samples(
     if not entries:
         if misfits:
             raise InputError(misfits[0][1])
-        advice = "Censor fewer volumes." if too_short else "Are data.lag and the TR right?"
+        advice = "Censor less, or remove fewer confounds." if too_short else "Are data.lag and the TR right?"
         raise InputError(f"No event of {spec.path} gives a sample. {' '.join([*notes[1:], advice])}")
     faults = {}
     if labelled:
@@ -159,7 +159,10 @@ def _summary(runs: int, spec: BidsData) -> str:
 
 def _left_out(drawn: list[RunSamples], undated: int, too_short: list[str]) -> Iterator[str]:
     if too_short:
-        yield f"Left out {len(too_short):,} run(s) with too few uncensored volumes: {listing(too_short, 3)}."
+        yield (
+            f"Left out {len(too_short):,} run(s) with too few uncensored volumes for their confounds and "
+            f"drifts: {listing(too_short, 3)}."
+        )
     if lost := undated + sum(each.lost for each in drawn):
         yield f"Left out {lost:,} event(s) with no onset, or whose response is outside the run or censored."
     if shared := sum(each.shared for each in drawn):

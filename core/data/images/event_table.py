@@ -8,7 +8,7 @@ from ..tables.table import Table
 from .layout import SCAN_ENTITIES, Scan
 from .participants import Fact, read_facts
 from .sampling import shared_cell
-from .tsv import from_cells
+from .tsv import from_cells, spelled_alike
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,17 @@ def event_table(found: list[Scan], entries: list[Entry], named: Collection[str])
     Those files are read only if the events lack one of the `named` columns.
     """
     needed, runs = {name.casefold() for name in named}, _run_names(found)
-    records = [_record(found[entry.run], runs[entry.run], entry, needed) for entry in entries]
+    spellings: dict[str, str] = {}
+    records = [
+        spelled_alike(_record(found[entry.run], runs[entry.run], entry, needed), spellings)
+        for entry in entries
+    ]
     keys = list(dict.fromkeys(key for record in records for key in record))
     if not any(record["session"] for record in records):
         keys.remove("session")
 
     own = {key.casefold() for key in keys}
-    facts: list[dict[str, Fact]] = [{} for _ in found] if needed <= own else read_facts(found)
+    facts, notes = ([dict[str, Fact]()] * len(found), []) if needed <= own else read_facts(found)
     joined = dict.fromkeys(name for each in facts for name in each if name.casefold() not in own)
     for record, entry in zip(records, entries, strict=True):
         record |= {name: fact.text for name, fact in facts[entry.run].items() if name in joined}
@@ -51,6 +55,7 @@ def event_table(found: list[Scan], entries: list[Entry], named: Collection[str])
     source = "the table of events, participants and sessions" if joined else "the table of events"
     table = from_cells(source, keys, ([record.get(key, "") for key in keys] for record in records))
     table.index, table.origin = 0, origin
+    table.notes += notes
     return table, {name.casefold() for name in joined}
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...errors import InputError
+from ...errors import InputError, listing
 from .layout import Scan, plain_label
-from .tsv import read_tsv
+from .tsv import read_tsv, spelled_alike
 
 ID_COLUMNS = {"sub": "participant_id", "ses": "session_id"}
 
@@ -36,30 +36,37 @@ class _Sheet:
                     "Keep one row."
                 )
 
+    def owner(self, scan: Scan) -> str:
+        """The name of the row that the scan run needs."""
+        return "_".join(f"{key}-{scan.entities.get(key, '')}" for key in self.keys)
+
+    def row(self, scan: Scan) -> int | None:
+        """The scan run's row, if it has one."""
+        return self.rows.get(tuple(plain_label(key, scan.entities.get(key, "")) for key in self.keys))
+
     def facts(self, scan: Scan) -> Iterator[tuple[str, Fact]]:
         """Each column's cell for the scan run. The cells are empty if it has no row."""
-        table = self.table
-        row = self.rows.get(tuple(plain_label(key, scan.entities.get(key, "")) for key in self.keys))
-        for column, name in enumerate(table.names):
-            if not name:
-                continue
-            table.find(name)  # which refuses two columns of one name
+        table, row = self.table, self.row(scan)
+        for name in filter(None, table.names):
+            column = table.column(name, "data.path")  # which refuses two columns of one name
             if row is None:
-                owner = "_".join(f"{key}-{scan.entities.get(key, '')}" for key in self.keys)
-                yield name, Fact("", f"{table.source} has no row for {owner}, so its {name!r}")
+                yield name, Fact("", f"{table.source} has no row for {self.owner(scan)}, so its {name!r}")
             else:
                 yield name, Fact(table.text(column)[row], table.cell(row, column))
 
 
-def read_facts(found: list[Scan]) -> list[dict[str, Fact]]:
-    """For each scan run, its cells by column. Of two tables with one column, the more specific counts."""
+def read_facts(found: list[Scan]) -> tuple[list[dict[str, Fact]], list[str]]:
+    """Each scan run's cells by column, and notes. Of two tables with a column, the more specific counts."""
     sheets = {path: _Sheet(path) for path in dict.fromkeys(path for scan in found for path in scan.sheets)}
-    by_run = []
+    by_run, notes, spellings = [], [], dict[str, str]()
     for scan in found:
         facts: dict[str, Fact] = {}
         for path in scan.sheets:
-            for name, fact in sheets[path].facts(scan):
+            for name, fact in spelled_alike(dict(sheets[path].facts(scan)), spellings).items():
                 if fact.text or name not in facts:
                     facts[name] = fact
         by_run.append(facts)
-    return by_run
+    for path, sheet in sheets.items():
+        if absent := [sheet.owner(scan) for scan in found if path in scan.sheets and sheet.row(scan) is None]:
+            notes.append(f"Warning: {path.name} has no row for {listing(dict.fromkeys(absent))}.")
+    return by_run, notes

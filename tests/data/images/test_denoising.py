@@ -105,6 +105,13 @@ def test_censored_volumes_are_no_samples(tree, keys, censored):
     assert sorted(set(range(120)) - {int(name.split("-")[1]) for name in data.samples}) == censored
 
 
+def test_ica_aroma_takes_the_images_that_it_denoised(tree):
+    save(VALUES, f"{STEM}_desc-smoothAROMAnonaggr_bold.nii.gz")
+    data = read(lag=0, confounds="ica_aroma", entities={"desc": "smoothAROMAnonaggr"})
+    regressors = fmriprep_confounds()[["csf", "white_matter", "cosine00"]]
+    assert data.x == pytest.approx(residuals(VALUES[2:], TIMES[2:], regressors[2:]), abs=1e-3)
+
+
 def test_a_model_from_before_censoring_keeps_its_dummy_volumes(tree):
     data = read(lag=0)
     old = {key: value for key, value in data.reading.items() if key != "dummy_volumes"}

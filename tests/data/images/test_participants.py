@@ -82,6 +82,16 @@ def test_a_sessions_outcome_keeps_the_session_whole(tree):
         assert not train & test
 
 
+def test_a_column_is_the_same_in_any_letter_case_and_a_missing_row_is_named(tree):
+    expected = list(read(environment="dose").environments)
+    sessions, events = Path("raw/sub-02/sub-02_sessions.tsv"), Path("raw/task-t_events.tsv").read_text()
+    sessions.write_text(sessions.read_text().replace("dose", "Dose"))
+    Path("raw/sub-03/sub-03_task-t_events.tsv").write_text(events.replace("trial_type", "Trial_Type"))
+    assert list(read(environment="dose").environments) == expected
+    Path("raw/participants.tsv").write_text(PARTICIPANTS.replace("sub-04", "sub-4x"))
+    assert "Warning: participants.tsv has no row for 'sub-04'." in read(target="age").notes
+
+
 def test_recognising_a_subject_does_not_give_its_outcome_away(train):
     write_tree(subjects=24, patterns=3)
     ids = [f"sub-{subject:02}" for subject in range(1, 25)]
