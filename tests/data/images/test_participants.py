@@ -114,7 +114,7 @@ def test_recognising_a_subject_does_not_give_its_outcome_away(train):
         (PARTICIPANTS.replace("02\tA", "02\tn/a"), "participants.tsv, line 3, column 'site' holds 'n/a'"),
         (PARTICIPANTS.replace("participant_id", "id"), "no column 'participant_id'"),
         (PARTICIPANTS.replace("site", "sites"), "no column 'site'. Did you mean 'sites'"),
-        (PARTICIPANTS.replace("age", "site"), "Give each column its own name"),
+        (PARTICIPANTS.replace("age", "site"), "could be any of the columns 2, 3"),
     ],
 )
 def test_a_faulty_table_is_an_error_only_where_it_is_needed(tree, text, fault):
