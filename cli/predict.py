@@ -37,8 +37,11 @@ def predict(
     resample: Annotated[bool, typer.Option("--resample", help="Put images onto the training grid.")] = False,
     missing: Annotated[
         list[str] | None,
-        typer.Option(metavar="VALUE", help="A further cell value that means missing. May be repeated."),
+        typer.Option(metavar="VALUES", help="Further cell values that mean missing, such as -999,-998."),
     ] = None,
+    no_missing_codes: Annotated[
+        bool, typer.Option("--no-missing-codes", help="Take numbers such as -999 for true values.")
+    ] = False,
     allow_other_scale: Annotated[
         bool,
         typer.Option("--allow-other-scale", help="Predict even if DATA is on another scale than the model."),
@@ -51,8 +54,18 @@ def predict(
     from sparsinv.runs.predict import NewData
     from sparsinv.runs.predict import predict as apply
 
+    values = [value.strip() for each in missing or () for value in each.split(",")]
     new = NewData(
-        data[0], labels, decimal, sheet, resample, missing, allow_other_scale, tuple(data[1:]), layer
+        data[0],
+        labels,
+        decimal,
+        sheet,
+        resample,
+        values,
+        allow_other_scale,
+        tuple(data[1:]),
+        layer,
+        seek_codes=not no_missing_codes,
     )
     for note in [*apply(folder, new, out), f"Saved in {out}."]:
         say(note)

@@ -26,6 +26,14 @@ LEAST_ROWS_TO_RANK = 10
 VALUES_FOR_EACH_WILD = 6
 #: A few values say little of their column's range, so with fewer than this a wild value must lie further out.
 VALUES_FOR_A_RANGE = 30
+#: The most wild values at one end of a column, or 1% of the rows if that is more. More are a kind of sample.
+MOST_WILD = 5
+#: A column whose range is this many interquartile ranges has a long tail. A normal one's is 3 to 5.
+LONG_TAIL = 6.0
+#: The share of the training values that lies beyond a feature's usual values, on each side.
+UNUSUAL_SHARE = 0.1
+#: Features with less than this share of a model's importance hardly move a prediction, whatever their units.
+SLIGHT_IMPORTANCE = 0.01
 #: New values whose spread is this many times the training values', or that much smaller, are in other units.
 OTHER_SPREAD = 4.0
 

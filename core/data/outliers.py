@@ -1,12 +1,14 @@
 """Values that no fit should take at their word: wild cells, and differences that are only rounding."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from ..arrays import Rows, Values
-from ..constants import VALUES_FOR_A_RANGE, VALUES_FOR_EACH_WILD
+from ..arrays import Flags, Rows, Values
+from ..constants import LONG_TAIL, MOST_WILD, VALUES_FOR_A_RANGE, VALUES_FOR_EACH_WILD
 
 CELLS_AT_ONCE = 2**22
 
@@ -21,6 +23,7 @@ class WildCells:
 
     @classmethod
     def none(cls) -> "WildCells":
+        """No cell is wild."""
         return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
 
     def __len__(self) -> int:
@@ -38,12 +41,12 @@ class WildCells:
 def wild_cells(x: Values, logarithmic: NDArray[np.bool_], known_range: Values | None = None) -> WildCells:
     """Find the cells that a gap wider than their column's range sets apart from it.
 
-    Several cells on one side could be a rare kind of sample, so two need a gap of 10 ranges, and three or up
-    to 1% of the rows need 100. A site whose values are all shifted is therefore never wild. `logarithmic`
+    Several cells at one end need a gap of as many ranges as they are. Where several far values are to be
+    expected, the gap must be much wider. A site whose values are all shifted is never wild. `logarithmic`
     columns are judged by their logarithms. `known_range` holds the lowest and the highest training values,
     which then count as part of each column.
     """
-    most = max(3, len(x) // 100)
+    most = max(MOST_WILD, len(x) // 100)
     found = []
     step = max(1, CELLS_AT_ONCE // len(x))
     for start in range(0, x.shape[1], step):
@@ -73,19 +76,40 @@ def _upper_limits(x: Values, most: int) -> tuple[Values, Values]:
     """For each column its highest value that is not wild (infinite if none is), and the range below that."""
     ordered, counts, columns = np.sort(x, axis=0), (~np.isnan(x)).sum(0), np.arange(x.shape[1])
     caution = np.maximum(1, VALUES_FOR_A_RANGE / np.maximum(counts, 1))
+    quartiles = ordered[counts // 4, columns], ordered[3 * counts // 4, columns]
     limits, widths = np.full(len(columns), np.inf), np.ones(len(columns))
     for wild in range(1, min(most, len(x) // VALUES_FOR_EACH_WILD) + 1):
         edge = ordered[counts - wild - 1, columns]
         # As many are passed over at the other end, which may have wild cells too.
         width = edge - ordered[wild]
         gap = ordered[counts - wild, columns] - edge
-        apart = (
-            (counts >= VALUES_FOR_EACH_WILD * wild)
-            & (width > 0)
-            & (gap > width * caution * 10 ** min(wild - 1, 2))
-        )
+        apart = (counts >= VALUES_FOR_EACH_WILD * wild) & (width > 0) & (gap > width * caution * wild)
+        # Far values are to be expected in a long tail, and in a rare kind of sample. Two of them then need a
+        # gap of 10 ranges, and more need 100.
+        expected = width > LONG_TAIL * (quartiles[1] - quartiles[0])
+        expected[apart] |= _recurring(x[:, apart] > edge[apart])
+        apart &= ~expected | (gap > width * caution * 10 ** min(wild - 1, 2))
         limits, widths = np.where(apart, edge, limits), np.where(apart, width, widths)
     return limits, widths
+
+
+def _recurring(far: Flags) -> Flags:
+    """The columns whose far rows are just those of another column. Slips do not come in such patterns."""
+    patterns = [column.tobytes() for column in far.T]
+    seen = Counter(patterns)
+    return np.array([seen[pattern] > 1 for pattern in patterns], dtype=bool)
+
+
+def has_long_tails(x: Values) -> bool:
+    """Whether far values are ordinary in this table, as they are among counts and raw intensities.
+
+    They are if most columns reach several times as far above their median as below it.
+    """
+    some = pd.DataFrame(x[:, :: max(1, x.shape[1] // 1000)])
+    low, middle, high = some.quantile([0.02, 0.5, 0.98]).to_numpy()
+    # A yes/no column has no tail.
+    varied = some.nunique().to_numpy() > 2
+    return bool(2 * (high - middle > 2 * (middle - low))[varied].sum() > varied.sum())
 
 
 def constant_up_to_rounding(x: Values) -> Rows:

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
-from ..arrays import Floats, Rows
+from ..arrays import Floats, Labels, Rows
 from ..constants import EQUAL_LOSSES
 from ..data.dataset import Dataset
 from ..evaluation.metrics import chance
@@ -46,69 +46,109 @@ class Discrimination:
         return verdict(self.low - self.by_chance, self.high - self.by_chance)
 
 
+@dataclass(frozen=True)
+class _Comparisons:
+    """The held-out samples of all folds. Only those of one stratum are compared with each other."""
+
+    y: NDArray[Any]
+    scores: Floats
+    sites: Labels
+    strata: Rows
+    units: Rows  # the samples of one unit are not independent
+    unit: str
+
+
 def discrimination(
     data: Dataset, folds: Sequence[Fold], predicted: Sequence[Floats]
 ) -> Discrimination | None:
     """None if no two held-out samples with different outcomes can be compared.
 
-    The measure is the slope of the scores' ranks on the outcome, both centred within each stratum of samples
-    that are compared. Its interval spans two others. The sandwich interval allows for rows that are alike
-    within a unit, and Wilson's stays wide where a few units agree by chance.
+    The AUC less ½, and Spearman's correlation, are both the slope of the scores' ranks on the outcome, once
+    both are centred within each stratum. So one regression gives the measure and its interval.
     """
+    compared = _comparisons(data, folds, predicted)
+    if compared is None:
+        return None
+    family, strata = data.family, compared.strata
+    ranks = _centred_ranks(compared.scores, strata)
+    if family.categorical:
+        indicators = family.perfect(compared.y)
+        targets = indicators - pd.DataFrame(indicators).groupby(strata).transform("mean").to_numpy()
+    else:
+        targets = _centred_ranks(compared.y[:, None], strata)
+
+    measure, by_chance = family.ordering
+    low, high = _interval(ranks, targets, compared, limit=1 - by_chance, several_folds=len(folds) > 1)
+    by_environment = {}
+    for name in in_order(compared.sites):
+        own = compared.sites == name
+        if compared.unit != "environments" and targets[own].any():
+            by_environment[name] = by_chance + _slope(ranks[own], targets[own])
+    return Discrimination(
+        measure=measure,
+        by_chance=by_chance,
+        value=by_chance + _slope(ranks, targets),
+        low=by_chance + low,
+        high=by_chance + high,
+        units=len(np.unique(compared.units[_varies(compared.y, strata)])),
+        unit=compared.unit,
+        by_environment=by_environment if len(by_environment) > 1 else {},
+    )
+
+
+def _comparisons(data: Dataset, folds: Sequence[Fold], predicted: Sequence[Floats]) -> _Comparisons | None:
+    """The finest strata in which outcomes differ: a fold's part of an environment, an environment, or all."""
     family, rows = data.family, np.concatenate([fold.test for fold in folds])
     fold_of = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
     sites = np.full(len(data.y), "") if data.environments is None else data.environments
     site_of = np.unique(sites[rows], return_inverse=True)[1]
     units, unit = (rows, "samples") if data.units is None else (data.units[rows], "groups")
+    units = np.unique(units, return_inverse=True)[1]
     y, scores = data.y[rows], np.concatenate([family.ranking_scores(each) for each in predicted])
 
-    strata = fold_of * (site_of.max() + 1) + site_of
-    if 2 * _comparable(y, strata) <= _comparable(y, site_of) or not _comparable(y, strata):
-        # The folds are too small, as when one sample is left out at a time. Scores from different folds are
-        # then compared, each less what its fold's training rows predict without features.
-        expected = [family.ranking_scores(chance(data, fold.train, len(fold.test))) for fold in folds]
-        scale = 1.0 if family.categorical else float(data.y.std())
-        scores, strata = ((scores - np.concatenate(expected)) / scale).round(4), site_of
-    if not _comparable(y, strata):
-        # Each environment has one outcome. That can be judged only if the folds hold out whole environments.
-        if any(np.isin(sites[fold.test], sites[fold.train]).any() for fold in folds):
-            return None
-        strata, units, unit = np.zeros_like(strata), site_of, "environments"
-        if not _comparable(y, strata):
-            return None
+    fold_and_site = fold_of * (site_of.max() + 1) + site_of
+    if 2 * _comparable(y, fold_and_site) > _comparable(y, site_of):
+        return _Comparisons(y, scores, sites[rows], fold_and_site, units, unit)
 
-    ranks = _centred_ranks(scores, strata)
-    if family.categorical:
-        indicators = family.perfect(y)
-        targets = indicators - pd.DataFrame(indicators).groupby(strata).transform("mean").to_numpy()
-    else:
-        targets = _centred_ranks(y[:, None], strata)
+    # The folds are too small, as when one sample is left out at a time. Scores from different folds are then
+    # compared, each less what its fold's training rows predict without features.
+    expected = [family.ranking_scores(chance(data, fold.train, len(fold.test))) for fold in folds]
+    scale = 1.0 if family.categorical else float(data.y.std())
+    scores = ((scores - np.concatenate(expected)) / scale).round(4)
+    if _comparable(y, site_of):
+        return _Comparisons(y, scores, sites[rows], site_of, units, unit)
+
+    # Each environment has one outcome. That can be judged only if the folds hold out whole environments.
+    together = np.zeros_like(site_of)
+    divides_sites = any(np.isin(sites[fold.test], sites[fold.train]).any() for fold in folds)
+    if divides_sites or not _comparable(y, together):
+        return None
+    return _Comparisons(y, scores, sites[rows], together, site_of, "environments")
+
+
+def _slope(ranks: Floats, targets: Floats) -> float:
+    return float((ranks * targets).sum() / (targets**2).sum())
+
+
+def _interval(
+    ranks: Floats, targets: Floats, compared: _Comparisons, limit: float, several_folds: bool
+) -> tuple[float, float]:
+    """The 95% interval of the slope, which lies within ±`limit`. It spans two other intervals.
+
+    The sandwich interval allows for rows that are alike within a unit, and Wilson's stays wide where a few
+    units agree by chance.
+    """
+    strata, units, slope = compared.strata, compared.units, _slope(ranks, targets)
     products, squares = (ranks * targets).sum(1), (targets**2).sum(1)
-    slope = float(products.sum() / squares.sum())
-
-    units = np.unique(units, return_inverse=True)[1]
-    measure, offset = family.ordering
-    limit = 1 - offset
     # With several folds each pair of samples counts twice, once with each of them held out.
-    inflation = 2 if len(folds) > 1 else 1
+    inflation = 2 if several_folds else 1
     margin = _sandwich_margin(products - slope * squares, squares, strata, units) * inflation**0.5
+    if np.allclose(ranks, 0):
+        # A model without features ties all samples. It gets the interval of one that orders them at random.
+        ranks = _centred_ranks(np.broadcast_to(units[:, None], ranks.shape).astype(np.float64), strata)
     null_variance = inflation * _permutation_variance(ranks, targets, strata, units) / squares.sum() ** 2
     low, high = _wilson_interval(slope / limit, null_variance / limit**2)
-    by_environment = {
-        name: offset + float(products[own].sum() / squares[own].sum())
-        for name in in_order(sites[rows])
-        if unit != "environments" and squares[own := sites[rows] == name].any()
-    }
-    return Discrimination(
-        measure=measure,
-        by_chance=offset,
-        value=offset + slope,
-        low=offset + max(min(slope - margin, low * limit), -limit),
-        high=offset + min(max(slope + margin, high * limit), limit),
-        units=len(np.unique(units[_varies(y, strata)])),
-        unit=unit,
-        by_environment=by_environment if len(by_environment) > 1 else {},
-    )
+    return max(min(slope - margin, low * limit), -limit), min(max(slope + margin, high * limit), limit)
 
 
 def _sandwich_margin(residuals: Floats, leverages: Floats, strata: Rows, units: Rows) -> float:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Floats
-from ..constants import OTHER_SPREAD
+from ..arrays import Flags, Floats
+from ..constants import OTHER_SPREAD, UNUSUAL_SHARE
 
 LEAST_VALUES = 10  # that are not zero, to measure a spread
+LEAST_FOR_A_COLUMN = 3  # values, to speak of a column and not of single cells
 
 
 @dataclass(frozen=True)
@@ -21,14 +22,20 @@ class Ranges:
     #: The least such range within one class, since a new batch may hold one class alone.
     class_spread: Floats
     importance: Floats
+    #: [2, columns]: the bounds of the usual values that are not zero. They span the middle 80% of all rows,
+    #: and the middle half of each class. Some stored models have none.
+    usual: Floats | None = None
 
     @classmethod
     def of(cls, x: Floats, classes: NDArray[np.int64] | None, importance: Floats) -> "Ranges":
         """From training rows, and their classes if they have any."""
-        by_class = [] if classes is None else [_spread(x[classes == label]) for label in np.unique(classes)]
+        by_class = [] if classes is None else [x[classes == label] for label in np.unique(classes)]
         spread = _spread(x)
+        class_spread = np.fmin.reduce([spread, *map(_spread, by_class)])
+        lows, highs = zip(_middle(x, UNUSUAL_SHARE), *(_middle(each, 0.25) for each in by_class), strict=True)
+        usual = np.stack([np.fmin.reduce(lows), np.fmax.reduce(highs)])
         low, high = np.fmin.reduce(x, axis=0), np.fmax.reduce(x, axis=0)
-        return cls(low, high, spread, np.fmin.reduce([spread, *by_class]), importance)
+        return cls(low, high, spread, class_spread, importance, usual)
 
     def on_another_scale(self, x: Floats) -> NDArray[np.bool_]:
         """The columns of new samples whose median lies outside the training range, or whose spread is far
@@ -41,6 +48,20 @@ class Ranges:
         spread = _spread(x)
         stretched = (spread > OTHER_SPREAD * self.spread) | (OTHER_SPREAD * spread < self.class_spread)
         return np.asarray(outside | stretched)
+
+    def in_other_units(self, x: Floats) -> Flags:
+        """The columns of new samples that leave no doubt, each by itself.
+
+        Most of their values lie outside the training range. That alone may be a site's shift, but they are
+        also stretched or shrunk by a factor of two, or lie many ranges away.
+        """
+        values = np.where(x == 0, np.nan, x)
+        counts, width = (~np.isnan(values)).sum(0), self.high - self.low
+        beyond = np.maximum(self.low - values, values - self.high)
+        outside = (counts >= LEAST_FOR_A_COLUMN) & (2 * (beyond > 0).sum(0) > (~np.isnan(x)).sum(0))
+        spread = _spread(x)
+        rescaled = (spread > 2 * self.spread) | (2 * spread < self.class_spread)
+        return np.asarray(outside & (rescaled | (_quantile(beyond, 0.5) > OTHER_SPREAD * width)))
 
     def are_most(self, columns: NDArray[np.bool_], among: NDArray[np.bool_]) -> bool:
         """Whether these columns are most of those `among` which they were sought, by number or importance."""
@@ -57,8 +78,13 @@ def _quantile(x: Floats, share: float) -> Floats:
     return np.asarray((below + above) / 2)
 
 
+def _middle(x: Floats, share: float) -> tuple[Floats, Floats]:
+    """The bounds of the values that are not zero, with this share of them left out on each side."""
+    values = np.where(x == 0, np.nan, x)
+    return _quantile(values, share), _quantile(values, 1 - share)
+
+
 def _spread(x: Floats) -> Floats:
     """NaN where too few values are known, or most of them are equal."""
-    values = np.where(x == 0, np.nan, x)
-    spread = _quantile(values, 0.75) - _quantile(values, 0.25)
-    return np.where(((~np.isnan(values)).sum(0) >= LEAST_VALUES) & (spread > 0), spread, np.nan)
+    low, high = _middle(x, 0.25)
+    return np.where(((np.abs(x) > 0).sum(0) >= LEAST_VALUES) & (high > low), high - low, np.nan)

@@ -23,7 +23,7 @@ from .destinations import check_predictions_destination, write_predictions
 from .model_file import load_model
 from .read import MODEL_FILE, Run
 
-MISSING_ADVICE = "If it is one, add --missing={}. If every number is a true value, add --missing=NA."
+MISSING_ADVICE = "If it is one, add --missing={}. If every number is a true value, add --no-missing-codes."
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class NewData:
     other_scale: bool = False  # predict even if the values are on another scale than in training
     blocks: tuple[Path, ...] = ()  # further files, with other features of the same samples
     layer: str | None = None
+    seek_codes: bool = True  # stop at a number that looks like a code for a missing value
 
 
 def predict(folder: Path, new: NewData, out: Path) -> list[str]:
@@ -49,7 +50,7 @@ def predict(folder: Path, new: NewData, out: Path) -> list[str]:
         raise InputError(f"{folder} has no {MODEL_FILE}. Copy the run again, or train again.")
     model = load_model(folder / MODEL_FILE)
     inputs = model.inputs
-    table, x = _table(new, inputs) if inputs.grid_shape is None else _images(new, inputs)
+    table, x = _table(new, model) if inputs.grid_shape is None else _images(new, inputs)
     rows, names = np.arange(len(table)), _names(table, new, inputs)
     unscored = _unscored(x, model)
     notes = [
@@ -115,11 +116,18 @@ def _on_missing_values(x: Floats, inputs: Inputs, unscored: list[int]) -> Iterat
 
 
 def _on_wild_cells(x: Floats, model: PortableModel) -> dict[int, str]:
-    """For each row that has any, a note on its wildest cell."""
-    wild, notes = model.wild_cells(x), dict[int, str]()
+    """For each row that has any, a note on its wildest cell, whether or not the model tames it."""
+    inputs, ranges, notes = model.inputs, model.ranges, dict[int, str]()
+    if ranges is None:
+        return notes
+    if inputs.tames:
+        wild = model.wild_cells(x)
+    else:
+        exposed = np.where(model.depends_on_scale, x, np.nan)
+        wild = inputs.pipeline.wild_cells(exposed, np.stack([ranges.low, ranges.high]))
     for row, column, tamed in zip(wild.rows.tolist(), wild.columns.tolist(), wild.tamed, strict=True):
-        name = model.inputs.features[column]
-        notes.setdefault(row, f"Wild value: {name} is {x[row, column]:g}, and was taken as {tamed:g}.")
+        done = f"was taken as {tamed:g}" if inputs.tames else "was used as it is"
+        notes.setdefault(row, f"Wild value: {inputs.features[column]} is {x[row, column]:g}, and {done}.")
     return notes
 
 
@@ -137,7 +145,8 @@ def _names(table: Table, new: NewData, inputs: Inputs) -> list[str]:
     return table.text(column)
 
 
-def _table(new: NewData, inputs: Inputs) -> tuple[Table, Floats]:
+def _table(new: NewData, model: PortableModel) -> tuple[Table, Floats]:
+    inputs, ranges = model.inputs, model.ranges
     named = [name for name in (inputs.id_column, inputs.environment_column) if name]
     options = {"id": inputs.id_column, "decimal": new.decimal, "sheet": new.sheet, "layer": new.layer}
     source = TableData(path=new.path, target="y").model_copy(update=options)
@@ -148,8 +157,9 @@ def _table(new: NewData, inputs: Inputs) -> tuple[Table, Floats]:
     }
     mark_missing(table, [*(in_training or ()), *(new.missing or ())], others)
     x = feature_values(table, rows, inputs.features, inputs.levels, inputs.categories, table.notes)
-    if "missing" in inputs.reading and in_training != [] and not new.missing:
-        refuse_codes(table, rows, inputs.features, x, MISSING_ADVICE)
+    if "missing" in inputs.reading and in_training != [] and new.seek_codes:
+        known_range = None if ranges is None else np.stack([ranges.low, ranges.high])
+        refuse_codes(table, rows, inputs.features, x, MISSING_ADVICE, known_range)
     x[is_blank(x) & np.isin(inputs.features, inputs.reading.get("zero_if_blank", []))] = 0
     return table, x
 

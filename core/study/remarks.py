@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..data.dataset import Dataset
-from ..data.outliers import WildCells
+from ..data.outliers import WildCells, has_long_tails
 from ..evaluation.tuning import Tuned
 from ..models.fitted import FittedModel, Predictor
 from ..preprocess.cleaning import wild_outcomes
@@ -42,7 +42,14 @@ def remarks(
 
 def on_wild_cells(data: Dataset, wild: WildCells | None, tamed: bool) -> Iterator[str]:
     """Name the wildest cells among the features, and among the outcomes of a regression."""
-    if wild:
+    if wild and len(wild) > 1 and has_long_tails(data.x):
+        if tamed:
+            row, column = wild.rows[0], wild.columns[0]
+            yield (
+                f"The features have long tails, so the fits cap {len(wild):,} far values. "
+                f"The furthest: {data.cell(row, column)} is {data.x[row, column]:g}."
+            )
+    elif wild:
         places = zip(wild.rows[:3], wild.columns[:3], strict=True)
         cells = [f"{data.cell(row, column)} is {data.x[row, column]:g}" for row, column in places]
         yield _on_wild(len(wild), "value(s) lie far from the rest of their column", cells, tamed)

@@ -62,6 +62,8 @@ def test_rounding_decides_no_verdict(train):
     write(x, np.arange(60) % 15 // 8)
     run = train(model={"kind": "elastic_net", "l1": 1, "l2": 0})
     assert about(run)["verdicts"] == {"chance": "unclear"} and "Better" not in train.result.stdout
+    found = about(run)["discrimination"]
+    assert found["low"] < 0.4 < found["value"] == 0.5 < 0.6 < found["high"]
 
 
 def test_folds_of_one_class_do_not_inflate_the_balanced_accuracy(train):

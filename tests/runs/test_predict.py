@@ -50,10 +50,28 @@ def test_a_file_on_another_scale_stops_unless_it_is_allowed(predict, model, scal
 
 @pytest.mark.parametrize(
     ("trained", "new"),
-    [(LOGS, SCALES["log10"]), (LOGS, SCALES["natural"]), (2**LOGS, LOGS), (X, X / 100), (X, 10 * X)],
+    [
+        (LOGS, SCALES["log10"]),
+        (LOGS, SCALES["natural"]),
+        (LOGS, LOGS * np.log(2)),
+        (LOGS, LOGS + 2),
+        (2**LOGS, LOGS),
+        (X, X / 100),
+        (X, 10 * X),
+        (X, 0 * X),
+        (LOGS, 0 * X),
+        (10 ** (X - 4), 10 ** (X - 2)[:105]),
+    ],
 )
 def test_other_logarithms_and_other_units_stop_too(predict, trained, new):
-    predict(trained)(frame(new, Y)[100:], status=2)
+    predict(trained)(frame(new, Y[: len(new)])[100:], status=2)
+
+
+@pytest.mark.parametrize(("factor", "rows"), [(12, 100), (12, 3), (1 / 12, 100)])
+def test_one_feature_in_other_units_stops(predict, factor, rows):
+    apply = predict(LOGS, model={"kind": "elastic_net", "l1": 0, "l2": 0.1})
+    apply(frame(LOGS * [1, factor, 1, 1], Y)[100 : 100 + rows], status=2)
+    assert "'g1' lay between" in apply.result.stderr
 
 
 def test_ordinary_samples_one_class_alone_and_a_modest_shift_are_scored(predict):
@@ -95,6 +113,26 @@ def test_a_wild_cell_is_tamed_with_a_note_and_a_code_stops(predict):
     apply(new, status=2)
     assert "--missing=-999" in apply.result.stderr
     assert "12 missing" in (apply(new.replace(8123, 8), "--missing=-999"), apply.result.stderr)[1]
+
+
+def test_a_code_in_a_single_row_stops_until_an_option_settles_it(predict):
+    apply = predict(LOGS, model={"kind": "elastic_net", "l1": 0, "l2": 0.1})
+    new = frame(LOGS, Y)[100:101].assign(g0=-999, g1=-998)
+    apply(new, status=2)
+    assert "--missing=-999" in apply.result.stderr
+    apply(new, "--missing=-999", status=2)
+    assert apply(new, "--missing=-999,-998").prediction.notna().all()
+    assert "used as it is" in apply(new, "--no-missing-codes", "--allow-other-scale").note[0]
+
+
+@pytest.mark.parametrize(
+    ("columns", "name"),
+    [({"site": "B2", "sex": "F"}, "0"), ({"site": "B2", "tube": "T17"}, "T17"), ({"LabNo": "0417"}, "0417")],
+)
+def test_a_single_row_is_named_by_no_site_or_category(predict, columns, name):
+    assert predict(LOGS)(frame(LOGS, Y, **{key: [value] * 200 for key, value in columns.items()})[100:101])[
+        "sample"
+    ].tolist() == [name]
 
 
 @pytest.mark.parametrize(

@@ -2,40 +2,50 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from ...arrays import Flags, Values
+from ...arrays import Flags, Floats, Rows, Values
 from ...errors import InputError, listing
-from ..dataset import Dataset
+from ..dataset import Dataset, merged
 
 #: The probability that some column of a table is taken for a giveaway by chance.
 FALSE_ALARM = 0.001
 #: A column whose share of missing values differs by this much between classes tells them apart.
 TELLING_GAP = 0.5
 HARDLY_EVER = 0.02  # the share of a class's rows that have a value, if it "was not recorded for that class"
+LEAST_ROWS = 6  # that have a value in a copy of a number, or that are of a class whose gaps are judged
+ROWS_FOR_EACH_SLIP = 100  # a copy of the outcome may be wrong in one cell, or in one of this many
 
 
 def without_giveaways(data: Dataset, asked: Collection[str]) -> Dataset:
     """The data without such features. Those that the spec `asked` for by name stay, with a warning."""
     x, y = data.x[: len(data.train)], data.y[: len(data.train)]
     names, wanted = np.array(data.features), {name.casefold() for name in asked}
-    copies = _copies_of_classes(x, y) if data.classes else _copies_of_numbers(x, y)
-    certain = copies.copy()
-    for column in np.flatnonzero(copies) if data.classes else ():
-        certain[column] = _is_a_code_of_classes(x[:, column], x.shape[1])
+    if data.classes:
+        copies, doubtful = _copies_of_classes(x, y)
+    else:
+        copies = doubtful = _copies_of_numbers(x, y)
+    sites = np.zeros(len(y), np.int64) if data.environments is None else merged([data.environments[: len(y)]])
     reasons = {
-        "it is a copy of the outcome": certain,
-        "whether it was recorded gives the outcome away": _missing_by_outcome(x, y, bool(data.classes)),
+        "it is a copy of the outcome": copies,
+        "whether it was recorded gives the outcome away": _missing_by_outcome(
+            x, y if data.classes else y > np.median(y), sites
+        ),
     }
     notes, left_out = [], set[str]()
     for reason, found in reasons.items():
         if own := [name for name in dict.fromkeys(names[found].tolist()) if name.casefold() not in wanted]:
-            notes.append(f"Left out column {listing(own)}: {reason}. To use it anyway, list it in data.keep.")
+            notes.append(
+                f"Left out column {listing(own)}: {reason}. To use it anyway, list it in data.features, or "
+                "in data.keep to have it in every fit."
+            )
             left_out.update(own)
-    suspects = names[copies | np.any(list(reasons.values()), axis=0)].tolist()
+    suspects = names[doubtful | np.any(list(reasons.values()), axis=0)].tolist()
     if staying := [name for name in dict.fromkeys(suspects) if name not in left_out]:
         notes.append(
             f"Warning: the outcome alone decides {listing(staying)}, or whether it was recorded. "
@@ -46,50 +56,108 @@ def without_giveaways(data: Dataset, asked: Collection[str]) -> Dataset:
     return replace(data.without(left_out), notes=[*data.notes, *notes])
 
 
-def _copies_of_classes(x: Values, y: NDArray[np.int64]) -> Flags:
-    """The columns that vary, and have one value in each class wherever they have a value."""
-    copies = np.fmax.reduce(x, axis=0) > np.fmin.reduce(x, axis=0)
+def _most_slips(rows: int) -> int:
+    return max(1, rows // ROWS_FOR_EACH_SLIP)
+
+
+def _copies_of_classes(x: Values, y: NDArray[np.int64]) -> tuple[Flags, Flags]:
+    """The columns that surely are a code for the class, and those that have just one value in each class.
+
+    A code is a whole number for each class, apart from a slip or so, in too many rows for that to be chance.
+    """
+    columns = np.flatnonzero(np.fmax.reduce(x, axis=0) > np.fmin.reduce(x, axis=0))
     for label in np.unique(y):
-        own = x[np.ix_(np.flatnonzero(y == label), np.flatnonzero(copies))]
-        copies[copies] = ~(np.fmax.reduce(own, axis=0) > np.fmin.reduce(own, axis=0))
-    return np.asarray(copies)
+        # A slip makes two changes down the rows of its class. This rules out nearly all columns cheaply.
+        steps = np.diff(x[np.ix_(np.flatnonzero(y == label), columns)], axis=0)
+        columns = columns[(np.abs(steps) > 0).sum(0) <= 2 * _most_slips(len(y))]
+    values = x[:, columns]
+    expected = pd.DataFrame(values).groupby(y).transform("median").to_numpy()
+    slips = (np.abs(values - expected) > 0).sum(0)
 
-
-def _is_a_code_of_classes(values: Values, columns: int) -> bool:
-    """Whether a column that follows the classes holds whole numbers, in too many rows for that to be
-    chance."""
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    chance = np.exp(counts @ np.log(counts / counts.sum()))
-    return bool((distinct == distinct.round()).all() and chance * columns < FALSE_ALARM)
+    codes, exact = np.zeros((2, x.shape[1]), dtype=bool)
+    exact[columns] = slips == 0
+    for at in np.flatnonzero(slips <= _most_slips(len(y))):
+        distinct, counts = np.unique(values[values[:, at] == expected[:, at], at], return_counts=True)
+        # Any of the columns might have followed the classes, with its slips in any of the rows.
+        log_chance = counts @ np.log(counts / counts.sum()) + np.log(x.shape[1]) + slips[at] * np.log(len(y))
+        codes[columns[at]] = (distinct == distinct.round()).all() and log_chance < np.log(FALSE_ALARM)
+    return codes, exact
 
 
 def _copies_of_numbers(x: Values, y: Values) -> Flags:
-    """The columns that are the outcome in other units, wherever they have a value."""
-    known = ~np.isnan(x)
-    count = np.maximum(known.sum(0), 1)
-    centred = np.where(known, x - np.nansum(x, axis=0) / count, 0)
-    target = (y - y.mean()) / y.std()
-    target_squares = target**2 @ known - (target @ known) ** 2 / count
-    squares = np.einsum("ij,ij->j", centred, centred)
-    exact = (target @ centred) ** 2 > (1 - 1e-9) * squares * target_squares
-    return np.asarray(exact & (count >= 6) & (squares > 0) & (target_squares > 1e-9))
+    """The columns that are the outcome in other units wherever they have a value, apart from a slip or so."""
+    # In the outcome's order a copy only rises or only falls, and each slip is one step the other way.
+    order = np.argsort(y)
+    steps = np.diff(x[order], axis=0)
+    turns = np.minimum((steps > 0).sum(0), (steps < 0).sum(0))
+    copies = np.zeros(x.shape[1], dtype=bool)
+    for column in np.flatnonzero(turns <= _most_slips(len(y))):
+        known = order[~np.isnan(x[order, column])]
+        copies[column] = _is_a_line(x[known, column].astype(np.float64), y[known])
+    return copies
 
 
-def _missing_by_outcome(x: Values, y: Values, classes: bool) -> Flags:
-    """The columns whose missing values follow the classes, or the two halves of a numeric outcome."""
+def _is_a_line(values: Floats, y: Values) -> bool:
+    """Whether all but the slips lie on a sloping line. The rows are in the outcome's order."""
+    kept = len(y) - _most_slips(len(y))
+    if kept < LEAST_ROWS or np.ptp(y) == 0:
+        return False
+    # Theil's slope, from the pairs that are half the rows apart, is not moved by a slip.
+    half = len(y) // 2
+    rises, runs = values[half:] - values[:-half], y[half:] - y[:-half]
+    slope = np.median(rises[runs > 0] / runs[runs > 0])
+    residuals = values - slope * y
+    best = np.argsort(np.abs(residuals - np.median(residuals)))[:kept]
+    return bool(residuals[best].var() < 1e-9 * values[best].var())
+
+
+def _missing_by_outcome(x: Values, labels: NDArray[Any], sites: Rows) -> Flags:
+    """The columns whose missing values tell one class from the others, within the environments.
+
+    An environment that did not measure a feature, and has more cases than others, gives nothing away.
+    """
     found = np.zeros(x.shape[1], dtype=bool)
     missing = np.isnan(x)
     columns = np.flatnonzero(missing.any(0) & ~missing.all(0))
-    labels = y if classes else y > np.median(y)
-    members = labels == np.unique(labels)[:, None]
-    if not len(columns) or len(members) < 2:
-        return found
-    sizes, overall = members.sum(1, keepdims=True), missing[:, columns].mean(0)
-    rates = members.astype(np.float64) @ missing[:, columns] / sizes
-    chi_square = (sizes * (rates - overall) ** 2).sum(0) / (overall * (1 - overall))
-    significant = chdtrc(len(members) - 1, chi_square) * len(columns) < FALSE_ALARM
-    # Each class against all other rows.
-    others = (len(y) * overall - sizes * rates) / (len(y) - sizes)
-    telling = (np.abs(rates - others) >= TELLING_GAP) | (np.maximum(rates, others) >= 1 - HARDLY_EVER)
-    found[columns] = significant & telling.any(0)
+    classes = np.unique(labels) if len(columns) else ()
+    for label in classes:
+        own = labels == label
+        rows = np.flatnonzero(np.isin(sites, np.intersect1d(sites[own], sites[~own])))
+        if min(own[rows].sum(), (~own[rows]).sum()) < LEAST_ROWS:
+            continue
+        level = FALSE_ALARM / len(columns) / (len(classes) - 1)
+        telling = _telling_gaps(missing[np.ix_(rows, columns)], own[rows], sites[rows], level)
+        for column in columns[telling]:
+            found[column] |= not _is_below_detection(x[rows, column], own[rows])
     return found
+
+
+def _telling_gaps(missing: Flags, own: Flags, sites: Rows, level: float) -> Flags:
+    """The columns that the `own` rows lack far more or far less often than the other rows of their site.
+
+    The difference in shares and its test are those of Mantel and Haenszel (1959).
+    """
+    from scipy.stats import hypergeom
+
+    at_site = (sites == np.unique(sites)[:, None]).astype(np.float64)
+    sizes, own_sizes = at_site.sum(1), at_site @ own
+    weights, shares = own_sizes * (sizes - own_sizes) / sizes, at_site @ missing / sizes[:, None]
+    own_gaps, gaps = missing[own].sum(0), missing.sum(0)
+    excess = own_gaps - own_sizes @ shares
+    variance = (weights * sizes / (sizes - 1)) @ (shares * (1 - shares))
+    hardly_ever = np.maximum(missing[own].mean(0), missing[~own].mean(0)) >= 1 - HARDLY_EVER
+    telling = (np.abs(excess) >= TELLING_GAP * weights.sum()) | hardly_ever
+    telling &= chdtrc(1, excess**2 / np.maximum(variance, 1e-9)) < level
+    # χ² overstates the evidence of a few rows, so Fisher's exact test must agree.
+    exact = hypergeom(len(own), gaps[telling], own.sum())
+    telling[telling] = np.minimum(exact.cdf(own_gaps[telling]), exact.sf(own_gaps[telling] - 1)) < level
+    return np.asarray(telling)
+
+
+def _is_below_detection(values: Values, own: Flags) -> bool:
+    """Whether the rows with more gaps also have the lower values, so that the gaps are the lowest of all."""
+    from scipy.stats import mannwhitneyu
+
+    sparser, fuller = sorted((values[own], values[~own]), key=lambda each: -np.isnan(each).mean())
+    sparser, fuller = sparser[~np.isnan(sparser)], fuller[~np.isnan(fuller)]
+    return bool(len(sparser) and mannwhitneyu(sparser, fuller, alternative="less").pvalue < 0.05)

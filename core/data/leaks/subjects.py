@@ -1,64 +1,27 @@
 """Find the rows that are of one subject, so that no fold is scored on a subject that it was trained on."""
 
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...arrays import Labels, Rows
+from ...arrays import Rows
 from ...errors import InputError, listing
 from ..dataset import Dataset, merged
 from ..tables.features import FEW_VALUES
-from ..tables.identifiers import identifiers, names_a_batch, names_a_sample, names_a_subject
+from ..tables.identifiers import may_name_a_batch, names_a_batch, names_a_sample, names_a_subject
 from ..tables.samples import Samples
-from ..tables.table import NO_NUMBER
-from .copies import LEAST_COLUMNS, copies, nearest_rows, profiles
+from .candidates import Candidate, candidates
+from .copies import copies, profiles
+from .evidence import Evidence, numeric_columns
 
 LEAST_NAMED = 3  # values in a column called `patient`; with two it says who is ill
-LEAST_UNNAMED = 6  # subjects, where only the data can show that they are subjects
-MOST_WHOLE_COLUMNS = 20  # a table with more columns of whole numbers holds counts, not codes
-#: The share of the outcome's variance that lies between subjects, if their rows "share their outcome".
-SHARED_OUTCOME = 0.8
+#: The fewest subjects, in all and for each class, where only the data show that they are subjects. Words
+#: and plain numbers need more than codes such as `M1` do, since a few of them are usually a category.
+LEAST_CODES, LEAST_CODES_A_CLASS = 4, 2
+LEAST_OTHERS, LEAST_OTHERS_A_CLASS = 6, 3
 FEW_ROWS = 4  # no site, batch or category is this small on average
 TURN_OFF = "If the rows are independent, set data.group: none."
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A column, or the stems of a column's names, that may say which subject each row is of."""
-
-    column: str
-    labels: Labels  # empty where a row has none
-    is_stem: bool = False
-    is_measured: bool = False  # a column of numbers among the features
-
-    @cached_property
-    def codes(self) -> Rows:
-        return merged([np.char.lower(self.labels)])
-
-    @cached_property
-    def count(self) -> int:
-        return len(set(np.char.lower(self.labels).tolist()) - {""})
-
-    @cached_property
-    def repeated(self) -> NDArray[np.bool_]:
-        """The rows whose label another row has too."""
-        return np.asarray(np.bincount(self.codes)[self.codes] > 1)
-
-    @cached_property
-    def typical_size(self) -> float:
-        """How many rows have a row's label, averaged over the rows."""
-        return float(np.bincount(self.codes)[self.codes].mean())
-
-    @property
-    def source(self) -> str:
-        where = f"column {self.column!r}" if self.column else "the first column"
-        return (
-            f"the stems of the names in {where}, such as {str(self.labels[0])!r}" if self.is_stem else where
-        )
 
 
 def with_subjects(data: Dataset, samples: Samples) -> Dataset:
@@ -70,13 +33,13 @@ def with_subjects(data: Dataset, samples: Samples) -> Dataset:
     if samples.spec.independent_rows:
         return data
     _refuse_shared_names(samples)
-    candidates = [_within_environments(each, data) for each in _candidates(samples)]
-    if samples.spec.group is None and (subject := _Judge(data, candidates).best()) is not None:
-        data = _with(data, subject)
-    sets = [data.y, *(each.labels for each in candidates if names_a_batch(each.column))]
+    found = candidates(samples)
+    if samples.spec.group is None:
+        data = _with_best(data, found)
+    sets = [data.y, *(each.labels for each in found if may_name_a_batch(each.column))]
     if data.environments is not None:
         sets += [data.environments, np.char.add(data.environments, data.y.astype(str))]
-    alike = copies(profiles(data.x, _numeric_columns(data)), sets)
+    alike = copies(profiles(data.x, numeric_columns(data)), sets)
     _refuse_shared_rows(data, alike)
     known = np.arange(len(alike)) if data.units is None else data.units
     if len(np.unique(merged([known, alike]))) == len(np.unique(known)):
@@ -87,18 +50,27 @@ def with_subjects(data: Dataset, samples: Samples) -> Dataset:
 
 def with_named_subjects(data: Dataset, samples: Samples) -> Dataset:
     """The same from a column that is called like `subject`, and from nothing else."""
-    for candidate in _candidates(samples):
-        if names_a_subject(candidate.column) and not candidate.is_stem and candidate.count >= LEAST_NAMED:
-            return _with(data, candidate)
+    named = next(filter(_is_named, candidates(samples)), None)
+    return data if named is None else _with(data, named)
+
+
+def _with_best(data: Dataset, found: list[Candidate]) -> Dataset:
+    evidence = Evidence(data, np.arange(len(data.y)))
+    for candidate in _ranked(found, evidence):
+        subject = _within_environments(candidate, data)
+        if subject.repeated.any():
+            return _with(data, subject, is_feature=_is_a_measurement(candidate, evidence))
     return data
 
 
-def _with(data: Dataset, subject: Candidate) -> Dataset:
+def _with(data: Dataset, subject: Candidate, is_feature: bool = False) -> Dataset:
+    unlabelled = int((subject.labels == "").sum())
+    rest = f" The other {unlabelled:,} row(s) name no subject, and each stands alone." if unlabelled else ""
     notes = [
-        f"Found {len(np.unique(subject.codes)):,} subjects in {len(data.y):,} rows, from {subject.source}. "
-        f"Each subject's rows stay in one fold. {TURN_OFF}"
+        f"Found {subject.count:,} subjects in {len(data.y) - unlabelled:,} rows, from {subject.source}. "
+        f"Each subject's rows stay in one fold.{rest} {TURN_OFF}"
     ]
-    if subject.column in data.features and _only_names(subject):
+    if subject.column in data.features and not is_feature:
         notes.append(f"Left out column {subject.column!r}: it names the subjects.")
         data = data.without([subject.column])
         if not data.features:
@@ -106,175 +78,119 @@ def _with(data: Dataset, subject: Candidate) -> Dataset:
     return replace(data, subjects=subject.codes, notes=[*data.notes, *notes])
 
 
-def _candidates(samples: Samples) -> Iterator[Candidate]:
-    """The columns and stems in which some label repeats."""
-    spec, table = samples.spec, samples.parts[0].table
-    asked = {table.find(name) for name in (*spec.keep, *(spec.features or ()))}
-    opening = table.numbers[samples.parts[0].rows[:50]]
-    whole = np.flatnonzero((np.isnan(opening) | (opening == np.round(opening))).all(0)).tolist()
-    if len(whole) > MOST_WHOLE_COLUMNS:
-        whole = [
-            at
-            for at in whole
-            if not at or names_a_subject(table.names[at]) or names_a_sample(table.names[at])
-        ]
-    for column in sorted({*table.words, *table.annotations, *whole} - asked - {samples.parts[0].target}):
-        name, labels = table.names[column], _labels(samples, column)
-        has_other_role = column in samples.taken and name.casefold() != (spec.id or "").casefold()
-        if has_other_role and not names_a_subject(name):
-            continue
-        is_measured = not table.words.get(column) and column not in table.annotations
-        candidate = Candidate(name, labels, is_measured=is_measured)
-        if candidate.repeated.any():
-            yield candidate
-        elif not is_measured:
-            yield from _stems(name, labels)
+def _ranked(found: list[Candidate], evidence: Evidence) -> Iterator[Candidate]:
+    """The candidates that hold subjects, the most certain first."""
+    found = [each for each in found if not names_a_batch(each.column)]
+    columns = sorted((each for each in found if not each.is_stem), key=lambda each: each.count)
+    for each in filter(_is_named, columns):
+        if not _may_be_a_category(each) or _is_confirmed(each, evidence):
+            yield each
+    stems = [each for each in found if each.is_stem and _shows_subjects(each, evidence)]
+    if stems:
+        yield _widest(stems, evidence.data)
+    for each in columns:
+        if names_a_sample(each.column) and each.count >= LEAST_NAMED and each.is_small:
+            yield each
+    # A subject's age or town repeats along with the subject, so the column with the most values comes first.
+    for each in reversed(columns):
+        if _shows_subjects(each, evidence):
+            yield each
 
 
-def _labels(samples: Samples, column: int) -> Labels:
-    """A column of the training table, and the one of its name in the test table if that has it."""
-    labels, name = [], samples.parts[0].table.names[column]
-    for part in samples.parts:
-        own = column if part is samples.parts[0] else part.table.find(name) if name else part.table.index
-        texts = [""] * len(part.table) if own is None else part.table.text(own)
-        labels += ["" if texts[row].casefold() in NO_NUMBER else texts[row] for row in part.rows]
-    return np.array(labels)
+def _is_named(candidate: Candidate) -> bool:
+    return names_a_subject(candidate.column) and not candidate.is_stem and candidate.count >= LEAST_NAMED
 
 
-def _stems(name: str, labels: Labels) -> Iterator[Candidate]:
-    """`P1_v2_a` has the stems `P1_v2` and `P1`. The stem of `P1a` is `P1` too."""
-    for _ in range(3):
-        matches = [
-            re.fullmatch(r"(.+?)(?:[_.:/ -]+[^\W_]+|(?<=\d)[A-Za-z]\d?)", label) for label in labels.tolist()
-        ]
-        if 2 * sum(match is not None for match in matches) <= len(labels):
-            return
-        labels = np.array(
-            [match[1] if match else label for match, label in zip(matches, labels, strict=True)]
-        )
-        if (candidate := Candidate(name, labels, is_stem=True)).repeated.any():
-            yield candidate
+def _may_be_a_category(candidate: Candidate) -> bool:
+    """A column called `animal` may hold cat, dog and horse."""
+    return candidate.is_worded and candidate.count <= FEW_VALUES and not candidate.is_small
+
+
+def _is_confirmed(candidate: Candidate, evidence: Evidence) -> bool:
+    """Whether the data bear out a column that is called like subjects but holds a few words."""
+    is_linked = evidence.share_outcome(candidate) or evidence.resemblance(candidate) > 0.5
+    return _are_enough(candidate, evidence.data, LEAST_CODES, LEAST_CODES_A_CLASS) and is_linked
+
+
+def _are_enough(candidate: Candidate, data: Dataset, least: int, least_a_class: int) -> bool:
+    return candidate.count >= max(least, least_a_class * len(data.classes))
+
+
+def _shows_subjects(candidate: Candidate, evidence: Evidence) -> bool:
+    """Whether labels that no column's name vouches for are subjects.
+
+    The more they look like sites or categories, the more evidence is needed.
+    """
+    if (candidate.labels == "").any():
+        # Which rows have a label at all may follow the outcome, as a tumour's stage does.
+        rows = np.flatnonzero(candidate.labels != "")
+        candidate, evidence = candidate.of_rows(rows), Evidence(evidence.data, evidence.rows[rows])
+    are_codes = not candidate.is_worded and not candidate.is_numeric
+    least = (LEAST_CODES, LEAST_CODES_A_CLASS) if are_codes else (LEAST_OTHERS, LEAST_OTHERS_A_CLASS)
+    if not _are_enough(candidate, evidence.data, *least) or candidate.sizes.max() > len(candidate.sizes) / 3:
+        return False
+
+    share_outcome = evidence.share_outcome(candidate) and not _only_predicts(candidate, evidence)
+    are_many = candidate.is_small and (candidate.is_stem or candidate.count > FEW_VALUES)
+    if not are_many:
+        return share_outcome and evidence.resemblance(candidate) > 0.5
+    if share_outcome:
+        return True
+    if candidate.sizes.mean() > FEW_ROWS:
+        return not may_name_a_batch(candidate.column) and evidence.resemblance(candidate) > 0.5
+    return candidate.has_visits or evidence.resemblance(candidate) > (0.5 if candidate.is_numeric else 0)
+
+
+def _only_predicts(candidate: Candidate, evidence: Evidence) -> bool:
+    """Whether equal numbers have like outcomes merely because the numbers follow the outcome.
+
+    A column of ids that were handed out class by class does so too. Its layout in the file tells it apart.
+    """
+    if not candidate.is_numeric or not evidence.follows_order(candidate):
+        return False
+    return candidate.is_stem or not candidate.is_laid_out or evidence.unexplained(candidate) > 1e-9
+
+
+def _is_a_measurement(subject: Candidate, evidence: Evidence) -> bool:
+    """A subject's weight marks its rows too. Unlike an id, it is shared by subjects of different outcomes."""
+    if not subject.is_numeric or subject.is_stem or subject.is_laid_out:
+        return False
+    return evidence.unexplained(subject) > 1e-9
+
+
+def _one_row_each(subjects: Candidate) -> Rows:
+    return np.sort(np.unique(subjects.codes, return_index=True)[1])
+
+
+def _widest(stems: list[Candidate], data: Dataset) -> Candidate:
+    """Of nested stems, such as aliquot, patient and hospital, the widest that still joins related rows."""
+    best, *wider = sorted(stems, key=lambda each: -len(np.unique(each.codes)))
+    for stem in wider:
+        rows = _one_row_each(best)
+        joined = stem.of_rows(rows)
+        if joined.repeated.any() and _shows_subjects(joined, Evidence(data, rows)):
+            best = stem
+    return best
 
 
 def _within_environments(candidate: Candidate, data: Dataset) -> Candidate:
     """Where each site numbers its own patients, patient 1 of one site is not patient 1 of another.
 
-    That is taken to be so if the rows that have one label at several sites neither share their outcome nor
-    resemble each other.
+    That is taken to be so if most labels recur at another site, and nothing else links their rows.
     """
-    if (
-        data.environments is None
-        or candidate.is_stem
-        or not (names_a_subject(candidate.column) or names_a_sample(candidate.column))
-    ):
+    if data.environments is None:
         return candidate
-    local = np.where(
-        candidate.labels == "", "", np.char.add(np.char.add(data.environments, " "), candidate.labels)
-    )
-    first = np.unique(local, return_index=True)[1]
-    across = replace(candidate, labels=candidate.labels[first])
-    judge = (
-        _Judge(replace(data, x=data.x[first], y=data.y[first]), [candidate])
-        if across.repeated.any()
-        else None
-    )
-    if judge is None or across.repeated.mean() < 0.5 or judge.share_outcome(across) or judge.resemble(across):
+    with_site = np.char.add(np.char.add(data.environments, " "), candidate.labels)
+    local = replace(candidate, labels=np.where(candidate.labels == "", "", with_site))
+    rows = _one_row_each(local)
+    across = candidate.of_rows(rows)
+    outside_largest_site = len(rows) - np.unique(data.environments[rows], return_counts=True)[1].max()
+    if 2 * (local.count - candidate.count) <= outside_largest_site:
         return candidate
-    return replace(candidate, labels=local)
-
-
-class _Judge:
-    """Tells subjects from sites, batches and categories."""
-
-    def __init__(self, data: Dataset, candidates: list[Candidate]) -> None:
-        self.data = data
-        self.candidates = [
-            each
-            for each in candidates
-            if each.repeated.any() and (each.is_stem or not names_a_batch(each.column))
-        ]
-
-    def best(self) -> Candidate | None:
-        """A column's name is the best evidence, and of nested labels the widest is the safest.
-
-        Among columns whose names say nothing, the one with the most values is taken, since a subject's age or
-        town repeats along with the subject.
-        """
-        columns = [each for each in self.candidates if not each.is_stem]
-        stems = [each for each in self.candidates if each.is_stem]
-        named = [each for each in columns if each.count >= LEAST_NAMED]
-        in_order = [
-            *sorted((each for each in named if names_a_subject(each.column)), key=lambda each: each.count),
-            *sorted(filter(self._shows_subjects, stems), key=lambda each: each.count),
-            *(each for each in named if names_a_sample(each.column) and self._is_small(each)),
-            *sorted(filter(self._shows_subjects, columns), key=lambda each: -each.count),
-        ]
-        return in_order[0] if in_order else None
-
-    @staticmethod
-    def _is_small(candidate: Candidate) -> bool:
-        """Subjects outnumber the rows of each, and sites and categories seldom do."""
-        return candidate.typical_size**2 < len(candidate.labels)
-
-    def _shows_subjects(self, candidate: Candidate) -> bool:
-        rows = len(candidate.labels)
-        if candidate.count < max(LEAST_UNNAMED, 3 * len(self.data.classes)):
-            return False
-        if np.bincount(candidate.codes).max() > rows / 4 or candidate.repeated.mean() < 0.25:
-            return False
-        resemble, share_outcome = self.resemble(candidate), self.share_outcome(candidate)
-        if resemble and share_outcome:
-            return True
-        if not self._is_small(candidate) or not (candidate.is_stem or candidate.count > FEW_VALUES):
-            return False
-        if candidate.is_measured:
-            return resemble
-        are_codes = all(
-            re.search(r"\d", label) and re.search(r"[^\d.]", label) for label in candidate.labels if label
-        )
-        are_few = candidate.typical_size <= FEW_ROWS and (are_codes or candidate.is_stem)
-        return resemble or share_outcome or are_few
-
-    def share_outcome(self, candidate: Candidate) -> bool:
-        """Whether nearly all of the outcome's variance lies between the labels."""
-        data, repeated = self.data, candidate.repeated
-        codes = np.unique(candidate.codes[repeated], return_inverse=True)[1]
-        spare = len(codes) - len(np.unique(codes))
-        y = data.family.perfect(data.y)
-        means = np.column_stack([np.bincount(codes, each) / np.bincount(codes) for each in y[repeated].T])
-        within = ((y[repeated] - means[codes]) ** 2).sum() / max(spare, 1)
-        return bool(spare >= LEAST_UNNAMED and within < (1 - SHARED_OUTCOME) * y.var(0).sum())
-
-    def resemble(self, candidate: Candidate) -> bool:
-        """Whether most rows have the label of the row that is most like them."""
-        if self._nearest is None:
-            return False
-        rows, nearest = self._nearest
-        same = (candidate.codes[rows] == candidate.codes[nearest])[candidate.repeated[rows]]
-        return bool(2 * same.sum() > len(same))
-
-    @cached_property
-    def _nearest(self) -> tuple[Rows, Rows] | None:
-        """By the features that are no candidates themselves."""
-        data, names = self.data, {each.column for each in self.candidates}
-        columns = [at for at in _numeric_columns(data).tolist() if data.features[at] not in names]
-        x = profiles(data.x, np.array(columns, dtype=np.int64))
-        if x.shape[1] < LEAST_COLUMNS:
-            return None
-        rows, neighbours, _ = nearest_rows(x, 1)
-        return rows, neighbours[:, 0]
-
-
-def _numeric_columns(data: Dataset) -> Rows:
-    return np.setdiff1d(np.arange(len(data.features)), list(data.levels)).astype(np.int64)
-
-
-def _only_names(subject: Candidate) -> bool:
-    """A subject's age tells its rows from others' too, but it is a measurement, and stays a feature."""
-    if not subject.is_measured or names_a_subject(subject.column) or names_a_sample(subject.column):
-        return True
-    values = np.array([float(label) for label in dict.fromkeys(subject.labels.tolist()) if label])
-    return bool(identifiers([subject.column], values[:, None]))
+    evidence = Evidence(data, rows)
+    # Sites that each number their cases first share outcomes by number, without sharing a patient.
+    share_outcome = evidence.share_outcome(across) and not evidence.follows_order(across)
+    return candidate if share_outcome or evidence.resemblance(across) > 0 else local
 
 
 def _note_on_copies(data: Dataset, alike: Rows) -> str:

@@ -14,8 +14,8 @@ from .table import Table
 _THING = "sample|subject|subj|patient|participant|case|record|specimen|donor|animal|mouse|row|obs|observation"
 _NAMED = re.compile(
     rf"(?i:(?:{_THING})[ ._-]?(?:id|ids|no|nr|num|number|name|names|index|code)|.*[ ._-]id|id[ ._-].*"
-    r"|ids?|idx|index|samples?|subjects?|patients?|participants?|rownames?|mrn|barcode|accession"
-    r"|unnamed: ?\d+|\.\.\.1)|.*[a-z]I[Dd]"
+    r"|id|idx|index|samples?|subjects?|patients?|participants?|rownames?|mrn|barcode|accession"
+    r"|unnamed: ?\d+|\.\.\.1)|.*[a-z]I[Dd]|ids|IDs"  # IDS and Ids are genes
 )
 _ID = r"(?:[ ._-]?(?:id|ids|no|nr|num|number|name|code|barcode|identifier))?"
 _SUBJECT = re.compile(
@@ -27,9 +27,16 @@ _SAMPLE = re.compile(rf"(?:sample|specimen|record|id|name){_ID}", re.IGNORECASE)
 _BATCH = re.compile(
     r"(?<![a-z])(?:site|batch|cent(?:er|re)|hospital|clinic|cohort|study|dataset|lab|plate|chip|slide|lane|run"
     r"|session|visit|scanner|platform|country|city|region|date|day|week|year|time|age|type|subtype|cluster"
-    r"|category|class|stage|grade|tissue|diagnosis|treatment)(?:e?s|id)?(?![a-z])",
+    r"|category|class|stage|grade|tissue|diagnosis|treatment|icd)(?:e?s|id)?(?![a-z])",
     re.IGNORECASE,
 )
+#: A number that an institution gives out. It may be a patient's, or the institution's own.
+_REGISTERED = re.compile(
+    r"(?:study|trial|clinic|hospital|lab|cohort|cent(?:er|re))[ ._-]?(?:id|no|nr|num|number|code)",
+    re.IGNORECASE,
+)
+_NUMBERED = re.compile(r"(?i:.*[ ._-](?:no|nr|num|number|code)\.?)|.*[a-z](?:No|Nr|Num|Number|Code)|[A-Z]+ID")
+LEAST_TO_DIFFER = 3  # rows; in fewer, a category has a different value in each as well
 # More columns than this that look like row numbers are ranks.
 MOST_COUNTERS = 3
 
@@ -44,9 +51,19 @@ def names_a_sample(name: str) -> bool:
     return _SAMPLE.fullmatch(name) is not None
 
 
-def names_a_batch(name: str) -> bool:
-    """Whether a column of this name holds sites, batches, times or categories."""
+def names_an_id(name: str) -> bool:
+    """Whether a column of this name holds names or numbers of any kind of thing."""
+    return any(pattern.fullmatch(name) for pattern in (_NAMED, _SUBJECT, _SAMPLE, _REGISTERED))
+
+
+def may_name_a_batch(name: str) -> bool:
+    """Whether this name has a word for sites, batches, times or categories."""
     return _BATCH.search(name) is not None
+
+
+def names_a_batch(name: str) -> bool:
+    """Whether a column of this name surely holds those. `study_id` and `clinic_number` may hold patients."""
+    return may_name_a_batch(name) and _REGISTERED.fullmatch(name) is None
 
 
 def names_column(table: Table, others: Iterable[str]) -> int | None:
@@ -57,15 +74,25 @@ def names_column(table: Table, others: Iterable[str]) -> int | None:
     if table.index is not None:
         return table.index
     taken = {name.casefold() for name in others}
-    free = [at for at, name in enumerate(table.names) if name.casefold() not in taken]
-    named = [at for at in free if names_a_sample(table.names[at]) or names_a_subject(table.names[at])]
-    named += [at for at in free if _NAMED.fullmatch(table.names[at]) and not names_a_batch(table.names[at])]
-    wordy = [at for at in free if not table.names[at] or 2 * len(table.words.get(at, ())) > len(table)]
-    for column in (*named, *wordy):
+    free = {at: name for at, name in enumerate(table.names) if name.casefold() not in taken}
+    named = [at for at, name in free.items() if names_a_sample(name) or names_a_subject(name)]
+    named += [at for at, name in free.items() if _NAMED.fullmatch(name) and not may_name_a_batch(name)]
+    possible = [at for at, name in free.items() if not names_a_batch(name) and _may_hold_names(table, at)]
+    for column in (*named, *possible):
         texts = table.text(column)
         if all(texts) and len(set(texts)) == len(texts):
             return column
     return next(iter(named), None)
+
+
+def _may_hold_names(table: Table, column: int) -> bool:
+    """For a column that is not called like one of names: it has no name, is a registry number, or is text."""
+    name, words = table.names[column], table.words.get(column, {})
+    if not name or _REGISTERED.fullmatch(name) or (column == 0 and _NUMBERED.fullmatch(name)):
+        return True
+    if 2 * len(words) <= len(table):
+        return False
+    return len(table) >= LEAST_TO_DIFFER or all(re.search(r"\d", word) for word in words.values())
 
 
 def identifiers(names: list[str], x: NDArray[np.float64]) -> dict[int, str]:
@@ -79,7 +106,8 @@ def identifiers(names: list[str], x: NDArray[np.float64]) -> dict[int, str]:
     for at, name in enumerate(names):
         if _NAMED.fullmatch(name):
             known = x[:, at][~np.isnan(x[:, at])]
-            if (known == np.round(known)).all():
+            # Sample 101.2 is the second of subject 101.
+            if (known == np.round(known)).all() or (names_a_sample(name) and len(np.unique(known)) == rows):
                 found[at] = "it names the samples"
     if rows < 8:
         return found

@@ -6,11 +6,8 @@ import numpy as np
 
 from ...arrays import Floats, Rows
 from ...errors import InputError
-from .table import Table, is_blank, spelled
-
-#: Numbers that are commonly typed for "missing", "refused" or "not applicable".
-_RUNS = [int(digit * length) for digit in "789" for length in range(2, 10)] + [97, 98, 997, 998, 9997, 9998]
-CODES = np.array([9, -1, -7, -8, -9, 99.9, -99.9, 999.9, -999.9, -999.25, *_RUNS, *(-code for code in _RUNS)])
+from ..codes import find_codes
+from .table import Table, is_blank
 
 
 def mark_missing(table: Table, values: Sequence[str], spared: Collection[int | None]) -> None:
@@ -18,7 +15,8 @@ def mark_missing(table: Table, values: Sequence[str], spared: Collection[int | N
     if not values:
         return
     words = {value.casefold() for value in values}
-    found = np.isin(table.numbers, [number for value in values if (number := _number(value)) is not None])
+    numbers = [number for value in values if (number := _number(value)) is not None]
+    found = np.isin(table.numbers, np.array(numbers, table.numbers.dtype))
     for known in (table.words, table.words_or_missing):
         for column, cells in list(known.items()):
             if column not in spared:
@@ -43,37 +41,28 @@ def _number(text: str) -> float | None:
         return None
 
 
-def refuse_codes(table: Table, rows: Rows, names: Sequence[str], x: Floats, advice: str) -> None:
-    """Stop at a number that looks like a code for a missing value. `x` holds these rows of these columns.
+def refuse_codes(
+    table: Table, rows: Rows, names: Sequence[str], x: Floats, advice: str, known_range: Floats | None = None
+) -> None:
+    """Stop at numbers that look like codes for a missing value. `x` holds these rows of these columns.
 
-    It does if it is a usual code, is its column's highest or lowest value, and lies apart from the others.
-    `advice` has a place, `{}`, for the code.
+    `advice` has a place, `{}`, for the codes. `known_range` holds each column's lowest and highest training
+    value, against which even a single new row can be judged.
     """
-    for extremes in (np.fmin.reduce(x, axis=0), np.fmax.reduce(x, axis=0)):
-        for column in np.flatnonzero(np.isin(extremes, CODES)).tolist():
-            code, values = float(extremes[column]), x[:, column]
-            others = values[(values != code) & ~np.isnan(values)]
-            if _is_a_code(code, int((values == code).sum()), others):
-                row = rows[np.flatnonzero(values == code)[0]]
-                raise InputError(
-                    f"{table.cell(row, table.column(names[column], 'data'))}: {spelled(code)} looks like a "
-                    f"code for a missing value. The column has it {(values == code).sum():,} time(s), and "
-                    f"its other values lie between {others.min():g} and {others.max():g}. "
-                    f"{advice.format(spelled(code))}"
-                )
-
-
-def _is_a_code(code: float, count: int, others: Floats) -> bool:
-    if not len(others) or np.ptp(others) == 0:
-        return False
-    # Among thousands of columns of whole numbers a few end at 9 or −99 by chance, so there a code must
-    # repeat.
-    could_be_chance = code > -99 or (others == others.round()).mean() > 0.5
-    if count < (5 if abs(code) < 10 else 2 if could_be_chance else 1):
-        return False
-    if code < -1 and others.min() >= 0:
-        return True
-    return bool(np.abs(others - code).min() > np.ptp(others))
+    found = find_codes(x, known_range)
+    if found is None:
+        return
+    column, codes = found
+    is_code = np.isin(x[:, column], codes)
+    others = x[~is_code, column] if known_range is None else known_range[:, column]
+    spellings = [str(code).removesuffix(".0") for code in codes]
+    place = table.cell(rows[np.flatnonzero(x[:, column] == codes[0])[0]], table.find_all(names[column])[0])
+    also = f", and so does {' and '.join(spellings[1:])}" if len(codes) > 1 else ""
+    raise InputError(
+        f"{place}: {spellings[0]} looks like a code for a missing value{also}. The column has "
+        f"{is_code.sum():,} such cell(s), and its {'other' if known_range is None else 'training'} values "
+        f"lie between {np.nanmin(others):g} and {np.nanmax(others):g}. {advice.format(','.join(spellings))}"
+    )
 
 
 def refuse_doubtful_blanks(source: str, x: Floats) -> None:

@@ -39,7 +39,7 @@ def dataset_of(spec: TableData, tables: list[Table], fold_column: str | None) ->
     for part, block in zip(samples.parts, blocks, strict=True):
         if spec.missing != []:
             refuse_codes(part.table, part.rows, features, block, MISSING_ADVICE)
-            _refuse_codes_in_outcome(part, bool(samples.classes))
+            _refuse_codes_in_outcome(part)
         if spec.blank == "zero":
             block[is_blank(block) & np.isin(np.arange(len(features)), measured)] = 0
     if spec.blank == "auto" and np.isnan(blocks[0].sum()):
@@ -74,8 +74,6 @@ def _blocks(table: Table, features: list[str], measured: list[int]) -> tuple[str
     return tuple(table.blocks.get(name, "") if at in own else "" for at, name in enumerate(features))
 
 
-def _refuse_codes_in_outcome(part: Part, classes: bool) -> None:
-    """A class may well be called 9 or 99, so among classes only negative numbers are doubted."""
+def _refuse_codes_in_outcome(part: Part) -> None:
     values = part.table.numbers[part.rows, part.target, None]
-    if not classes or (values < 0).any():
-        refuse_codes(part.table, part.rows, [part.table.names[part.target]], values, MISSING_ADVICE)
+    refuse_codes(part.table, part.rows, [part.table.names[part.target]], values, MISSING_ADVICE)

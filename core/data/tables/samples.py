@@ -89,7 +89,9 @@ class Samples:
         lines = [f"{table.unit} {table.lines[row]} in {table.source}" for row in part.rows]
         if table.index is None and (self.spec.id is None or table.find(self.spec.id) is None):
             return (
-                lines if table.origin is None else [f"row {row + 1} in {table.source}" for row in part.rows]
+                lines
+                if table.origin is None
+                else [table.cell(row, part.target).rpartition(", column")[0] for row in part.rows]
             )
         names = [f"sample {name!r}" for name in sample_names(table, self.spec.id, part.rows)]
         if table.origin is not None:

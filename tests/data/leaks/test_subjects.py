@@ -16,6 +16,7 @@ from sparsinv.spec.run import Evaluation
 from sparsinv.spec.tables import TableData
 
 WHO = np.repeat(np.arange(30), 3)
+SHUFFLED = np.random.default_rng(0).choice(np.arange(1000, 9000), 30, replace=False)
 RIDGE = {"kind": "elastic_net", "l1": 0, "l2": 1}
 
 
@@ -44,6 +45,17 @@ NAMINGS = {
     "stems": {"name": [f"{300 + at}_{row % 3 + 1}" for row, at in enumerate(WHO)]},
     "longer stems": {"sample": [f"TCGA-A{at % 4}-{at:04}-0{row % 3}A" for row, at in enumerate(WHO)]},
     "letters": {"sample": [f"M{at}{'abc'[row % 3]}" for row, at in enumerate(WHO)]},
+    "a study's number": {"study_id": [f"S{at}" for at in WHO]},
+    "a study's number as one word": {"StudyID": 1000 + WHO},
+    "a clinic's number": {"clinic_number": SHUFFLED[WHO]},
+    "unordered numbers": {"RID": SHUFFLED[WHO]},
+    "whole barcodes": {
+        "sample": [f"TCGA-A{at % 11}-{at:04}-0{row % 3}A-11R-A{row % 7}44-07" for row, at in enumerate(WHO)]
+    },
+    "weeks": {"sample": [f"P{at:02}wk{4 * (row % 3)}" for row, at in enumerate(WHO)]},
+    "the visit first": {"sample": [f"V{row % 3}_P{at:02}" for row, at in enumerate(WHO)]},
+    "decimals": {"sample": [f"{101 + at}.{row % 3 + 1}" for row, at in enumerate(WHO)]},
+    "decimals under an unknown name": {"tube": [f"{101 + at}.{row % 3 + 1}" for row, at in enumerate(WHO)]},
     "letter case": {"subject": [f"{'pP'[row % 2]}{at}" for row, at in enumerate(WHO)]},
 }
 
@@ -70,6 +82,56 @@ def test_subjects_are_found_in_the_labels_and_in_a_paired_design():
     assert are_the_subjects(read(labels="labels.csv").units)
 
 
+def test_five_mice_are_enough():
+    random, mouse = np.random.default_rng(0), np.arange(100) // 20
+    x = random.normal(size=(5, 50))[mouse] + random.normal(size=(100, 50))
+    write(x, mouse % 2, sample=[f"M{at}_{row % 20}" for row, at in enumerate(mouse)])
+    assert read().units.tolist() == mouse.tolist()
+
+
+@pytest.mark.parametrize(("column", "name"), [("sample", "P{0}_{1}"), ("proband", "x{0}")])
+def test_a_few_repeats_are_enough(column, name):
+    x, y = repeated()
+    rows = np.flatnonzero((np.arange(90) % 3 == 0) | ((np.arange(90) % 3 == 1) & (WHO < 3)))
+    write(x[rows], y[rows], **{column: [name.format(WHO[row], row % 3) for row in rows]})
+    assert len(set(read().units)) == 30
+
+
+@pytest.mark.parametrize("evidence", ["likeness", "outcome", "outcome, numbered by class"])
+def test_numbers_under_an_unknown_name_are_found_among_counts(evidence):
+    x, y = repeated(0.45, paired=True) if evidence == "likeness" else repeated(0)
+    ids = (100 * y + WHO) if "class" in evidence else SHUFFLED[WHO]
+    rows = np.random.default_rng(0).permutation(90)
+    frame(np.exp(3 + x).round(), y).assign(RID=ids).iloc[rows].to_csv("table.csv", index=False)
+    data = read()
+    assert are_the_subjects(data.units[rows.argsort()]) and len(data.features) == 300
+
+
+def test_a_score_that_decides_the_outcome_is_no_subject():
+    score = np.random.default_rng(0).integers(0, 40, 200)
+    write(planted(rows=200)[0], (score > 20).astype(int), score=score)
+    assert (data := read()).units is None and "score" in data.features
+
+
+@pytest.mark.parametrize("name", ["animal", "subject"])
+def test_a_category_that_is_called_like_subjects_stays_a_feature(name):
+    write(*planted(2, 90), **{name: ["cat", "dog", "horse"] * 30})
+    assert (data := read()).units is None and name in data.features
+
+
+@pytest.mark.parametrize("count", [50, 5000])
+def test_codes_that_repeat_at_random_are_no_subjects(count):
+    codes = np.random.default_rng(3).choice(count, 90, replace=count < 90)
+    write(*planted(2, 90), sample=range(90), dx=[f"E{code % 50}.{code // 50 % 100}" for code in codes])
+    assert read().units is None
+
+
+def test_rows_without_an_id_stand_alone_and_are_not_counted():
+    write(*repeated(), patient=[["", "unknown"][at] if at < 2 else f"P{at}" for at in WHO])
+    data = read()
+    assert len(set(data.units)) == 34 and "Found 28 subjects in 84 rows" in " ".join(data.notes)
+
+
 def test_noise_in_repeated_subjects_scores_at_chance_unless_that_is_turned_off(train):
     write(*repeated(), patient=WHO)
     assert mean(train(model=RIDGE), "auc") < 0.7
@@ -94,8 +156,11 @@ def test_many_small_batches_and_ordinary_ages_are_no_subjects():
     assert data.units is None and "years" in data.features
 
 
-def test_sites_that_each_number_their_patients_share_none():
-    write(*planted(2, 90, 100), site=np.arange(90) // 30, patient=np.arange(90) % 30)
+@pytest.mark.parametrize("sorted_by_class", [False, True])
+def test_sites_that_each_number_their_patients_share_none(sorted_by_class):
+    (x, y), patient = planted(2, 90, 100), np.arange(90) % 30
+    y = patient // 15 if sorted_by_class else y
+    write(x + y[:, None], y, site=np.arange(90) // 30, patient=patient)
     data = read(environment="site")
     assert [len(fold.train) for fold in outer_folds(data, Evaluation(), 0)] == [60] * 3
 
@@ -170,6 +235,7 @@ def test_the_mice_are_found_and_the_real_cohorts_have_no_subjects(real_data):
     assert np.bincount(mice.units).tolist() == [15] * 72
     species = TableData(path=real_data / "cohorts/crc_species.csv", target="condition", environment="study")
     assert np.bincount(read_tabular(species, None).units).max() == 2  # a few near copies
+    assert read(path=real_data / "riboflavin/riboflavin.csv.gz").units is None
     for name in ("ibd_16s_counts", "prostate_metastasis", "gas_drift"):
         path = Path(real_data, f"sites/{name}.csv.gz")
         assert read_tabular(TableData(path=path, target="outcome", environment="cohort"), None).units is None

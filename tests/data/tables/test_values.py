@@ -1,5 +1,6 @@
 """Cells that are not what they seem: wild ones, codes, blanks, giveaways and rounding."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -45,14 +46,33 @@ def test_a_wild_outcome_is_named_and_ruins_no_fit(train):
 
 @given(st.integers(0, 999), st.integers(40, 400), st.sampled_from([-1, 1]), st.integers(1, 3))
 def test_slips_are_wild_and_a_shifted_site_or_a_rare_class_is_not(seed, rows, sign, count):
-    x = np.random.default_rng(seed).normal(size=(rows, 4))
+    x = np.random.default_rng(seed).normal(size=(rows, 5))
     x[:count, 0] = sign * 1e4 * np.arange(1, count + 1)
     x[:10, 1] += 1000
-    x[:3, 2] += 30
+    x[10:13, [2, 4]] += 30
     x[::7, 3] = np.nan
-    wild = wild_cells(x, np.zeros(4, dtype=bool))
+    wild = wild_cells(x, np.zeros(5, dtype=bool))
     assert sorted(wild.rows) == list(range(count)) and not wild.columns.any()
     assert (wild.tamed == sign * (sign * x[count:, 0]).max()).all()
+
+
+@pytest.mark.parametrize("count", [3, 4, 5])
+@pytest.mark.parametrize("factor", [10, 100])
+def test_several_lost_decimal_points_in_one_column_ruin_no_fit(train, count, factor):
+    x, y = planted(0, 100)
+    x += 8
+    x[: 7 * count : 7, 0] *= factor
+    write(x, y)
+    support = table(train(model=AUTO, evaluation=NONE), "support").set_index("feature")
+    assert support.coefficient["g0"] > 1 and f"{count} value(s) lie far" in train.result.stderr
+
+
+def test_far_values_in_a_table_of_counts_get_one_short_line_at_most(train):
+    write(np.random.default_rng(0).lognormal(2, 2, (60, 100)).round(), np.arange(60) % 2)
+    train(model=AUTO, evaluation=NONE)
+    assert "long tails" in train.result.stderr and "slip" not in train.result.stderr
+    train(evaluation=NONE)
+    assert "far " not in train.result.stderr
 
 
 @pytest.mark.parametrize(("column", "code"), [("g0", -999), ("g0", 9999), ("g0", -99.0), ("y", -999)])
@@ -68,6 +88,67 @@ def test_a_code_for_missing_stops_until_the_spec_settles_it(train, cli, column, 
     cli("predict", run, "table.csv", "--out", "p.csv")
     assert table(Path(), "p").prediction.abs().max() < 10
     assert code in np.append(read(missing=[]).x, read(missing=[]).y)
+
+
+RANDOM = np.random.default_rng(0)
+COLUMNS = {
+    "normal": RANDOM.normal(size=90).round(3),
+    "age": RANDOM.integers(20, 85, 90),
+    "cholesterol": RANDOM.normal(300, 80, 90).round(1),
+    "score": RANDOM.integers(1, 6, 90),
+    "yes or no": RANDOM.integers(0, 2, 90),
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "codes"),
+    [
+        ("normal", [-999, -998]),
+        ("normal", [-999, 999]),
+        ("score", [99, 98]),
+        ("score", [-9, -8]),
+        ("yes or no", [9, 8]),
+        ("cholesterol", [-666]),
+        ("normal", [-1000]),
+        ("normal", [1e30]),
+        ("age", [-1]),
+        ("cholesterol", [-9]),
+    ],
+)
+def test_codes_are_found_beside_each_other_unlisted_and_in_a_few_cells(kind, codes):
+    values = COLUMNS[kind].astype(float)
+    values[: 3 * len(codes)] = codes * 3
+    write(*planted(2, 90), v=values)
+    with pytest.raises(InputError, match=re.escape(f"column 'v': {codes[0]:g} looks like a code")):
+        read()
+    assert np.isnan(read(missing=codes).x).sum() == 3 * len(codes)
+
+
+def test_a_9_in_a_yes_or_no_outcome_is_a_code():
+    x, y = planted(2)
+    frame(x, y).assign(y=np.where(np.arange(60) < 2, 9, y)).to_csv("table.csv", index=False)
+    with pytest.raises(InputError, match="column 'y': 9 looks like a code"):
+        read()
+    assert read(missing=[9]).classes == ["0", "1"]
+
+
+@pytest.mark.parametrize("values", [[6, 7, 9], [-1, 0, 1, 2], [0, 1, 10, 1000], [1, 2, 3, 4, 5, 7, 8, 9]])
+def test_scores_and_doses_are_no_codes(values):
+    write(*planted(2, 96), v=values * (96 // len(values)))
+    assert "v" in read().features
+
+
+def test_the_logarithm_of_a_zero_count_is_no_code():
+    random = np.random.default_rng(0)
+    counts = random.negative_binomial(2, 2 / (2 + random.lognormal(1.5, 1.5, 500)), (60, 500))
+    write(np.log2(counts + 0.5), np.arange(60) % 2)
+    assert (read().x == -1).any()
+
+
+def test_a_gene_called_ids_is_a_feature():
+    counts = np.random.default_rng(0).poisson(50, (3, 60))
+    write(*planted(2), IDS=counts[0], Ids=counts[1], ids=counts[2])
+    assert read().features[:3] == ["IDS", "Ids", "g0"]
 
 
 def test_counts_that_end_at_9_or_99_are_no_codes():
@@ -139,11 +220,22 @@ def test_a_column_recorded_because_of_the_outcome_is_left_out(classes, share):
     assert "size" in read(keep="size").features
 
 
+@pytest.mark.parametrize("cause", ["site", "rare class", "detection"])
+def test_gaps_that_have_another_cause_leave_the_feature_in(cause):
+    random, site = np.random.default_rng(0), np.arange(200) // 100
+    y = (random.random(200) < 0.1 + 0.8 * site).astype(int)
+    y[:3] = 2
+    marker = random.normal(5 + 2 * (y == 1), 1)
+    gaps = {"site": site == 1, "rare class": y == 2, "detection": marker < 5.6}[cause]
+    write(planted(rows=200)[0], y, marker=np.where(gaps, np.nan, marker), site=site)
+    assert "marker" in read(environment="site").features
+
+
 @pytest.mark.parametrize("classes", [0, 2, 3])
-@pytest.mark.parametrize("gap", [False, True])
-def test_a_copy_of_the_outcome_is_left_out_with_or_without_a_gap(classes, gap):
+@pytest.mark.parametrize("slip", [0, np.nan, 2, 40])
+def test_a_copy_of_the_outcome_is_left_out_despite_a_gap_or_an_odd_cell(classes, slip):
     x, y = planted(classes)
-    write(x, y, dx=np.where(gap & (np.arange(60) == 5), np.nan, 2 * y + 1))
+    write(x, y, dx=2 * y + 1 + np.where(np.arange(60) == 5, slip, 0))
     data = read()
     assert "dx" not in data.features and "'dx': it is a copy of the outcome" in " ".join(data.notes)
 
@@ -212,3 +304,9 @@ def test_a_lost_decimal_point_in_riboflavin_does_no_harm(train, real_data):
 @pytest.mark.parametrize("name", ["leukemia_golub", "prostate_singh"])
 def test_arrays_of_whole_numbers_hold_no_codes(real_data, name):
     assert (read(path=real_data / f"expression/{name}.csv.gz", target="type").x == -99).any()
+
+
+def test_a_cell_of_stacked_files_is_placed_in_its_own_file():
+    write(*planted(), path="a.csv")
+    write(*planted(seed=1), path="b.csv")
+    assert read(path=["a.csv", "b.csv"]).cell(61, 0) == "'g0' of b.csv, line 3"
