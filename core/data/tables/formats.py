@@ -2,7 +2,8 @@
 
 import warnings
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
@@ -63,24 +64,33 @@ def read_table(
     }
     if suffix not in readers:
         return _read_text(path, as_text, decimal)
-    try:
+    with _reporting_damage(path):
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 if sum(entry.file_size for entry in archive.infolist()) > MOST_CHARACTERS:
                     raise InputError(
                         f"{path} unpacks to more than a table may: {MOST_CHARACTERS // 2**30} GiB."
                     )
-        with warnings.catch_warnings(action="ignore"):
-            table = readers[suffix]()
-    except SparsinvError:
-        raise
-    except Exception as error:  # each library has errors of its own for a damaged file
-        raise InputError(
-            f"{path} is damaged, or is not a {suffix} file of numbers and text ({str(error)[:200]})."
-        ) from None
+        table = readers[suffix]()
     if not len(table) or not table.names:
         raise InputError(f"{path.name} is empty.")
+    if table.stored:
+        table.stored.read = _reporting_damage(path)(table.stored.read)
     return table
+
+
+@contextmanager
+def _reporting_damage(path: Path) -> Iterator[None]:
+    """Each library has errors and warnings of its own for a damaged file."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except SparsinvError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{path} is damaged, or is not a {format_of(path)} file of numbers and text ({str(error)[:200]})."
+        ) from None
 
 
 def _read_text(path: Path, as_text: Collection[str] | None, decimal: str) -> Table:

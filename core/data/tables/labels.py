@@ -114,7 +114,9 @@ def joined(table: Table, labels: Table, id_column: str | None, orientation: str)
             "Give both tables a column of sample names, and name it in data.id."
         )
     if turned and not table.words.get(0) and table.names[0] in labels.text(found[way][0].column):
-        raise InputError(f"{table.source} has samples in columns, but no column of feature names. Add one.")
+        raise InputError(
+            f"{table.source} has samples in columns, and its first column must name the features."
+        )
     match = _only(found[way], labels, title)
     rows = _rows_of_labels(labels, match)
     if turned:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from io import BytesIO
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from ..precision import is_small
 from .frames import as_text, from_frame
 from .reshape import in_memory
 from .table import MOST_CELLS, Stored, Table, check_cells
-from .text_rows import lines
+from .text_rows import lines, text_blocks
 
 #: The names under which npz and MATLAB files hold their matrix, and the names of its columns.
 MATRIX_NAMES = ("x", "data", "fea")
@@ -44,6 +46,15 @@ def _table(
     table = from_frame(source, about)
     table = replace(table, index=0, annotations=set(range(len(table.names))), stored=stored)
     return in_memory(table) if small else table
+
+
+def _checked(x: Any) -> Any:
+    """An array as it is, and a sparse matrix by rows. SciPy would crash on one whose indices are damaged."""
+    if not sparse.issparse(x):
+        return x
+    if x.format in ("csr", "csc"):
+        x.check_format(full_check=True)
+    return sparse.csr_array(x)
 
 
 def _part(x: Any, rows: Rows, columns: Rows) -> Any:
@@ -75,14 +86,14 @@ def read_h5ad(path: Path, layer: str | None, labels: Collection[str]) -> Table:
             if isinstance(x := file[key], h5py.Group):
                 x = anndata.io.sparse_dataset(x)
                 if x.format == "csc" or len(rows) * len(columns) == len(about) * len(genes):
-                    return _part(sparse.csr_array(x.to_memory()), rows, columns)
+                    return _part(_checked(x.to_memory()), rows, columns)
             else:
                 check_cells(path.name, len(rows), len(columns), ADVICE)
             # In pieces, so that the rows and columns that are not needed are never all in memory.
             step, order = 1 + 2**24 // len(genes), np.argsort(rows, kind="stable")
             pieces = [
                 _part(
-                    x[start : start + step],
+                    _checked(x[start : start + step]),
                     rows[order][rows[order] // step == start // step] - start,
                     columns,
                 )
@@ -157,7 +168,7 @@ def _from_arrays(path: Path, arrays: dict[str, Any], labels: Collection[str]) ->
                 f"{path.name}: `{name}` is {x.shape[0]:,} × {x.shape[1]:,}, but `{each}` has {size:,} values."
             )
     check_cells(path.name, 64, max(x.shape))
-    x = sparse.csr_array(x) if sparse.issparse(x) else x
+    x = _checked(x)
     about = pd.DataFrame(
         {name: each for name, each in vectors.items() if len(each) == x.shape[0]}, range(x.shape[0])
     )
@@ -183,13 +194,26 @@ def market_files(path: Path) -> list[Path]:
     return files
 
 
+class _WholeLines:
+    """A file for SciPy's reader, which crashes on a damaged last line unless a line break follows it."""
+
+    def __init__(self, path: Path) -> None:
+        self.blocks, self.block = chain(text_blocks(path), "\n"), BytesIO()
+
+    def read(self, size: int) -> bytes:
+        """Up to this many bytes, and none only at the end."""
+        if not (piece := self.block.read(size)):
+            self.block = BytesIO(next(self.blocks, "").encode())
+        return piece or self.block.read(size)
+
+
 def read_market(path: Path, labels: Collection[str]) -> Table:
     """Matrix Market, as 10x writes it: features in rows, named by their symbols where they have any."""
     matrix, *lists = market_files(path)
     features, barcodes = (
         [line.rstrip("\n").split("\t") for line in lines(each) if line.strip()] for each in lists
     )
-    height, width, entries = io.mminfo(matrix)[:3]
+    height, width, entries = io.mminfo(_WholeLines(matrix))[:3]
     if (len(features), len(barcodes)) not in ((height, width), (width, height)):
         raise InputError(
             f"{matrix.name} is {height:,} × {width:,}, but there are {len(features):,} names in "
@@ -197,7 +221,7 @@ def read_market(path: Path, labels: Collection[str]) -> Table:
         )
     if entries > min(height * width, MOST_CELLS):
         raise InputError(f"{matrix.name} announces {entries:,} values, which is more than it can hold.")
-    x = io.mmread(matrix)
+    x = io.mmread(_WholeLines(matrix))
     if x.dtype.kind not in "biuf":
         raise InputError(f"{matrix.name} holds {x.dtype.name}, not real numbers.")
     x = sparse.csr_array(x.T if len(features) == height else x)

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 
 from bs4.dammit import UnicodeDammit
@@ -22,8 +22,9 @@ SEPARATORS = "\t;,| "  # the earlier wins a tie: decimal commas can look like a 
 MOST_CHARACTERS = 4 * 2**30  # unpacked
 MOST_LINES = 10_000_000
 LONGEST_LINE = 64 * 2**20
-BLOCK = 2**20  # characters that are parsed at a time
-ENCODING_BYTES = 2**23  # the opening of a file, which settles its encoding
+BLOCK = 2**22  # characters that are parsed at a time
+FIRST_BLOCK = 2**17  # which shows what the columns hold
+ENCODING_BYTES = 2**22  # the opening of a file, which settles its encoding
 TIGHT_PACKING = 20  # ordinary tables unpack to less than this many times their size
 LOOK_AT_LINES, LOOK_AT_CHARACTERS = 60, 2**18
 _DAMAGED_GZIP = (EOFError, gzip.BadGzipFile, zlib.error)
@@ -56,7 +57,7 @@ def check_size(path: Path) -> None:
         with suppress(*_DAMAGED_GZIP), path.open("rb") as packed, gzip.open(packed) as file:
             while size <= MOST_CHARACTERS and count <= MOST_LINES and (block := file.read(BLOCK)):
                 size, count = size + len(block), count + block.count(b"\n")
-                if size >= 4 * BLOCK and size < TIGHT_PACKING * packed.tell():
+                if size < TIGHT_PACKING * packed.tell():
                     break
     _check_limits(path, size, count)
 
@@ -76,16 +77,18 @@ def text_blocks(path: Path) -> Iterator[str]:
         with (gzip.GzipFile if path.suffix.lower() == ".gz" else io.FileIO)(path) as raw:
             file = io.BufferedReader(raw, ENCODING_BYTES)
             opening = file.peek().rstrip(bytes(range(128, 256)))  # it may end within a character
-            encoding = UnicodeDammit(opening, user_encodings=["utf-8", "windows-1252"]).original_encoding
-            text = io.TextIOWrapper(file, encoding or "utf-8")
-            while block := text.read(BLOCK):
+            encoding = UnicodeDammit(
+                opening or b" ", user_encodings=["utf-8", "windows-1252"]
+            ).original_encoding
+            text = io.TextIOWrapper(file, encoding)
+            while block := text.read(BLOCK if size else FIRST_BLOCK):
                 block += text.readline(LONGEST_LINE)
                 if '"' in block and block.count('"') % 2:
                     block += _rest_of_quotation(text)
                 _check_limits(path, size := size + len(block), 0, len(block))
                 if "\0" in block:
                     raise UnicodeError
-                yield unicodedata.normalize("NFC", block.removeprefix("\ufeff"))
+                yield unicodedata.normalize("NFC", block.removeprefix("\ufeff").replace("\xa0", " "))
     except UnicodeError:
         raise InputError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8; name a gzipped "
@@ -191,7 +194,7 @@ def split_header(rows: Iterator[Row], source: str) -> tuple[list[str], Iterator[
         return counts[index] <= full / 2 and (full > 2 or cells[0] != "")
 
     candidates = [index for index in range(len(opening) - 1) if not is_title(index)] or [0]
-    marked = [index for index in candidates if index < body[0]]
+    marked = list(takewhile(lambda index: _is_comment(opening[index]), candidates))
     at = candidates[0]
     # A line that starts with # is the header, as QIIME's is, unless several such lines describe the columns,
     # as cBioPortal's do, or the next line is a header itself.
@@ -202,7 +205,8 @@ def split_header(rows: Iterator[Row], source: str) -> tuple[list[str], Iterator[
     names = split[at]
     if len(names) == width - 1 and any(cells[-1] for cells in split[at + 1 :] if len(cells) == width):
         names.insert(0, "")  # R gives the row names no header
-    return names, chain(opening[max(at + 1, body[0]) :], rows)
+    start = next((index for index in body if index > at), at + 1) if at in marked else at + 1
+    return names, chain(opening[start:], rows)
 
 
 def _is_comment(row: Row) -> bool:

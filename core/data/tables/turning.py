@@ -97,6 +97,9 @@ def transposed(table: Table, labelled: list[int] | None = None, frame: Sequence[
         notes.append(on_unlabelled(table.source, [table.names[at] for at in unlabelled]))
     features = ["" if name in NAMELESS else name for name in table.text(key)]
     rows = np.arange(len(table))
+    if features[-1].casefold() in ("total", "sum") and len(table) > 1:
+        notes.append(f"Left out the last row, {features[-1]!r}: it adds up the others.")
+        rows = rows[:-1]
     for flag, marked in flagged_rows(table).items():
         notes.append(
             f"Left out {len(marked):,} row(s) marked {flag!r}: {listing((features[at] for at in marked), 3)}."
