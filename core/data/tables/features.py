@@ -63,10 +63,6 @@ def choose_features(
         more = f" and {len(group) - 12:,} more" if len(group) > 12 else ""
         if why:
             samples.notes.append(f"Left out column {', '.join(map(table.title, group[:12]))}{more}: {why}.")
-    if categories:
-        samples.notes.append(
-            f"Text read as categories, each one feature: {listing(table.names[at] for at in categories)}."
-        )
     if unused := [
         table.names[at]
         for at in sorted(table.annotations - samples.taken - asked - {table.index})
@@ -261,7 +257,9 @@ def _on_repeats(table: Table, names: Sequence[str]) -> str:
 
 
 def remarks(data: Dataset) -> Iterator[str]:
-    """What should be said of the training rows' missing values and constant features."""
+    """What should be said of categories, and of the training rows' missing values and constant features."""
+    if categories := dict.fromkeys(data.features[column] for column in sorted(data.levels)):
+        yield f"Text read as categories, each one feature: {listing(categories)}."
     x, names = data.x[: len(data.train)], np.array(data.features)
     missing = np.isnan(x)
     if count := int(missing.sum(0)[np.unique(data.owners)].sum()):

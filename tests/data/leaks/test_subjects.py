@@ -119,6 +119,13 @@ def test_a_category_that_is_called_like_subjects_stays_a_feature(name):
     assert (data := read()).units is None and name in data.features
 
 
+def test_a_column_of_subjects_is_not_announced_as_a_category():
+    write(*repeated(), patient=[f"P{at // 2}" for at in WHO], colour=["red", "red", "blue"] * 30)
+    data = read()
+    assert "patient" not in data.features
+    assert "Text read as categories, each one feature: 'colour'." in data.notes
+
+
 @pytest.mark.parametrize("count", [50, 5000])
 def test_codes_that_repeat_at_random_are_no_subjects(count):
     codes = np.random.default_rng(3).choice(count, 90, replace=count < 90)
