@@ -41,9 +41,10 @@ def outer_folds(data: Dataset, spec: Evaluation, seed: int) -> list[Fold]:
             fold = _separated(data, fold, may_drop=kind != "test")
         if _shared(data.cleaned_runs, fold):
             raise InputError(
-                f"evaluation: fold {fold.name!r} divides a run. The volumes of a run are detrended and "
-                "scaled together, so its training volumes would give the held-out ones away. Use folds that "
-                "keep runs whole, such as kind: kfold, or set data.clean: false."
+                f"evaluation: fold {fold.name!r} divides a run. The samples of a scan run are cleaned or "
+                "estimated together, so its training samples would give the held-out ones away. Give two or "
+                "more scan runs, and use folds that keep them whole, such as kind: kfold. If you do not use "
+                "data.condition, you can instead set data.clean: false."
             )
         if len(fold.train) < 2:
             raise InputError(
@@ -104,7 +105,7 @@ def _folds(data: Dataset, spec: Evaluation, kind: str, seed: int) -> list[Fold]:
         if (units := _count(data.units, rows)) < 2:
             raise InputError(
                 "evaluation: the groups, subjects and runs overlap so that no rows can be held out from the "
-                "others. Name other groups in data.group."
+                "others. Name other groups in data.group or, for images, give two or more scan runs."
             )
         return _kfold(data, rows, min(spec.folds, units), seed, data.units)
     if kind == "holdout":

@@ -6,6 +6,7 @@ from ..runs.read import CHANCE, Run
 from .cells import heading, number
 
 NAMED = 5  # the most features that a sentence names
+VISIBLE_GAP = 0.005  # between two AUCs, which a reader would otherwise take for a mistake
 MEASURES = {"auc": "AUC", "spearman": "rank correlation"}
 FINDINGS = {"better": "Better than", "worse": "Worse than", "unclear": "No clear difference from"}
 
@@ -92,6 +93,9 @@ def _against_chance(run: Run, loss: str) -> Iterator[str]:
         f"{measure} {found.value:.3f} (95% interval {found.low:.3f} to {found.high:.3f}, "
         f"from {found.units:,} {found.unit})."
     )
+    over_folds = run.own_scores.get("auc")
+    if over_folds and len(about.folds) > 1 and abs(over_folds.mean - found.value) >= VISIBLE_GAP:
+        yield f"This AUC weights the folds by size; the table's {over_folds.mean:.3f} is their plain mean."
     if sites := found.by_environment:
         low, high = min(sites, key=sites.__getitem__), max(reversed(sites), key=sites.__getitem__)
         yield (

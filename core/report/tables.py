@@ -79,20 +79,28 @@ def details(run: Run, most: int) -> Iterator[Sheet]:
         headings = [name.replace("stability", "half").replace("_", " ") for name in shown]
         yield Sheet(title, ["feature", *headings], cells)
     yield from _effects(run, min(most, 100))
-    columns = ["voxels", "volume_mm3", "importance", "x", "y", "z"]
-    if clusters := run.optional("clusters.csv", [], columns):
-        cells = [
-            [row["cluster"], *(number(row[name]) for name in columns)] for row in clusters[: min(most, 30)]
-        ]
-        title = f"{len(clusters):,} cluster(s), with their peaks in mm"
-        title += _part(len(clusters), len(cells), "clusters.csv")
-        yield Sheet(title, ["cluster", "voxels", "mm³", *columns[2:]], cells)
+    yield from _clusters(run, min(most, 30))
     if layers := run.optional("layers.csv", ["layer"], ["share", "live_units", "depth"]):
         by_layer = grouped(layers, lambda row: row["layer"])
         shares = [f"{fmean(row['share'] for row in group):.2f}" for group in by_layer.values()]
         units = [f"{fmean(row['live_units'] for row in group):.0f}" for group in by_layer.values()]
         title = f"Layers, averaged over members: depth {fmean(row['depth'] for row in layers):.1f}"
         yield Sheet(title, ["layer", *by_layer], [["share of variance", *shares], ["live units", *units]])
+
+
+def _clusters(run: Run, most: int) -> Iterator[Sheet]:
+    numbers = ["voxels", "volume_mm3", "importance", "x", "y", "z"]
+    if not (clusters := run.optional("clusters.csv", ["cluster"], numbers)):
+        return
+    words = ["cluster", "region"] if "region" in clusters[0] else ["cluster"]
+    cells = [
+        [*(row[name] or "–" for name in words), *(number(row[name]) for name in numbers)]
+        for row in clusters[:most]
+    ]
+    title = (
+        f"{len(clusters):,} cluster(s), with their peaks in mm{_part(len(clusters), most, 'clusters.csv')}"
+    )
+    yield Sheet(title, [*words, "voxels", "mm³", *numbers[2:]], cells, len(words))
 
 
 def _effects(run: Run, most: int) -> Iterator[Sheet]:
@@ -127,7 +135,8 @@ def comparison(runs: Sequence[Run]) -> Iterator[Sheet]:
         shown = present((headline, *BRIEF[:-1]), (run.own_scores for _, run in group))
         rows = []
         for label, run in group:
-            for model, found in (run.scores or {run.about.model: {}}).items():
+            scores = run.scores or {run.about.model: {}}  # a run without held-out rows still gets a row
+            for model, found in scores.items():
                 cells = [
                     score(name, found.get(name), error=name == shown[0] and model != CHANCE) for name in shown
                 ]

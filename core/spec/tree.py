@@ -35,7 +35,10 @@ def parse(text: str, source: str) -> Tree:
         node = yaml.compose(text, loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        advice = "Indent with spaces, put a space after each colon, and quote text that holds ': ' or '#'."
+        advice = (
+            "Indent with spaces, put a space after each colon, and quote text that holds ': ', '#' or "
+            "brackets, as in ['rot_[xyz]']."
+        )
         raise InputError(f"{source}{line}: this is not YAML: {error.problem}. {advice}") from None
     except (yaml.YAMLError, UnicodeError):
         raise InputError(

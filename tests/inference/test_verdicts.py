@@ -10,6 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 from sparsinv.evaluation.splits import Fold
 from sparsinv.inference.verdicts import discrimination
+from sparsinv.report.answer import answer
+from sparsinv.runs.read import Run
 
 SITES = {"environment": "site"}
 
@@ -37,6 +39,15 @@ def test_two_cohorts_are_enough_to_beat_chance(train, classes):
     run = train(data=SITES, baselines=["lasso"])
     assert about(run)["verdicts"]["chance"] == "better" and set(about(run)["verdicts"]) == {"chance", "lasso"}
     assert "Better than chance" in train.result.stdout and "Between the 2 environments" in train.result.stdout
+
+
+@pytest.mark.parametrize(("first", "explained"), [(12, True), (50, False)])
+def test_an_auc_that_differs_from_the_mean_over_folds_is_explained(train, first, explained):
+    x, y = planted(2, 100, 5, noise=2)
+    write(x, y, part=(np.arange(100) >= first).astype(int))
+    run = train(evaluation={"kind": "column", "column": "part"})
+    sentence = f"This AUC weights the folds by size; the table's {mean(run, 'auc'):.3f} is their plain mean."
+    assert (sentence in " ".join(answer(Run(run)))) == explained
 
 
 def test_leaving_one_sample_out_can_beat_chance_and_an_empty_model_cannot(train):

@@ -48,6 +48,7 @@ def test_every_mistake_is_listed_with_its_line_key_and_fix(cli):
     [
         ("", "is not a spec"),
         ("data: [1\n", "line 2: this is not YAML"),
+        ("data: {confounds: [rot_[xyz]]}\n", "or brackets, as in ['rot_[xyz]']"),
         ("data:\n\tpath: x\n", "Indent with spaces"),
         (LEAST.replace("elastic_net", "easier"), "Did you mean 'easier_net'"),
         (LEAST.replace("kind: elastic_net", "kind: spinn, l2: 1"), "model.l2: unknown key"),
@@ -95,6 +96,13 @@ def test_paths_start_from_the_spec_or_from_the_working_folder():
     assert (draft.spec().name, draft.spec().data.path) == ("mine", Path("sub/t.csv").resolve())
     assert draft.points()[0].spec.data.test == Path("sub/a.csv").resolve()
     assert read(LEAST, "data.path=u.csv", name="sub/mine.yaml").spec().data.path == Path("u.csv").resolve()
+
+
+@pytest.mark.parametrize("kind", ["nifti", "bids"])
+def test_the_files_of_an_atlas_start_from_the_spec(kind):
+    text = LEAST.replace("target: y", f"target: y, kind: {kind}, atlas: a.nii, region_names: a.tsv")
+    data = read(text, name="sub/mine.yaml").spec().data
+    assert (data.atlas, data.region_names) == (Path("sub/a.nii").resolve(), Path("sub/a.tsv").resolve())
 
 
 def test_set_reaches_new_sections_and_pins_a_swept_key():

@@ -49,8 +49,7 @@ def read_bids(spec: BidsData, fold_column: str | None) -> Dataset:
     if used := tree.misfits.keys() & set(rows.tolist()):
         raise InputError(f"{tree.misfits[min(used)]} To leave the event out, use data.where.")
 
-    own = list(dict.fromkeys(scan.mask for scan in found))
-    masks = [open_image(path) for path in ([spec.mask] if spec.mask else own if all(own) else []) if path]
+    masks = [open_image(path) for path in _mask_files(found, spec)]
     grid = masked([scan.image for scan in found], masks, spec.resample, samples.notes)
     files = [path for scan in found for path in _files_read(scan, spec, bool(tree.joined))]
     files += [path for mask in masks for path in mask.parts]
@@ -63,6 +62,14 @@ def read_bids(spec: BidsData, fold_column: str | None) -> Dataset:
     if (spec.target or "").casefold() in tree.joined and not spec.independent_rows:
         return _with_outcome_owners(data, [tree.scans[row] for row in rows])
     return data
+
+
+def _mask_files(found: list[Scan], spec: BidsData) -> list[Path]:
+    """The spec's mask, or else the scans' own masks if every scan has one."""
+    if spec.mask:
+        return [spec.mask]
+    own = [scan.mask for scan in found if scan.mask]
+    return list(dict.fromkeys(own)) if len(own) == len(found) else []
 
 
 def _files_read(scan: Scan, spec: BidsData, joined: bool) -> Iterator[Path]:

@@ -120,7 +120,8 @@ def _possible_columns(samples: Samples) -> list[int]:
     whole = np.flatnonzero((np.isnan(opening) | (opening == np.round(opening))).all(0)).tolist()
     named = [at for at, name in enumerate(table.names) if names_an_id(name)]
     columns = {0, *table.words, *table.annotations, *named, *whole[:EDGE_COLUMNS], *whole[-EDGE_COLUMNS:]}
-    asked = {table.find(name) for name in (*spec.keep, *(spec.features or ()))}
+    listed = spec.keep + (spec.features or [])
+    asked = {table.find(name) for name in listed}
     return sorted(at for at in columns if at not in asked and at != part.target)
 
 

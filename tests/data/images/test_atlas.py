@@ -10,6 +10,8 @@ from helpers import mean, selected, table
 from image_helpers import loaded, save_image
 
 from sparsinv.errors import InputError
+from sparsinv.report.tables import details
+from sparsinv.runs.read import Run
 
 Y = np.arange(80) % 2
 ATLAS = np.zeros((6, 4, 4))
@@ -87,6 +89,8 @@ def test_clusters_of_voxels_get_their_regions_names(train):
     run = train(data=SOURCE | {"region_means": False}, model=MODEL | {"l2": 1}, evaluation={"kind": "none"})
     cluster = table(run, "clusters").iloc[0]
     assert (cluster.region, cluster.regions) == ("Left FFA", "Left FFA (50%); V1_2 (25%)")
+    (sheet,) = (each for each in details(Run(run), 10) if "cluster" in each.headings)
+    assert (sheet.headings[1], sheet.rows[0][1], sheet.text_columns) == ("region", "Left FFA", 2)
 
 
 def test_an_atlas_on_another_grid_takes_its_nearest_voxel():

@@ -186,8 +186,11 @@ def test_the_filter_follows_uneven_times():
 def test_even_a_lone_run_is_not_divided_once_its_samples_are_tied(tree, keys):
     write("prep/task-t_events.tsv", EVENTS.assign(half=np.arange(12) // 6))
     keys = keys | {"condition": ["trial_type", "half"]} if "condition" in keys else keys
-    with pytest.raises(InputError, match="divides a run"):
-        outer_folds(read(environment="half", group="none", dummy_volumes=0, **keys), Evaluation(), 0)
+    data = read(environment="half", group="none", dummy_volumes=0, **keys)
+    with pytest.raises(InputError, match=r"divides a run.* two or more scan runs.*data\.condition"):
+        outer_folds(data, Evaluation(), 0)
+    with pytest.raises(InputError, match=r"no rows can be held out.* two or more scan runs"):
+        outer_folds(data, Evaluation(kind="kfold"), 0)
 
 
 def test_a_conditions_weights_are_nilearns_at_unit_length():
