@@ -11,13 +11,28 @@ from .subproblem import BARRED, Solution, Subproblem, linear_penalty
 ROUNDING = 2e-7  # of a float32
 #: A gradient below this share of the featureless model's is float32 rounding.
 NOISE = 3e-7
+#: The intercept has no penalty to scale its tolerance, so it is checked like a weight whose penalty is this
+#: share of the featureless model's gradient. That is a weak penalty: at a share of 1, no feature enters.
+INTERCEPT_STRENGTH = 0.02
 
 
 class Batch(ABC):
-    """Tensors are [subproblems, problems, …]. A subproblem leaves the batch once its problems are solved."""
+    """Subproblems that are solved together, in tensors of shape [subproblems, problems, …].
+
+    A problem is solved when no weight violates its optimality condition by more than `violation_limit`: the
+    tolerance times the penalty's gradient, but no less than rounding. A subproblem leaves the batch once all
+    its problems are solved.
+    """
 
     #: The most steps before the caller looks at the features outside the working set again.
     most_steps: int
+    #: The attributes whose first axis runs over the subproblems, and which shrink when one leaves.
+    batched: tuple[str, ...] = (
+        *("x", "y", "row_weights", "strength", "l2", "groups"),
+        *("tolerance", "noise", "reference_strength", "violation_limit", "intercept_limit"),
+        *("weights", "intercept", "out"),
+        *("gradient", "intercept_gradient", "output_gradient", "worst_violation"),
+    )
 
     def __init__(self, parts: Sequence[Subproblem]) -> None:
         def stacked(name: str) -> Tensor:
@@ -32,15 +47,14 @@ class Batch(ABC):
         self.penalty, self.has_l2 = linear_penalty(self.strength, self.l2, self.groups), bool(self.l2.any())
         self.tolerance = stacked("tolerance")[..., None, None]
         self.noise = self.x.new_tensor([part.noise for part in parts])[:, None, None, None]
-        # A weight without a penalty is held to the others' tolerance.
+        # A weight without a penalty is checked as if it had the mean strength.
         typical = self.strength.where(self.strength < BARRED, 0).mean(-1, keepdim=True)
-        self.yardstick = self.strength.where(self.strength > 0, typical)
-        self.limit = (self.yardstick * self.tolerance).clamp_min_(self.noise)
-        self.intercept_limit = 0.02 * self.tolerance * (self.noise / NOISE)
-        self.weights, self.intercept = (
-            stacked("weights").contiguous(),
-            stacked("intercept")[..., None].contiguous(),
-        )
+        self.reference_strength = self.strength.where(self.strength > 0, typical)
+        self.violation_limit = (self.reference_strength * self.tolerance).clamp_min_(self.noise)
+        featureless_gradient = self.noise / NOISE
+        self.intercept_limit = INTERCEPT_STRENGTH * self.tolerance * featureless_gradient
+        self.weights = stacked("weights").contiguous()
+        self.intercept = stacked("intercept")[..., None].contiguous()
         self.out = self.product(self.weights).add_(self.intercept)
 
     @abstractmethod
@@ -56,7 +70,7 @@ class Batch(ABC):
         places, solutions = list(range(len(self.x))), dict[int, Solution]()
         while True:
             self._check()
-            solved = (~(self.worst > 1)).tolist()
+            solved = (~(self.worst_violation > 1)).tolist()  # a NaN ends a problem too
             leaving = [all(each) or self.steps >= self.most_steps for each in solved]
             if any(leaving):
                 objectives = self.objective().tolist()
@@ -72,28 +86,27 @@ class Batch(ABC):
             self.advance()
 
     def _keep(self, places: Tensor) -> None:
-        for name, value in vars(self).items():
-            if isinstance(value, Tensor):
+        """Go on with only the subproblems at these places."""
+        for name in self.batched:
+            if (value := getattr(self, name)) is not None:
                 setattr(self, name, value.index_select(0, places))
         self.penalty = linear_penalty(self.strength, self.l2, self.groups)
 
     def _check(self) -> None:
-        """Work out the gradients here, and each problem's `worst` violation as a multiple of its limit."""
+        """Work out the gradients here, and each problem's worst violation as a multiple of its limit."""
         self.output_gradient = self.gradient_by_outputs(self.out)
         self.gradient = self.gradient_by_weights(self.output_gradient)
         self.intercept_gradient = self.output_gradient.sum(-1, keepdim=True)
         sizes = self.weights.abs()
         if self.has_l2:
-            ridge = (self.l2 * sizes).amax((2, 3), keepdim=True)
-            self.limit = (
-                self.yardstick.addcmul(sizes.sign(), ridge).mul_(self.tolerance).clamp_min_(self.noise)
-            )
+            largest_l2_gradient = (self.l2 * sizes).amax((2, 3), keepdim=True)
+            penalty_gradient = self.reference_strength.addcmul(sizes.sign(), largest_l2_gradient)
+            self.violation_limit = penalty_gradient.mul_(self.tolerance).clamp_min_(self.noise)
         # A step smaller than a weight's last digit would not move it.
-        violation = self.penalty.violation(self.weights, self.gradient) - sizes * (
-            ROUNDING / self.step_sizes()
-        )
+        too_small_to_act = sizes * (ROUNDING / self.step_sizes())
+        violation = self.penalty.violation(self.weights, self.gradient) - too_small_to_act
         by_intercept = self.intercept_gradient.abs().div_(self.intercept_limit).amax((2, 3))
-        self.worst = violation.div_(self.limit).amax((2, 3)).maximum(by_intercept)
+        self.worst_violation = violation.div_(self.violation_limit).amax((2, 3)).maximum(by_intercept)
 
     def product(self, weights: Tensor) -> Tensor:
         """The outputs that these weights give, without the intercept."""

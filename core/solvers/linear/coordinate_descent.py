@@ -5,7 +5,7 @@ With few rows a coordinate's update takes nanoseconds, far less than one call in
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,9 +17,37 @@ from .subproblem import Subproblem
 MOST_UPDATES = 10**8  # rows visited in one quadratic model
 NEAR = 0.9  # of its penalty: the gradient at which a zero weight takes part in a step
 
+#: A weight that takes part in a step. `violation_rate` turns its change into a multiple of its limit.
+COORDINATE = np.dtype(
+    [(name, np.uint64) for name in ("output", "feature")]
+    + [(name, np.float64) for name in ("value", "start", "curvature", "l1", "l2", "violation_rate")],
+    align=True,
+)
+
+
+class QuadraticModels(NamedTuple):
+    """The second-order models of one subproblem's losses, with their penalties, as arrays.
+
+    A row's Hessian by its outputs is diag(curvature + v²) − vvᵀ, where v is its `coupling`.
+    """
+
+    x: Any  # [features, rows]
+    row_weights: Any  # [rows]
+    weights: Any  # [problems, outputs, features]
+    intercept: Any  # [problems, outputs, 1]
+    gradient: Any  # by the weights
+    output_gradient: Any  # [problems, outputs, rows]
+    curvature: Any  # [problems, outputs, rows]
+    coupling: Any  # [problems, outputs, rows], or with 0 outputs if they are not coupled
+    l1: Any  # [problems, 1 or outputs, features]
+    l2: Any  # [problems, 1, features]
+    violation_limit: Any  # [problems, 1 or outputs, features]
+    intercept_limit: Any  # [problems, 1, 1]
+    goal: Any  # [problems]: the violation to get below, as a multiple of the limit; 0 for a solved problem
+
 
 class CoordinateDescent(ProximalNewton):
-    """The subproblems of a batch are shared out among `threads`."""
+    """Minimises the quadratic models one weight at a time. The subproblems are shared out among `threads`."""
 
     most_steps = 50
 
@@ -33,26 +61,29 @@ class CoordinateDescent(ProximalNewton):
     def target(self) -> tuple[Tensor, Tensor]:
         family, weights, intercept = self.family, self.weights.clone(), self.intercept.clone()
         coupling = family.coupling(self.out, dim=2)
-        coupling = self.out[:, :, :0] if coupling is None else coupling
         # Far from the optimum the quadratic model is not worth solving exactly.
-        goals = (self.worst * (0.001 if family.quadratic else 0.03)).clamp_min_(0.2).mul_(self.worst > 1)
-        tensors = (
-            *(self.x, self.row_weights[:, 0, 0], weights, intercept, self.output_gradient, self.gradient),
-            *(
-                family.curvature(self.out, dim=2).clamp_min_(LEAST_CURVATURE),
-                coupling,
-                self.strength,
-                self.l2,
-                self.limit,
-            ),
-            *(self.intercept_limit, goals),
+        goal = (self.worst_violation * (0.001 if family.quadratic else 0.03)).clamp_min_(0.2)
+        stacked = QuadraticModels(
+            x=self.x,
+            row_weights=self.row_weights[:, 0, 0],
+            weights=weights,
+            intercept=intercept,
+            gradient=self.gradient,
+            output_gradient=self.output_gradient,
+            curvature=family.curvature(self.out, dim=2).clamp_min_(LEAST_CURVATURE),
+            coupling=self.out[:, :, :0] if coupling is None else coupling,
+            l1=self.strength,
+            l2=self.l2,
+            violation_limit=self.violation_limit,
+            intercept_limit=self.intercept_limit,
+            goal=goal.mul_(self.worst_violation > 1),
         )
-        arrays = [tensor.contiguous().numpy() for tensor in tensors]
+        arrays = [tensor.contiguous().numpy() for tensor in stacked]
         chained = self.fresh and not self.steps
 
         def minimise(places: range) -> None:
             for place in places:
-                _minimise(chained, *(array[place] for array in arrays))
+                _minimise(QuadraticModels(*(array[place] for array in arrays)), chained)
 
         count = min(torch.get_num_threads(), len(weights))
         own, *others = (range(first, len(weights), count) for first in range(count))
@@ -63,106 +94,103 @@ class CoordinateDescent(ProximalNewton):
 
 
 @compiled  # type: ignore[untyped-decorator]
-def _minimise(
-    chained: bool,
-    x: Any,
-    row_weights: Any,
-    weights: Any,
-    intercepts: Any,
-    output_gradient: Any,
-    gradient: Any,
-    curvature: Any,
-    coupling: Any,
-    l1: Any,
-    l2: Any,
-    limit: Any,
-    intercept_limit: Any,
-    goals: Any,
-) -> None:
-    """Minimise each problem's quadratic model in place, until no update is over `goal` times its limit.
+def _minimise(models: QuadraticModels, chained: bool) -> None:
+    """Move each problem's weights and intercept to the minimum of its quadratic model, in place.
 
-    A row's Hessian is diag(curvature + v²) − vvᵀ, where v is its `coupling`. If the problems are `chained`,
-    each starts at the minimum of the one before.
+    If the problems are `chained`, each starts at the minimum of the one before.
     """
-    (problems, outputs, features), rows = weights.shape, np.flatnonzero(row_weights)[-1] + 1
-    rows = min(len(row_weights), rows + -rows % 16)  # the others are padding
-    # The weights in play. The intercept is a last feature, without a penalty.
-    columns = np.ones((features + 1, rows), np.float32)
-    columns[:features] = x[:, :rows]
-    places, terms = np.empty((outputs * (features + 1), 2), np.int64), np.empty((outputs * (features + 1), 6))
-    for p in range(problems):
-        if goals[p] == 0:
+    problems, outputs, features = models.weights.shape
+    rows = np.flatnonzero(models.row_weights)[-1] + 1
+    rows = min(len(models.row_weights), rows + -rows % 16)  # the others are padding
+    x = np.ones((features + 1, rows), np.float32)  # the intercept is a last feature
+    x[:features] = models.x[:, :rows]
+    room = np.empty(outputs * (features + 1), COORDINATE)
+    for problem in range(problems):
+        if models.goal[problem] == 0:
             continue
-        count, before, own_curvature = 0, p - 1 if chained and p else p, curvature[p] * row_weights
-        for k in range(outputs):
-            for j in range(features + 1):
-                if j == features:
-                    now, start = intercepts[p, k, 0], intercepts[before, k, 0]
-                    strength, ridge, bound = 0.0, 0.0, intercept_limit[p, 0, 0]
-                else:
-                    now, start = weights[p, k, j], weights[before, k, j]
-                    strength, ridge = l1[p, min(k, l1.shape[1] - 1), j], l2[p, 0, j]
-                    bound = limit[p, min(k, limit.shape[1] - 1), j]
-                    if now == 0 and start == 0 and abs(gradient[p, k, j]) <= NEAR * strength:
-                        continue
-                total = np.float32(1e-12)
-                for i in range(rows):
-                    total += columns[j, i] * columns[j, i] * own_curvature[k, i]
-                places[count, 0], places[count, 1] = k, j
-                terms[count, 0], terms[count, 1], terms[count, 2] = now, start, total
-                terms[count, 3], terms[count, 4], terms[count, 5] = strength, ridge, (total + ridge) / bound
-                count += 1
-        linked = coupling[p] * row_weights
-        diagonal = own_curvature + linked * coupling[p] if len(linked) else own_curvature
-        _sweeps(
-            columns, places[:count], terms, output_gradient[p].copy(), diagonal, coupling[p], linked, goals[p]
-        )
-        for at in range(count):
-            k, j = places[at, 0], places[at, 1]
-            if j < features:
-                weights[p, k, j] = terms[at, 0]
+        start_from = problem - 1 if chained and problem else problem
+        curvature = models.curvature[problem] * models.row_weights
+        coordinates = _active_coordinates(models, problem, start_from, x, curvature, room)
+        _descend(models, problem, x, curvature, coordinates)
+        for each in coordinates:
+            if each.feature < features:
+                models.weights[problem, each.output, each.feature] = each.value
             else:
-                intercepts[p, k, 0] = terms[at, 0]
+                models.intercept[problem, each.output, 0] = each.value
 
 
 @compiled  # type: ignore[untyped-decorator]
-def _sweeps(
-    x: Any, places: Any, terms: Any, moved: Any, diagonal: Any, coupling: Any, linked: Any, goal: float
-) -> None:
-    """Coordinate descent on the weights at `places`, each an output and a feature.
+def _active_coordinates(
+    models: QuadraticModels, problem: int, start_from: int, x: Any, curvature: Any, room: Any
+) -> Any:
+    """The intercepts, and the weights that are nonzero or nearly so, written into the start of `room`."""
+    weights, starts, gradient = models.weights[problem], models.weights[start_from], models.gradient[problem]
+    l1, l2, limits = models.l1[problem], models.l2[problem, 0], models.violation_limit[problem]
+    outputs, features = weights.shape
+    count = 0
+    for k in range(outputs):
+        for j in range(features + 1):
+            each = room[count]
+            if j == features:
+                each.value, each.start = models.intercept[problem, k, 0], models.intercept[start_from, k, 0]
+                each.l1, each.l2, limit = 0.0, 0.0, models.intercept_limit[problem, 0, 0]
+            else:
+                strength = l1[min(k, len(l1) - 1), j]
+                if weights[k, j] == 0 and starts[k, j] == 0 and abs(gradient[k, j]) <= NEAR * strength:
+                    continue
+                each.value, each.start = weights[k, j], starts[k, j]
+                each.l1, each.l2, limit = strength, l2[j], limits[min(k, len(limits) - 1), j]
+            total = np.float32(1e-12)
+            for i in range(x.shape[1]):
+                total += x[j, i] * x[j, i] * curvature[k, i]
+            each.output, each.feature = k, j
+            each.curvature, each.violation_rate = total, (total + each.l2) / limit
+            count += 1
+    return room[:count]
 
-    A weight's `terms` are its value, which is updated, the value to start from, its curvature, l1, l2, and
-    the factor that turns its change into a multiple of its limit. The model's gradient by the outputs is
-    `moved` − `linked`·`shared`.
+
+@compiled  # type: ignore[untyped-decorator]
+def _descend(models: QuadraticModels, problem: int, x: Any, curvature: Any, coordinates: Any) -> None:
+    """Update the coordinates' values in turn, until no update of a whole sweep is over the problem's goal.
+
+    Once a row's outputs have changed by Δ, the model's gradient by them, before the row's weight, is
+    g + diag(curvature + v²)Δ − v(vᵀΔ), where v is its coupling. `diagonal_gradient` holds the first two
+    terms and `v_dot_change` holds vᵀΔ, so that an update touches one output only.
     """
-    count, rows, coupled = len(places), x.shape[1], len(coupling) > 0
-    shared, order, seed = np.zeros(rows, np.float32), np.arange(count), 1
-    for sweep in range(MOST_UPDATES // (rows * count) + 2):  # sweep 0 only moves to the start
+    v, goal = models.coupling[problem], models.goal[problem]
+    count, rows, coupled = len(coordinates), x.shape[1], len(v) > 0
+    weighted_v = v * models.row_weights
+    diagonal = curvature + weighted_v * v if coupled else curvature
+    diagonal_gradient, v_dot_change = models.output_gradient[problem].copy(), np.zeros(rows, np.float32)
+    order, seed = np.arange(count), 1
+    for sweep in range(MOST_UPDATES // (rows * count) + 2):
         worst = 0.0
         for turn in range(count):
             # In a fixed order correlated features converge many times more slowly, so each sweep is shuffled.
             seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
             other = turn + (seed * (count - turn) >> 31)
             order[turn], order[other] = order[other], order[turn]
-            at = order[turn]
-            k, j, new = np.uint64(places[at, 0]), np.uint64(places[at, 1]), terms[at, 1]
-            if sweep:
-                total = np.float32(0)
+            each = coordinates[order[turn]]
+            k, j = each.output, each.feature
+            if sweep == 0:  # it only moves to the start
+                new = each.start
+            else:
+                gradient = np.float32(0)
                 if coupled:
                     for i in range(rows):
-                        total += x[j, i] * (moved[k, i] - linked[k, i] * shared[i])
+                        gradient += x[j, i] * (diagonal_gradient[k, i] - weighted_v[k, i] * v_dot_change[i])
                 else:
                     for i in range(rows):
-                        total += x[j, i] * moved[k, i]
-                new = coordinate_minimum(terms[at, 0], total, terms[at, 2], terms[at, 3], terms[at, 4])
-            change = np.float32(new - terms[at, 0])
+                        gradient += x[j, i] * diagonal_gradient[k, i]
+                new = coordinate_minimum(each.value, gradient, each.curvature, each.l1, each.l2)
+            change = np.float32(new - each.value)
             if change == 0:
                 continue
-            terms[at, 0], worst = new, max(worst, abs(change) * terms[at, 5])
+            each.value, worst = new, max(worst, abs(change) * each.violation_rate)
             for i in range(rows):
-                moved[k, i] += change * x[j, i] * diagonal[k, i]
+                diagonal_gradient[k, i] += change * x[j, i] * diagonal[k, i]
             if coupled:
                 for i in range(rows):
-                    shared[i] += change * x[j, i] * coupling[k, i]
-        if not goal < worst < np.inf and sweep:
+                    v_dot_change[i] += change * x[j, i] * v[k, i]
+        if sweep > 0 and (worst <= goal or not np.isfinite(worst)):
             return

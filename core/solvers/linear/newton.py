@@ -1,5 +1,4 @@
-"""Proximal Newton on the CPU: minimise a quadratic model of the loss with the penalty, and move towards
-that."""
+"""Proximal Newton on the CPU: step towards the minimum of the penalty and a quadratic model of the loss."""
 
 import math
 from abc import abstractmethod
@@ -18,8 +17,10 @@ LEAST_CURVATURE = 1e-6
 
 
 class ProximalNewton(Batch):
-    """The outer steps. A subclass says how the quadratic model is minimised."""
+    """Newton steps with a backtracking line search. A subclass says how the quadratic model is minimised."""
 
+    batched = (*Batch.batched, "_objective")
+    #: At the present weights. A quadratic loss needs no line search, and so has none.
     _objective: Tensor | None = None
     #: Whether the last step went all the way to its target.
     whole_step = True
@@ -29,7 +30,7 @@ class ProximalNewton(Batch):
         """The weights and intercepts that minimise the quadratic model around the present ones."""
 
     def advance(self) -> None:
-        start = self.weights, self.intercept, self.out
+        old_weights, old_intercept, old_out = self.weights, self.intercept, self.out
         if self._objective is None and not self.family.quadratic:
             self._objective = self.objective()
         self.weights, self.intercept = self.target()
@@ -41,16 +42,16 @@ class ProximalNewton(Batch):
             reached = self.objective()
             if not (worse := reached > self._objective * (1 + 1e-6)).any():
                 break
+            # The problems that got worse go half of the way back.
             back, self.whole_step = 0.5 * worse[..., None, None], False
-            now = self.weights, self.intercept, self.out
-            self.weights, self.intercept, self.out = (
-                a.lerp(b, back) for a, b in zip(now, start, strict=True)
-            )
+            self.weights = self.weights.lerp(old_weights, back)
+            self.intercept = self.intercept.lerp(old_intercept, back)
+            self.out = self.out.lerp(old_out, back)
         self._objective = reached
 
 
 @compiled  # type: ignore[untyped-decorator]
 def coordinate_minimum(weight: float, gradient: float, curvature: float, l1: float, l2: float) -> float:
     """The new value of one weight: the minimum of its quadratic model with the elastic net."""
-    free = curvature * weight - gradient
-    return math.copysign(max(abs(free) - l1, 0.0), free) / (curvature + l2)
+    unpenalised = curvature * weight - gradient  # the minimum without a penalty, times the curvature
+    return math.copysign(max(abs(unpenalised) - l1, 0.0), unpenalised) / (curvature + l2)

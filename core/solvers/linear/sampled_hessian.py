@@ -1,7 +1,7 @@
 """Proximal Newton for many classes and many rows, on the CPU.
 
 A gradient then costs a pass over a large matrix, and FISTA needs hundreds because the features are
-correlated. Here each class's correlations go into a small Hessian, over its weights that are in play and
+correlated. Here each class's correlations go into a small Hessian, over its active weights and
 from a sample of the rows that bear on it. What links the classes is left to momentum.
 """
 
@@ -15,10 +15,10 @@ from torch.nn.functional import pad
 from .newton import LEAST_CURVATURE, ProximalNewton, compiled, coordinate_minimum
 from .subproblem import Solution, Subproblem
 
-SAMPLED = 12  # rows for each weight of a Hessian
+SAMPLED, LEAST_SAMPLED = 12, 500  # rows for each weight of a Hessian, and for a whole Hessian
 DAMPING = 0.05  # of the exact diagonal, for what the sample misses
 MOMENTUM = 0.6
-NEAR = 0.8  # of its penalty: the gradient at which a zero weight is in play
+NEAR = 0.8  # of its penalty: the gradient at which a zero weight is active
 REFRESH = (0, 1, 2, 4, 7, 12, 20, 40, 80, 160)  # the steps that form every Hessian anew
 
 
@@ -26,9 +26,9 @@ def solve_in_turn(part: Subproblem) -> Solution:
     """Solve one problem after another. A fresh one starts at the solution of the one before."""
     found: list[Solution] = []
     squares = part.x.T.square()
+    by_problem = ("weights", "intercept", "strength", "l2", "tolerance")
     for at in range(len(part.weights)):
-        names = ("weights", "intercept", "strength", "l2", "tolerance")
-        own = replace(part, **{name: getattr(part, name)[at : at + 1] for name in names})
+        own = replace(part, **{name: getattr(part, name)[at : at + 1] for name in by_problem})
         if found and part.fresh:
             own = replace(own, weights=found[-1].weights, intercept=found[-1].intercept)
         found += _SampledHessian(own, squares).solve()
@@ -53,7 +53,8 @@ class _SampledHessian(ProximalNewton):
         self.l1s, self.l2s = (
             pad(each.expand_as(self.weights)[0, 0], (0, 1)) for each in (self.strength, self.l2)
         )
-        self.diagonal, self.move, self.age = torch.ones_like(self.l1s), torch.zeros_like(self.l1s), -1
+        self.diagonal = torch.ones_like(self.l1s)  # of the exact Hessian
+        self.velocity, self.since_restart = torch.zeros_like(self.l1s), -1
         self.hessians: dict[int, tuple[Tensor, Tensor]] = {}  # by class, with their columns
 
     def step_sizes(self) -> Tensor:
@@ -63,12 +64,16 @@ class _SampledHessian(ProximalNewton):
         point = torch.cat([self.weights, self.intercept], -1)[0, 0]
         gradient = torch.cat([self.gradient, self.intercept_gradient], -1)[0, 0]
         self._update_hessians(point, gradient, self.steps in REFRESH)
-        self.age = self.age + 1 if self.whole_step else 0
-        target, ahead = point.clone(), point + min(MOMENTUM, self.age / (self.age + 3)) * self.move
+        self.since_restart = self.since_restart + 1 if self.whole_step else 0
+        momentum = min(MOMENTUM, self.since_restart / (self.since_restart + 3))
+        target, extrapolated = point.clone(), point + momentum * self.velocity
         for label, (columns, hessian) in self.hessians.items():
-            rows = (each[label, columns].double().numpy() for each in (gradient, ahead, self.l1s, self.l2s))
-            target[label, columns] = torch.from_numpy(_sweeps(hessian.numpy(), *rows)).float()
-        self.move = target - point
+            own_gradient, start, l1, l2 = (
+                each[label, columns].double().numpy() for each in (gradient, extrapolated, self.l1s, self.l2s)
+            )
+            minimum = _descend(hessian.numpy(), own_gradient, start, l1, l2)
+            target[label, columns] = torch.from_numpy(minimum).float()
+        self.velocity = target - point
         return target[None, None, :, :-1], target[None, None, :, -1:]
 
     def _update_hessians(self, point: Tensor, gradient: Tensor, every: bool) -> None:
@@ -81,31 +86,32 @@ class _SampledHessian(ProximalNewton):
         ]
         if not stale:
             return
-        curvature = (
-            self.family.curvature(self.out, dim=2).clamp_min_(LEAST_CURVATURE).mul_(self.row_weights)[0, 0]
-        )
-        self.diagonal = torch.cat([curvature @ self.squares, curvature.sum(1, keepdim=True)], 1).clamp_min_(
-            1e-12
-        )
+        curvature = self.family.curvature(self.out, dim=2).clamp_min_(LEAST_CURVATURE)
+        curvature = curvature.mul_(self.row_weights)[0, 0]
+        diagonal = torch.cat([curvature @ self.squares, curvature.sum(1, keepdim=True)], 1)
+        self.diagonal = diagonal.clamp_min_(1e-12)
         for label in stale:
             columns = (wanted[label] | (gradient[label].abs() >= NEAR * self.l1s[label])).nonzero()[:, 0]
-            exact, count = (
-                self.diagonal[label, columns],
-                min(max(SAMPLED * len(columns), 500), len(self.squares)),
-            )
-            # Evenly spaced in cumulative curvature, so that every sampled row has the same weight.
-            marks = (torch.arange(count) + 0.5) * (exact[-1] / count)
-            rows = torch.searchsorted(curvature[label].cumsum(0), marks).clamp_max_(len(self.squares) - 1)
-            sample = pad(
-                self.x[0].T.index_select(0, rows).gather(1, columns[:-1].expand(count, -1)), (0, 1), value=1
-            )
-            hessian = (sample.T @ sample).mul_(exact[-1] / count)
-            hessian.diagonal().copy_(hessian.diagonal().maximum(exact) + DAMPING * exact)
+            hessian = self._sampled(columns, curvature[label], self.diagonal[label, columns])
             self.hessians[label] = columns, hessian
+
+    def _sampled(self, columns: Tensor, curvature: Tensor, diagonal: Tensor) -> Tensor:
+        """One class's Hessian over these columns, from its rows' curvature and its exact diagonal."""
+        count = min(max(SAMPLED * len(columns), LEAST_SAMPLED), len(curvature))
+        # Rows are evenly spaced in cumulative curvature, so that each stands for the same share of the
+        # total. That total is the intercept's entry of the diagonal.
+        share = diagonal[-1] / count
+        marks = (torch.arange(count) + 0.5) * share
+        rows = torch.searchsorted(curvature.cumsum(0), marks).clamp_max_(len(curvature) - 1)
+        features = self.x[0].T.index_select(0, rows).gather(1, columns[:-1].expand(count, -1))
+        sample = pad(features, (0, 1), value=1)
+        hessian = (sample.T @ sample).mul_(share)
+        hessian.diagonal().copy_(hessian.diagonal().maximum(diagonal) + DAMPING * diagonal)
+        return hessian
 
 
 @compiled  # type: ignore[untyped-decorator]
-def _sweeps(hessian: Any, gradient: Any, point: Any, l1: Any, l2: Any) -> Any:
+def _descend(hessian: Any, gradient: Any, point: Any, l1: Any, l2: Any) -> Any:
     """Coordinate descent on the quadratic model around `point`, until its steps are 1% of the largest."""
     largest = 0.0
     for _ in range(100):

@@ -23,6 +23,7 @@ from .subproblem import Solution, Subproblem
 COORDINATE_FEATURES, COORDINATE_ROWS = 2048, 512
 # From this many rows, a pass over them costs more than sampled Hessians spend on saving passes.
 HESSIAN_ROWS = 3000
+# Training sets of up to this many rows are padded to one size: a common batch saves more than padding costs.
 PADDED_ROWS = 1024
 
 
@@ -39,10 +40,9 @@ def solve(
             advance(len(path) / len(problems))
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:
         for wave in _waves(list(paths)):
-            # For small training sets, the calls that a common batch saves cost more than its padding.
-            rows = max(len(design) for design in wave)
-            rows = rows if rows <= PADDED_ROWS else 0
-            walkers = [Path(design, groups, rows).walk(paths[design], optima) for design in wave]
+            most_rows = max(len(design) for design in wave)
+            padded_rows = most_rows if most_rows <= PADDED_ROWS else 0
+            walkers = [Path(design, groups, padded_rows).walk(paths[design], optima) for design in wave]
             waiting = {walker: next(walker) for walker in walkers}
             while waiting:
                 before, solutions = len(optima), _solutions(list(waiting.values()), threads)
@@ -60,24 +60,25 @@ def _plainly_empty(problem: Problem) -> bool:
     if not problem.strengths.l1 or len(problem.design.kept):
         return False
     sizes = problem.design.null_gradient.abs()
-    return bool(
-        ((sizes if problem.allowed is None else sizes * problem.allowed) < problem.strengths.l1).all()
-    )
+    if problem.allowed is not None:
+        sizes = sizes * problem.allowed
+    return bool((sizes < problem.strengths.l1).all())
 
 
 def _waves(designs: list[Design]) -> Iterator[list[Design]]:
+    """Groups of training sets that fit in memory together."""
     while designs:
-        need = 2 * 4 * designs[0].matrix.shape[1] * max(map(len, designs))
+        need = 2 * 4 * designs[0].matrix.shape[1] * max(map(len, designs))  # two float32 copies of each
         size = max(1, wave_bytes(designs[0].device) // need)
         yield designs[:size]
         designs = designs[size:]
 
 
 def _solutions(parts: list[Subproblem], threads: Executor) -> dict[Subproblem, Solution]:
+    """Solve subproblems of one shape together, in batches that fit in memory."""
     solutions: dict[Subproblem, Solution] = {}
-    for alike in grouped(
-        parts, lambda part: (part.x.shape, part.weights.shape, part.strength.shape)
-    ).values():
+    by_shape = grouped(parts, lambda part: (part.x.shape, part.weights.shape, part.strength.shape))
+    for alike in by_shape.values():
         size = max(1, batch_bytes(alike[0].x.device) // alike[0].x.nbytes)
         for start in range(0, len(alike), size):
             batch = alike[start : start + size]
