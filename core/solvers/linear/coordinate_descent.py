@@ -79,14 +79,15 @@ class CoordinateDescent(ProximalNewton):
             goal=goal.mul_(self.worst_violation > 1),
         )
         arrays = [tensor.contiguous().numpy() for tensor in stacked]
+        by_subproblem = list(map(QuadraticModels, *arrays))
         chained = self.fresh and not self.steps
 
-        def minimise(places: range) -> None:
-            for place in places:
-                _minimise(QuadraticModels(*(array[place] for array in arrays)), chained)
+        def minimise(share: list[QuadraticModels]) -> None:
+            for models in share:
+                _minimise(models, chained)
 
         count = min(torch.get_num_threads(), len(weights))
-        own, *others = (range(first, len(weights), count) for first in range(count))
+        own, *others = (by_subproblem[first::count] for first in range(count))
         waiting = self.threads.map(minimise, others)
         minimise(own)
         list(waiting)

@@ -74,6 +74,7 @@ def _waves(designs: list[Design]) -> Iterator[list[Design]]:
         designs = designs[size:]
 
 
+@torch.inference_mode()  # on small tensors, autograd's bookkeeping is a good part of each call
 def _solutions(parts: list[Subproblem], threads: Executor) -> dict[Subproblem, Solution]:
     """Solve subproblems of one shape together, in batches that fit in memory."""
     solutions: dict[Subproblem, Solution] = {}
