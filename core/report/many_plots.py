@@ -8,7 +8,7 @@ from ..grouping import grouped
 from ..runs.read import CHANCE, Run, SweepIndex
 from .canvas import COLOURS, Plot, canvas, finished, legend, log_x, look, name_rows, name_ticks
 from .cells import heading, present
-from .tables import labels, swept_value
+from .tables import labelled, swept_value
 
 THRESHOLD, L1 = "model.ilc.threshold", "model.l1"
 MOST_KEYS, MOST_RUNS = 4, 60
@@ -81,7 +81,7 @@ def _against(key: str, number: int, rows: list[dict[str, str]], metrics: list[st
 
 def comparison_plots(runs: Sequence[Run]) -> Iterator[Plot]:
     """The runs' headline scores and support sizes side by side, with one plot for each such score."""
-    named = [(label, run) for label, run in zip(labels(runs), runs, strict=True) if run.about.folds]
+    named = [(label, run) for label, run in labelled(runs) if run.about.folds]
     for metric, group in grouped(named[:MOST_RUNS], lambda each: each[1].about.family.headline[0]).items():
         figure, axes = canvas(1.1 + 0.35 * len(group), 2, sharey=True)
         kinds = list(dict.fromkeys(["", *(model for _, run in group for model in list(run.scores)[1:])]))

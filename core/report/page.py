@@ -1,7 +1,7 @@
 """report.html: one file that needs no other, and beside it each plot as a file."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -24,14 +24,12 @@ MOST_ANSWERS = 20  # runs that a comparison describes in words
 def run_page(run: Run, folder: Path) -> list[str]:
     """Write a run's page and plots into `folder`, and return the messages for the user."""
     about = run.about
-    with style():
-        plots = run_plots(run)
     sheets = [*tables.held_out(run), *tables.supports(run), *tables.details(run, MOST_ROWS)]
     subtitle = f"{about.model} on {about.rows:,} rows × {about.features:,} features"
     spec = run.file("spec.yaml").read_text(encoding="utf-8", errors="replace")
     return _write(
         folder,
-        plots,
+        run_plots(run),
         title=about.name,
         subtitle=subtitle,
         answers={"": answer(run)},
@@ -44,8 +42,6 @@ def run_page(run: Run, folder: Path) -> list[str]:
 
 def sweep_page(index: SweepIndex, folder: Path) -> list[str]:
     """Write a sweep's page and plots into `folder`, and return the messages for the user."""
-    with style():
-        plots = list(sweep_plots(index))
     answers, failed = {}, [row for row in index.rows if row["status"] != "done"]
     if (best := index.ranked()[0])["status"] == "done":
         values = ", ".join(f"{key} = {tables.swept_value(key, best[key])}" for key in index.swept)
@@ -57,7 +53,7 @@ def sweep_page(index: SweepIndex, folder: Path) -> list[str]:
         subtitle += f", of which {len(failed):,} failed"
     return _write(
         folder,
-        plots,
+        sweep_plots(index),
         title=index.folder.resolve().name,
         subtitle=subtitle,
         answers=answers,
@@ -68,9 +64,7 @@ def sweep_page(index: SweepIndex, folder: Path) -> list[str]:
 
 def comparison_page(runs: Sequence[Run], folder: Path) -> list[str]:
     """Write a page that compares runs into `folder`, and return the messages for the user."""
-    with style():
-        plots = list(comparison_plots(runs))
-    named = list(zip(tables.labels(runs), runs, strict=True))[:MOST_ANSWERS]
+    named = tables.labelled(runs)[:MOST_ANSWERS]
     warnings = [
         "Scores compare only between runs on the same data and folds, "
         "and the best of several flatters itself."
@@ -79,7 +73,7 @@ def comparison_page(runs: Sequence[Run], folder: Path) -> list[str]:
     answers = {label: [" ".join(answer(run))] for label, run in named}
     return _write(
         folder,
-        plots,
+        comparison_plots(runs),
         title="Comparison",
         subtitle=f"{len(runs):,} runs",
         answers=answers,
@@ -88,7 +82,9 @@ def comparison_page(runs: Sequence[Run], folder: Path) -> list[str]:
     )
 
 
-def _write(folder: Path, plots: list[Plot], **content: Any) -> list[str]:
+def _write(folder: Path, drawing: Iterator[Plot], **content: Any) -> list[str]:
+    with style():
+        plots = list(drawing)
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["base64"] = lambda png: base64.b64encode(png).decode()
     template = environment.from_string(

@@ -15,26 +15,21 @@ PENALTIES = ("group", "input_penalty", "l1", "l2")
 MOST_POINTS = 5000
 
 
-def run_plots(run: Run) -> list[Plot]:
+def run_plots(run: Run) -> Iterator[Plot]:
     """Every plot that applies to this run, in the order of the page."""
     held_out = _confusion if run.about.classes else _predictions
-    kinds = (_scores, held_out, _rates, _effects, brain_maps, weight_images, _path, _training, _layers)
-    return [plot for kind in kinds for plot in kind(run)]
+    for kind in (_scores, held_out, _rates, _effects, brain_maps, weight_images, _path, _training, _layers):
+        yield from kind(run)
 
 
 def _scores(run: Run) -> Iterator[Plot]:
     metric, higher_is_better = run.about.family.headline
-    by_fold = run.table("metrics.csv", ["model", "fold", "metric"], ["value"])
-    by_fold += [row | {"model": CHANCE} for row in run.table("chance.csv", ["fold", "metric"], ["value"])]
-    panels = {
-        "fold": by_fold,
-        "environment": run.optional("environment_scores.csv", ["model", "environment", "metric"], ["value"]),
-    }
-    if not by_fold:
+    if not run.fold_scores:
         return
-    by_site = run.about.evaluation == "leave_one_environment_out"
-    if by_site or not panels["environment"]:
-        del panels["environment"]  # the folds are the environments
+    panels = {"fold": run.fold_scores}
+    by_site = run.about.evaluation == "leave_one_environment_out"  # the folds are then the environments
+    if run.environment_scores and not by_site:
+        panels["environment"] = run.environment_scores
     figure, axes = canvas(3.2, len(panels), sharey=True)
     for own, (key, rows) in zip(axes, panels.items(), strict=True):
         places = {name: place for place, name in enumerate(dict.fromkeys(row[key] for row in rows))}

@@ -121,16 +121,17 @@ def _effects(run: Run, most: int) -> Iterator[Sheet]:
     yield Sheet(title, ["feature", *(sites if few else ["lowest", "highest"]), "signs"], cells)
 
 
-def labels(runs: Sequence[Run]) -> list[str]:
-    """A name for each run: its folder's name, or every run's whole path if two names are the same."""
+def labelled(runs: Sequence[Run]) -> list[tuple[str, Run]]:
+    """Each run with a name: its folder's name, or every run's whole path if two names are the same."""
     names = [run.folder.resolve().name for run in runs]
-    return names if len(set(names)) == len(names) else [str(run.folder) for run in runs]
+    if len(set(names)) < len(names):
+        names = [str(run.folder) for run in runs]
+    return list(zip(names, runs, strict=True))
 
 
 def comparison(runs: Sequence[Run]) -> Iterator[Sheet]:
     """The held-out means of several runs, with one table for each type of outcome."""
-    named = list(zip(labels(runs), runs, strict=True))
-    for task, group in grouped(named, lambda each: each[1].about.task).items():
+    for task, group in grouped(labelled(runs), lambda each: each[1].about.task).items():
         headline, _ = group[0][1].about.family.headline
         shown = present((headline, *BRIEF[:-1]), (run.own_scores for _, run in group))
         rows = []

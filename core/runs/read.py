@@ -5,7 +5,7 @@ import json
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -132,8 +132,11 @@ def _own_checksum(content: dict[str, Any]) -> str:
     return checksum(json.dumps(content | {"checksums": None}, sort_keys=True).encode())
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(value := float(text)):
+def _number(text: str, sealed: bool) -> float | None:
+    """A cell's number, or None if it is empty. Without checksums, one that is not finite counts as damage."""
+    if not text:
+        return None
+    if not math.isfinite(value := float(text)) and not sealed:
         raise ValueError(text)
     return value
 
@@ -197,27 +200,23 @@ class Run:
         self._compare(name, checksum(path.read_bytes()))
         return path
 
-    def _number(self, text: str) -> float | None:
-        if not text:
-            return None
-        return float(text) if self.sealed else _finite(text)
-
     def damaged(self, name: str) -> InputError:
         """The error for a file of the run that cannot be used."""
         return InputError(f"{self.folder / name} is missing or damaged. Copy the run again, or train again.")
 
-    def table(self, name: str, text: Iterable[str], numbers: Iterable[str]) -> list[dict[str, Any]]:
+    def table(self, name: str, text: Sequence[str], numbers: Sequence[str]) -> list[dict[str, Any]]:
         """A CSV file's rows, which must have these columns. `numbers` become floats, or None where empty."""
-        path, text, numbers = self.file(name), list(text), list(numbers)
+        path = self.file(name)
         try:
-            return [
-                row | {key: row[key] for key in text} | {key: self._number(row[key]) for key in numbers}
-                for row in read_csv(path)
-            ]
+            rows: list[dict[str, Any]] = read_csv(path)
+            for row in rows:
+                row |= {key: row[key] for key in text}  # a missing column is a KeyError
+                row |= {key: _number(row[key], self.sealed) for key in numbers}
+            return rows
         except (OSError, ValueError, KeyError, IndexError, csv.Error):
             raise self.damaged(name) from None
 
-    def optional(self, name: str, text: Iterable[str], numbers: Iterable[str]) -> list[dict[str, Any]]:
+    def optional(self, name: str, text: Sequence[str], numbers: Sequence[str]) -> list[dict[str, Any]]:
         """The rows of a CSV file as `table` gives them, or none if this run has no such file."""
         return self.table(name, text, numbers) if name in self.about.files else []
 
@@ -236,7 +235,7 @@ class Run:
             rows[0] if rows else ()
         )
         try:
-            return [row | {key: self._number(row[key]) for key in further} for row in rows]
+            return [row | {key: _number(row[key], self.sealed) for key in further} for row in rows]
         except ValueError:
             raise self.damaged("support.csv") from None
 
@@ -256,13 +255,24 @@ class Run:
         return effects
 
     @cached_property
+    def fold_scores(self) -> list[dict[str, Any]]:
+        """A row for each model, fold and metric. Chance counts as a model."""
+        rows = self.table("metrics.csv", ["model", "fold", "metric"], ["value"])
+        chance = self.table("chance.csv", ["fold", "metric"], ["value"])
+        return rows + [row | {"model": CHANCE} for row in chance]
+
+    @cached_property
+    def environment_scores(self) -> list[dict[str, Any]]:
+        """A row for each model, environment and metric."""
+        return self.optional("environment_scores.csv", ["model", "environment", "metric"], ["value"])
+
+    @cached_property
     def worst_environments(self) -> dict[str, tuple[str, float, float]]:
         """By model: the environment with the worst headline score, that score, and the mean of all."""
         metric, higher_is_better = self.about.family.headline
         worst = min if higher_is_better else max
-        rows = self.optional("environment_scores.csv", ["model", "environment", "metric"], ["value"])
+        rows = [row for row in self.environment_scores if row["metric"] == metric]
         found = {}
-        rows = [row for row in rows if row["metric"] == metric]
         for model, own in grouped(rows, lambda row: row["model"]).items():
             values = {row["environment"]: row["value"] or 0.0 for row in own}
             name = worst(values, key=values.__getitem__)
@@ -274,9 +284,7 @@ class Run:
         """The held-out scores and the supports' agreement, by model and then metric. The spec's model is
         first."""
         values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-        rows = self.table("metrics.csv", ["model", "metric"], ["value"])
-        rows += [row | {"model": CHANCE} for row in self.table("chance.csv", ["metric"], ["value"])]
-        for row in rows:
+        for row in self.fold_scores:
             if row["value"] is not None:
                 values[row["model"]][row["metric"]].append(row["value"])
         scores = {
@@ -336,8 +344,7 @@ class SweepIndex:
                 # A missing column or a score that is no number fails here, and not in the report.
                 _ = row["run"], row["status"]
                 for key in row.keys() - {"run", "status", "error", *self.swept}:
-                    if row[key]:
-                        _ = float(row[key]) if self.sealed else _finite(row[key])
+                    _number(row[key], self.sealed)
         except (OSError, ValueError, KeyError, IndexError, csv.Error):
             raise InputError(
                 f"{path} is missing or damaged. Run the sweep again: it keeps what is done."

@@ -37,11 +37,12 @@ class Checkpoint:
             start = job.start
             state = cls(job, start.columns, {"weights": start.params}, history=start.history)
             return state.revived(network, job.phases[0], matrices, room=len(job.design.usable))
-        columns = job.design.usable if job.allowed is None else job.allowed
         # Drawn on the CPU, so that a seed means the same start on every device.
-        params = network.initial(len(columns), torch.Generator().manual_seed(job.seed))
+        params = network.initial(len(job.usable), torch.Generator().manual_seed(job.seed))
         params[INTERCEPT] = job.design.intercept[None]
-        return cls(job, columns, {"weights": {name: params[name].to(columns.device) for name in params}})
+        return cls(
+            job, job.usable, {"weights": {name: params[name].to(job.usable.device) for name in params}}
+        )
 
     @property
     def params(self) -> Params:
@@ -84,8 +85,7 @@ class Checkpoint:
         self, network: Network, phase: Phase, matrices: Matrices, room: int | None = None
     ) -> "Checkpoint":
         """Bring back the dead features whose zero rows break, or nearly break, the optimality conditions."""
-        design = self.job.design
-        allowed = design.usable if self.job.allowed is None else self.job.allowed
+        design, allowed = self.job.design, self.job.usable
         if not (network.revives and phase.revive) or len(self.columns) == len(allowed):
             return self
         entry, params = network.input_tensors[0], alone(self.params)

@@ -56,10 +56,9 @@ class Dense(Network):
         return INTERCEPT if layer == len(self.hidden) else f"bias{layer}"
 
     def initial(self, features: int, generator: torch.Generator) -> Params:
-        sizes = (features, *self.hidden, self.outputs)
-        params = {}
+        shapes, params = self.shapes(features), {}
         for layer in self.layers:
-            fan_in, units = sizes[layer : layer + 2]
+            fan_in, units = shapes[f"weight{layer}"]
             params[f"weight{layer}"] = uniform(fan_in, units, fan_in, generator)
             params[self._bias(layer)] = uniform(1, units, fan_in, generator)
             if "relu" in self.activation:

@@ -58,16 +58,12 @@ class Hierarchical(Network):
         return shapes
 
     def initial(self, features: int, generator: torch.Generator) -> Params:
-        params = {
-            "gate": torch.full((features, 1), 0.5),
-            "mix": torch.ones(self.layers + 1, 1),
-            INTERCEPT: torch.zeros(1, self.outputs),
-        }
+        shapes, constants = self.shapes(features), {"gate": 0.5, "mix": 1.0, INTERCEPT: 0.0}
+        params = {name: torch.full(shapes[name], value) for name, value in constants.items()}
         for layer in range(self.layers + 1):
-            fan_in = self.width if layer else features
-            params[f"weight{layer}"] = uniform(fan_in, self.width, fan_in, generator)
-            params[f"bias{layer}"] = uniform(1, self.width, fan_in, generator)
-            params[f"head{layer}"] = uniform(fan_in, self.outputs, fan_in, generator)
+            fan_in, _ = shapes[f"weight{layer}"]
+            for name in (f"weight{layer}", f"bias{layer}", f"head{layer}"):
+                params[name] = uniform(*shapes[name], fan_in, generator)
         return params
 
     def forward(self, params: Params, x: Tensor) -> tuple[Tensor, list[Tensor]]:

@@ -54,3 +54,8 @@ class Job:
     phases: tuple[Phase, ...]
     allowed: Tensor | None = None  # the only columns that it may use
     start: Member | None = None  # a warm start, in place of random weights
+
+    @property
+    def usable(self) -> Tensor:
+        """The columns that it may use."""
+        return self.design.usable if self.allowed is None else self.allowed

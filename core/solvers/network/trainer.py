@@ -86,8 +86,7 @@ def _waves(network: Network, roots: list[tuple[Job, _Node]]) -> Iterator[list[tu
     wave: list[tuple[Job, _Node]] = []
     held, room = 0, wave_bytes(roots[0][0].design.device)
     for job, node in roots:
-        features = len(job.design.usable if job.allowed is None else job.allowed)
-        need = 4 * 3 * network.size(features) * len(node.onward)
+        need = 4 * 3 * network.size(len(job.usable)) * len(node.onward)
         if wave and held + need > room:
             yield wave
             wave, held = [], 0
