@@ -12,9 +12,13 @@ ABSENT_CLASS_PROBABILITY = 1e-6
 LEAST_PROBABILITY = 1e-15
 #: The bounds of the factor on the log odds in a calibration. Without errors to see, it would grow without
 #: end.
-SHARPNESS = (1 / 32, 4)
+SHARPNESS = (1 / 32, 16)
 #: The precision of the prior on a calibration's offsets: a few dozen rows say little of where a boundary is.
 OFFSET_PRECISION = 10
+
+#: A calibration for new environments supposes that this many more were seen, in which the model was no better
+#: than chance. A few environments that all went well then leave it short of certain.
+FAILING_ENVIRONMENTS = 0.25
 
 # Preprocessing
 
@@ -36,6 +40,51 @@ UNUSUAL_SHARE = 0.1
 SLIGHT_IMPORTANCE = 0.01
 #: New values whose spread is this many times the training values', or that much smaller, are in other units.
 OTHER_SPREAD = 4.0
+
+# Normalising within samples
+
+#: With fewer features, a table is more likely a clinical one than the output of one assay.
+LEAST_SHARED_FEATURES = 50
+#: Features share a unit if samples follow the others' profile of levels with this rank correlation. Arrays
+#: and sequencing reach 0.6 to 0.95; centred or generated data have no such profile.
+PROFILE_CORRELATION = 0.5
+#: Logged values have sds within this factor of each other, and a jump by it between sds parts two units.
+UNIT_FACTOR = 10.0
+#: Intensities vary by factors, which skews them. This is the least median skewness, that of a 17% spread.
+LEAST_SKEWNESS = 0.5
+#: Counts are thinned if the outcome goes with sequencing depth at this p-value, and by this factor or more.
+DEPTH_LEVEL, DEPTH_FACTOR = 0.01, 1.2
+#: The size of a panel where no cap is given. Ranks among fewer features are coarse, and more add little.
+USUAL_PANEL = 30
+#: Ranks within a panel of k features move in steps of about 1/k. This over k² is the variance that they add,
+#: so that a feature which moves by less than a step is not selected.
+RANK_ROUNDING = 0.5
+#: A panel with room to spare gets a reference feature at each of these distances, in sds, from a member's
+#: mean.
+REFERENCE_PLACES = (0.0, -0.7, 0.7)
+
+# Differences between environments
+
+#: The weight, in environments, of the median feature's shift in each feature's own. A few environments say
+#: little of one feature.
+PRIOR_ENVIRONMENTS = 2
+#: An environment of this many rows counts half as much as a large one in the mean and variance of their
+#: levels.
+HALF_WEIGHT_ROWS = 10
+#: Environments' mean outcomes are taken as signal if they follow what the features predict, at this p-value.
+RANGE_LEVEL = 0.05
+#: The ridge penalties of a panel's refit, as multiples of the loss's curvature without features. The heaviest
+#: carries over best to a new environment, and the others serve strong signals.
+PANEL_RIDGES = (1.2, 0.15, 0.01)
+#: The standard errors by which another panel must beat the usual one, on held-out environments. Their rows
+#: are not independent, and choosing freely among panels on a few of them does worse than keeping to one rule.
+PANEL_ERRORS = 3.0
+#: With this many rows for each feature of a panel, a fit can tell their joint effects. It then takes the best
+#: of twice as many features, and tries the lighter ridges.
+ROWS_TO_SPARE = 20
+#: With fewer rows, a panel is chosen among this many times its size: the features that predict best alone.
+#: One that helps only by cancelling another's noise seldom does so in a new environment.
+CANDIDATES = 5
 
 # Fitting and tuning
 
@@ -60,6 +109,10 @@ DIVERGENCE = 10
 
 #: The level of the test that a fit is the same everywhere. It is low because many sets are tested.
 INVARIANCE_LEVEL = 0.005
+#: The share of its size by which a coefficient may differ between environments, as real ones always do. The
+#: first is small, since a shortcut may differ by little more. The search takes the next only where it finds
+#: nothing.
+TOLERATED_DIFFERENCES = (0.1, 0.3)
 #: The default price of disagreement, so high that a set which the test rejects does not win.
 GAMMA = 1000.0
 #: Below this γ, disagreement is a price to pay, and no member is challenged for it.

@@ -37,8 +37,10 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     max_features: int | None = None
     keep: Any = ()
-    feature_transform: Any = "none"
-    scale: Any = "standard"
+    normalize: str = "auto"
+    align: Any = "auto"
+    feature_transform: Any = "auto"
+    scale: Any = "auto"
     inner_folds: Any = "auto"
     device: str = "auto"
     random_state: Any = 0
@@ -61,7 +63,12 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             else int(check_random_state(seed).randint(2**31)),
             "device": self.device,
             "data": {"path": "X", "target": "y"},
-            "preprocess": {"transform": _plain(self.feature_transform), "scale": _plain(self.scale)},
+            "preprocess": {
+                "normalize": self.normalize,
+                "align": _plain(self.align),
+                "transform": _plain(self.feature_transform),
+                "scale": _plain(self.scale),
+            },
             "model": {"kind": self._kind, **model, "class_weight": model.get("class_weight") or "none"},
             "evaluation": {"kind": "none", "inner_folds": _plain(self.inner_folds)},
         }
@@ -101,6 +108,10 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
         fit, self.columns_ = result.final.fit, result.final.fit.support.cpu().numpy()
         self.model_ = PortableModel.of(fit, result.final.preprocessor, result.final.design)
+        self.further_columns_ = np.array(
+            result.final.preprocessor.further_columns(self.columns_.tolist()), dtype=np.int64
+        )
+        self.notes_ = result.notes
         self.penalties_ = fit.chosen
         self.feature_importances_ = np.zeros(x.shape[1])
         self.feature_importances_[self.columns_] = fit.importance(result.final.design).cpu().numpy()
@@ -117,7 +128,9 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
         They are in the units of the transformed features. Without a transform those are the data's own. Under
         `log` they multiply the natural logarithms, under `rank` the ranks from 0 to 1, and under
-        `per_environment` the values as scaled within their environment. Kept features keep their own units.
+        `per_environment` the values as scaled within their environment. Under `normalize` they multiply the
+        normalised values: for `panel`, the ranks from 0 to 1 among the selected features. Kept features keep
+        their own units.
         """
         if (coefficients := self.model_.fit.coefficients()) is None:
             raise AttributeError("A network has no coef_. See feature_importances_.")
@@ -138,7 +151,10 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     def _predicted(self, X: ArrayLike, environments: ArrayLike | None) -> Floats:
         check_is_fitted(self)
         x = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
-        sites, x = _labels(environments, x), x.take(self.columns_, axis=1)
+        sites, x = (
+            _labels(environments, x),
+            self.model_.own_columns(x.take(np.append(self.columns_, self.further_columns_), axis=1)),
+        )
         if problem := scale_problem(self.model_, x):
             warnings.warn(problem, FitWarning, stacklevel=4)
         return self.model_.predict(x, sites)
@@ -146,6 +162,8 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """What the estimators for classes share."""
+
     class_weight: Any = None
 
     def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
@@ -160,11 +178,14 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self._predicted(X, environments)
 
     def predict(self, X: ArrayLike, environments: ArrayLike | None = None) -> NDArray[Any]:
+        """The most probable class of each row."""
         best = self._predicted(X, environments).argmax(1)
         return np.asarray(self.classes_[best])
 
 
 class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    """What the estimators for a number share."""
+
     def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
         return y.astype(np.float64), []
 

@@ -16,6 +16,7 @@ from ..models.fitted import Predictor
 from ..preprocess.design import Design
 from ..preprocess.preprocessor import Preprocessor
 from ..solvers.results import Stop
+from .held_out import HeldOut
 from .splits import Fold
 
 
@@ -27,11 +28,12 @@ class Trial:
     values: dict[str, float]  # the mean over the folds
     size: float
     loss: float  # infinite if it diverged
-    calibration: Calibration | None
     preprocessor: Preprocessor
 
 
 class Search:
+    """The trials of one training set's grid, under one choice of preprocessing."""
+
     def __init__(
         self,
         method: Method[Predictor, Any],
@@ -48,8 +50,10 @@ class Search:
         members = range(min(method.members, TRIAL_MEMBERS))
         self.seeds = [tuple(seed(index, member) for member in members) for index in range(len(folds))]
         self.networks = len(folds) * len(members)
+        self.held_out = HeldOut(preprocessor, design, folds, method.calibrated) if folds else None
         self.trials: list[Trial] = []
         self.row_losses: dict[Setting, Floats] = {}
+        self.predicted: dict[Setting, Floats] = {}
         self.asked: list[Setting] = []
 
     def requests(self, depth: float) -> list[Request[Any]]:
@@ -61,7 +65,7 @@ class Search:
         self.asked = [
             setting
             for setting in self.grid
-            if setting.level < depth
+            if setting.depth < depth
             and setting not in tried
             and not _past_its_best(paths[replace(setting, level=0)])
         ]
@@ -73,46 +77,43 @@ class Search:
 
     def score(self, fits: Sequence[Predictor]) -> None:
         """Take the fits of the last requests."""
-        if not fits:
+        if not fits or self.held_out is None:
             return
-        count, data = len(self.asked), self.preprocessor.data
+        count = len(self.asked)
         by_fold = [
             self.method.predictions(
                 fits[index * count :][:count], design, torch.as_tensor(fold.test, device=design.device)
             )
             for index, (fold, design) in enumerate(zip(self.folds, self.designs, strict=True))
         ]
-        y = self.preprocessor.outcomes(np.concatenate([fold.test for fold in self.folds]))
-        weights = self.preprocessor.row_weights(y)
         for index, (setting, predicted) in enumerate(
             zip(self.asked, np.concatenate(by_fold, 1), strict=True)
         ):
-            own, calibration, loss = fits[index::count], None, np.inf
+            own, loss = fits[index::count], np.inf
             if np.isfinite(predicted).all() and not any(fit.stop is Stop.DIVERGED for fit in own):
-                if self.method.calibrated and data.family.categorical:
-                    calibration = Calibration.fitted(predicted, y, weights)
-                    predicted = calibration.apply(predicted)
-                self.row_losses[setting] = weights * data.family.held_out_losses(predicted, y)
+                self.row_losses[setting] = self.held_out.losses(predicted)
                 loss = float(self.row_losses[setting].mean())
+                if self.held_out.calibrates:
+                    self.predicted[setting] = predicted
             values = {name: sum(fit.chosen.get(name, 1) for fit in own) / len(own) for name in own[0].chosen}
-            self.trials.append(
-                Trial(
-                    setting,
-                    values,
-                    sum(len(fit.support) for fit in own) / len(own),
-                    loss,
-                    calibration,
-                    self.preprocessor,
-                )
-            )
+            size = sum(len(fit.support) for fit in own) / len(own)
+            self.trials.append(Trial(setting, values, size, loss, self.preprocessor))
+
+    def calibration(self, setting: Setting) -> Calibration | None:
+        """What a fit with this setting needs for its probabilities to be right on the inner folds, if
+        anything."""
+        if self.held_out is None or setting not in self.predicted:
+            return None
+        return self.held_out.calibration(self.predicted[setting])
 
     def least_loss(self) -> float:
+        """The lowest held-out loss of any setting."""
         return min((trial.loss for trial in self.trials), default=0)
 
     def ranking(self, tie_rule: TieRule) -> list[Trial]:
         """The chosen trial, then the others that did not diverge, from the best down."""
         if not self.folds:
-            return [Trial(self.grid[0], {}, 0, 0, None, self.preprocessor)]
+            return [Trial(self.grid[0], {}, 0, 0, self.preprocessor)]
         ranked = sorted(
             (trial for trial in self.trials if np.isfinite(trial.loss)), key=lambda trial: trial.loss
         )
@@ -124,7 +125,10 @@ class Search:
             excess = self.row_losses[trial.setting] - best
             if excess.mean() <= tie_rule.errors * excess.std() / len(excess) ** 0.5:
                 near.append(trial)
-        chosen = sorted(near, key=lambda trial: trial.size)[int(tie_rule.size * (len(near) - 1))]
+        if (distance := tie_rule.distance) is not None:
+            chosen = min(near, key=lambda trial: distance(trial.setting))
+        else:
+            chosen = sorted(near, key=lambda trial: trial.size)[int(tie_rule.size * (len(near) - 1))]
         return [chosen, *(trial for trial in ranked if trial is not chosen)]
 
 

@@ -13,11 +13,14 @@ from ..data.dataset import Dataset
 from ..errors import InputError, listing, suggestion
 from ..spec.run import Evaluation
 
+MANY_ENVIRONMENTS = 30  # beyond which a fold for each would be slow, and too small to score
 MANY_GROUPS = 1000  # beyond which scikit-learn's stratified folds of groups are slow
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
+    """Rows to train on, and the rows that are held out from them."""
+
     name: str
     train: Rows
     test: Rows
@@ -25,12 +28,15 @@ class Fold:
 
 
 def resolved_kind(data: Dataset, spec: Evaluation) -> str:
+    """The kind of evaluation, with `auto` decided."""
     if spec.kind != "auto":
         return spec.kind
     if data.test_rows and not spec.held_out:
         return "test"
-    several = data.environments is not None and len(np.unique(data.environments[data.train])) > 1
-    return "leave_one_environment_out" if several or spec.held_out else "kfold"
+    count = 1 if data.environments is None else len(np.unique(data.environments[data.train]))
+    if count > MANY_ENVIRONMENTS and not spec.held_out:
+        return "environment_kfold"
+    return "leave_one_environment_out" if count > 1 or spec.held_out else "kfold"
 
 
 def outer_folds(data: Dataset, spec: Evaluation, seed: int) -> list[Fold]:
@@ -128,6 +134,8 @@ def _folds(data: Dataset, spec: Evaluation, kind: str, seed: int) -> list[Fold]:
         raise InputError(
             f"evaluation.kind: {kind} needs two or more sets of rows, but all are {values[0]!r}."
         )
+    if kind == "environment_kfold":
+        return _kfold(data, rows, min(spec.folds, len(values)), seed, data.environments)
     if kind == "per_environment":
         return [Fold(value, rows[labels == value], rows[labels != value]) for value in values]
     for value in spec.held_out:
@@ -198,7 +206,9 @@ def _holdout(data: Dataset, spec: Evaluation, seed: int) -> list[Fold]:
     return _split(kind(spec.repeats, test_size=size, random_state=seed), rows, y, None)
 
 
-def inner_folds(data: Dataset, rows: Rows, count: int, seed: int, least_environments: int = 1) -> list[Fold]:
+def inner_folds(
+    data: Dataset, rows: Rows, count: int, seed: int, least_environments: float = 1
+) -> list[Fold]:
     """Whole environments are held out, so that the choice is the one that carries to a new site.
 
     That is given up for plain folds where it would split a group, or leave a fit one class, or fewer

@@ -33,6 +33,7 @@ class Task:
     setting: Setting | None = None  # instead of the method's grid
 
     def seed(self, *use: int) -> int:
+        """The seed for one use, which these numbers name, within its stream."""
         return int(
             np.random.SeedSequence(self.stream[0], spawn_key=(*self.stream[1:], *use)).generate_state(1)[0]
         )
@@ -40,6 +41,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Tuned(Generic[P]):
+    """A fit on all of a task's rows, with the choices that led to it."""
+
     preprocessor: Preprocessor
     design: Design
     fit: P
@@ -83,7 +86,7 @@ def _tune_together(
                 "No feature varies among the training rows of one of the folds. Use other folds."
             )
         grid = method.grid(design) if task.setting is None else [task.setting]
-        choice = len(grid) * len(preprocessors) > 1
+        choice = len(grid) * len(preprocessors) > 1 or (design.classifies_elsewhere and task.setting is None)
         folds = split(task.rows, method.inner_folds(len(task.rows)), task.seed(0)) if choice else []
         searches.append(Search(method, preprocessor, design, grid, folds, partial(task.seed, 1)))
     # The settings of a path share most of their work.
@@ -120,8 +123,8 @@ def _tune_together(
                 raise FitError(DIVERGED)
             trial = runners_up.pop(0)
             (fit,) = method.fit([final(index, trial)], lambda share: None)
-        if isinstance(fit, FittedModel) and trial.calibration is not None:
-            fit.calibration = trial.calibration
-            fit.chosen["temperature"] = 1 / trial.calibration.sharpness
+        if isinstance(fit, FittedModel) and (calibration := searches[index].calibration(trial.setting)):
+            fit.calibrate(calibration)
+            fit.chosen["temperature"] = 1 / calibration.sharpness
         trials = [each for search in by_task[index] for each in search.trials]
         yield Tuned(searches[index].preprocessor, searches[index].design, fit, trial.setting, trials)

@@ -35,7 +35,7 @@ def effects(data: Dataset, design: Design, columns: Tensor) -> Iterator[Effects]
     They allow for one another only if every environment has enough rows to fit them together.
     """
     assert data.environments is not None
-    x = (design.features(columns) / design.sd[columns]).cpu().numpy()
+    x = (design.features(columns) / design.sd[columns].clamp_min(1e-6)).cpu().numpy()
     y = design.y.double().cpu().numpy() * design.scaling.y_scale
     sites = data.environments[design.rows.cpu().numpy()]
     names, sizes = np.unique(sites, return_counts=True)

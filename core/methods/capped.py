@@ -1,32 +1,60 @@
-"""`max_features`, for any method."""
+"""`max_features` and `normalize: panel`, for any method."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
+from ..constants import USUAL_PANEL
 from ..models.fitted import FittedModel
+from ..models.linear import LinearModel
+from ..preprocess.design import Design
+from ..solvers.linear.problem import Optimum
 from ..solvers.results import Advance, Stop, part
-from .method import Method, Request, Wrapper
+from .method import Method, Request, Wrapper, fit_some
+from .panel import Panel, candidates
 
 
 class Capped(Wrapper):
-    """A fit that needs too many features is made again on its most important ones, with the same
-    penalties."""
+    """A fit that needs too many features is made again on its most important ones, with the same penalties.
+    So is every fit on ranks within samples, on the ranks within its panel."""
 
-    def __init__(self, method: Method[FittedModel, Any], most: int) -> None:
+    def __init__(self, method: Method[FittedModel, Any], most: int | None) -> None:
         super().__init__(method)
         self.most = most
 
+    def _narrowed(self, design: Design) -> Design:
+        if design.pools is not None and design.transfers and design.family.categorical:
+            return candidates(design, self.most or USUAL_PANEL)
+        return design
+
     def fit(self, requests: Sequence[Request[Any]], advance: Advance) -> list[FittedModel]:
-        fits = list(self.method.fit(requests, part(advance, 0.6)))
-        again = {
-            index: replace(request, allowed=fit.leading(request.design, self.most))
-            for index, (request, fit) in enumerate(zip(requests, fits, strict=True))
-            if len(request.design.owners[fit.support].unique()) > self.most and fit.stop is not Stop.DIVERGED
-        }
-        if not again:
-            advance(0.4)
-            return fits
-        for index, fit in zip(again, self.method.fit(list(again.values()), part(advance, 0.4)), strict=True):
-            fits[index] = fit
-        return fits
+        if self.most is None and requests[0].design.pools is None:
+            return list(self.method.fit(requests, advance))
+        narrowed = cache(self._narrowed)
+        firsts = [replace(request, design=narrowed(request.design)) for request in requests]
+        fits = dict(zip(requests, self.method.fit(firsts, part(advance, 0.6)), strict=True))
+        again, panels = {}, {}
+        for request, fit in fits.items():
+            design, size = request.design, len(request.design.owners[fit.support].unique())
+            if fit.stop is Stop.DIVERGED or not size:
+                continue
+            members = (
+                fit.support if self.most is None or size <= self.most else fit.leading(design, self.most)
+            )
+            if design.pools is not None:
+                panels[request] = Panel.of(design, members, self.most)
+                again[request] = replace(request, design=panels[request].design)
+            elif len(members) < len(fit.support):
+                again[request] = replace(request, allowed=members)
+        usable = [each for each in again.values() if len(each.design.usable)]
+        refits = fit_some(self.method, usable, len(usable), part(advance, 0.4))
+        advance(0 if usable else 0.4)
+        for request, second in again.items():
+            if second not in refits:
+                fits[request] = LinearModel.of(request.design, Optimum.without_features(request.design), {})
+            else:
+                fits[request] = (
+                    panels[request].placed(refits[second]) if request in panels else refits[second]
+                )
+        return [fits[request] for request in requests]

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
@@ -24,6 +24,11 @@ class Setting:
 
     level: float = 0  # on its path; 0 is the sparsest
 
+    @property
+    def depth(self) -> float:
+        """Settings are tried in stages, down to each of their method's `depths` in turn."""
+        return self.level
+
     def path_name(self) -> list[str]:
         """The words that tell its path from the others in tuning.csv."""
         return []
@@ -43,6 +48,8 @@ class TieRule:
 
     errors: float = 0.0
     size: float = 0.0
+    #: Instead of by size, the setting with the least value of this is taken.
+    distance: Callable[[Any], Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +69,9 @@ class Method(ABC, Generic[P, S]):
     members: int = 1
     #: Whether its probabilities get a temperature from the inner folds. Only a `FittedModel` takes one.
     calibrated: bool = False
+    #: Whether it keeps to `max_features` and refits on ranked panels by itself. `Capped` does so for the
+    #: others.
+    makes_panels: bool = False
     #: The environments that a fit needs, which the inner folds then leave it.
     least_environments: int = 1
     #: A path is tried down to each of these levels in turn, for as long as the held-out loss may still fall.

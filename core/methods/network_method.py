@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from typing import ClassVar, Generic, TypeVar
 
-from ..constants import FINE_ROWS, STILL_FALLING
+from ..constants import FINE_ROWS, PANEL_ERRORS, STILL_FALLING
 from ..models.network import NetworkModel
 from ..penalties.penalty import Strengths
 from ..preprocess.conditioning import Units, clipped, conditioned
@@ -37,6 +37,8 @@ class NetworkMethod(Method[NetworkModel, Penalised], Generic[M]):
     sparse: ClassVar[tuple[str, ...]]
     #: The densest levels of the path are passed through, but hold too many features to be an answer.
     passed_levels: ClassVar[int] = 2
+    #: The level that selects a usual panel, and carries over best to new environments.
+    usual_level: ClassVar[int] = 4
 
     def __init__(self, model: M) -> None:
         self.model, self.least_environments = model, environments_for(model.ilc)
@@ -61,7 +63,14 @@ class NetworkMethod(Method[NetworkModel, Penalised], Generic[M]):
         """One number for how hard these penalties select; it is proportional to them."""
         return sum(values[name] for name in self.sparse)
 
+    def _keeps_to_usual_level(self, design: Design) -> bool:
+        """For a panel that is to classify in new environments, one rule does better than a free choice."""
+        is_panel = self.model.max_features is not None or design.pools is not None
+        return is_panel and design.transfers and design.family.categorical and self._all_auto(design)
+
     def tie_rule(self, design: Design) -> TieRule:
+        if self._keeps_to_usual_level(design):
+            return TieRule(PANEL_ERRORS, distance=lambda each: (each.level, each.threshold))
         return TieRule(2.0 if len(design) <= FINE_ROWS else 0.0, size=0.5)
 
     def inner_folds(self, rows: int) -> int:
@@ -71,6 +80,15 @@ class NetworkMethod(Method[NetworkModel, Penalised], Generic[M]):
         return bool(getattr(self.model, name) == "auto")
 
     def grid(self, design: Design) -> list[Penalised]:
+        if self._keeps_to_usual_level(design):
+            # Features that are not ranked may be few, with curves or interactions that need lighter
+            # penalties.
+            steps = (0,) if design.pools is not None else (0, 2)
+            return [
+                Penalised(self.usual_level + step, each)
+                for each in thresholds(self.model.ilc, design)
+                for step in steps
+            ]
         free = [self._is_auto(name) for name in self.sparse]
         levels: list[float] = list(range(self.levels(design) - self.passed_levels + 1 if any(free) else 1))
         if any(free) and len(design) > FINE_ROWS:

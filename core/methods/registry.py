@@ -10,6 +10,7 @@ from ..spec.run import Baseline
 from .baselines.additive import Additive
 from .baselines.trees import Boosting, Forest
 from .capped import Capped
+from .linear_path import LinearElasticNet
 from .method import Method
 from .preselected import Preselected
 
@@ -24,15 +25,19 @@ def module_of(kind: str) -> ModuleType:
 def method_for(model: Model) -> Method[FittedModel, Any]:
     """The method that a spec's `model` describes, with its cap and its choice of features."""
     method: Method[FittedModel, Any] = module_of(model.kind).method(model)
-    if model.max_features is not None:
+    if not method.makes_panels:
         method = Capped(method, model.max_features)
     return Preselected(method, model.max_features) if model.select == "invariant" else method
 
 
-def baseline(name: Baseline) -> Method[Predictor, Any]:
-    """The method of a baseline."""
+def baseline(name: Baseline, most: int | None) -> Method[Predictor, Any]:
+    """The method of a baseline. The lasso selects at most this many features."""
     if name in ("lasso", "ridge"):
-        return method_for(ElasticNet(l2=0) if name == "lasso" else ElasticNet(l1=0))
+        return (
+            LinearElasticNet(ElasticNet(l2=0), most)
+            if name == "lasso"
+            else LinearElasticNet(ElasticNet(l1=0))
+        )
     methods: dict[str, type[Method[Predictor, Any]]] = {
         "additive": Additive,
         "forest": Forest,

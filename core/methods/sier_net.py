@@ -40,6 +40,7 @@ class SierMethod(NetworkMethod[Hierarchy]):
         long_ending=50,
         long_boost=2,
     )
+    usual_level = 3
     sparse = ("input_penalty", "weight_penalty")
 
     def __init__(self, model: Hierarchy, members: int) -> None:
@@ -47,7 +48,8 @@ class SierMethod(NetworkMethod[Hierarchy]):
         self.members = members
 
     def tie_rule(self, design: Design) -> TieRule:
-        if not design.family.categorical or len(design) > min(FINE_ROWS, len(design.usable)):
+        few_rows = len(design) <= min(FINE_ROWS, len(design.usable))
+        if not (design.family.categorical and few_rows) or self._keeps_to_usual_level(design):
             return super().tie_rule(design)
         # Averaging helps the denser settings more than a trial's few members show.
         return TieRule(1.0, size=0.5 if self.members == 1 else 1.0)

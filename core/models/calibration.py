@@ -7,35 +7,36 @@ gives when no feature fires. The sharpness mends the first and the offsets the s
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.optimize import minimize
+from scipy.optimize import brentq, minimize
 from scipy.special import log_softmax, softmax
 
-from ..arrays import Floats
-from ..constants import OFFSET_PRECISION, SHARPNESS
+from ..arrays import Floats, Rows
+from ..constants import FAILING_ENVIRONMENTS, OFFSET_PRECISION, SHARPNESS
 
 FLOOR = 1e-12
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """A factor on the log probabilities, and an offset for each class."""
+
     sharpness: float
     offsets: tuple[float, ...]
 
     def apply(self, probabilities: Floats) -> Floats:
+        """The calibrated probabilities."""
         result: Floats = softmax(self.sharpness * _log(probabilities) + self.offsets, axis=-1)
         return result
 
     @classmethod
-    def fitted(cls, probabilities: Floats, y: NDArray[np.int64], weights: Floats) -> "Calibration":
+    def fitted(cls, probabilities: Floats, y: Rows, weights: Floats) -> "Calibration":
         """From held-out probabilities, with row weights of mean 1.
 
         The targets allow for one more error than was seen, so that a run without errors does not make
         the model certain.
         """
         rows, classes = probabilities.shape
-        doubt, evidence = 1 / (rows + 2), _log(probabilities)
-        targets = (1 - doubt) * np.eye(classes)[y] + doubt * np.bincount(y, weights, classes) / rows
+        evidence, targets = _log(probabilities), _doubted(y, weights, classes, 1 / (rows + 2))
 
         def objective(point: Floats) -> tuple[float, Floats]:
             logs = log_softmax(point[0] * evidence + point[1:], axis=1)
@@ -48,6 +49,62 @@ class Calibration:
         start, bounds = np.append(0.5, np.zeros(classes)), [SHARPNESS, *[(None, None)] * classes]
         sharpness, *offsets = minimize(objective, start, jac=True, bounds=bounds).x.tolist()
         return cls(sharpness, tuple(offsets))
+
+    @classmethod
+    def for_new_environment(
+        cls, probabilities: Floats, y: Rows, weights: Floats, environments: int
+    ) -> "Calibration":
+        """From the probabilities for this many held-out environments, as they came, shifts and all.
+
+        Only the sharpness is fitted: the shifts of a few environments say nothing of the next one's, so the
+        threshold stays where it is. The targets allow for a new environment in which the model fails.
+        """
+        classes = probabilities.shape[1]
+        prior = _log(np.bincount(y, weights, classes) / len(y))
+        targets = _doubted(y, weights, classes, FAILING_ENVIRONMENTS / (environments + 2))
+        sharpness = _sharpness(_log(probabilities) - prior, prior, targets, weights)
+        return cls(sharpness, tuple(((1 - sharpness) * prior).tolist()))
+
+
+def ranking_losses(probabilities: Floats, y: Rows, environments: Rows) -> Floats:
+    """Each row's log loss once each environment's threshold is set right, and the sharpness too.
+
+    It measures how well the scores order the samples of an environment, whatever that environment's shift.
+    Classes count equally.
+    """
+    rows, classes = probabilities.shape
+    counts = np.bincount(y, minlength=classes)
+    weights, indicators = rows / (counts > 0).sum() / counts[y], np.eye(classes)[y]
+    # Least squares of the scores on environment and class gives each environment's level at an equal mix.
+    scores, members = _log(probabilities), np.eye(environments.max() + 1)[environments]
+    means = (members * weights[:, None]).T / (weights @ members)[:, None]
+    centred_scores, centred = scores - members @ (means @ scores), indicators - members @ (means @ indicators)
+    effects = np.linalg.lstsq(
+        centred.T @ (centred * weights[:, None]), centred.T @ (centred_scores * weights[:, None]), rcond=1e-8
+    )[0]
+    evidence = centred_scores + (indicators - centred - weights @ indicators / rows) @ effects
+    prior = _log(weights @ indicators / rows)
+    sharpness = _sharpness(evidence, prior, _doubted(y, weights, classes, 1 / (rows + 2)), weights)
+    return np.asarray(-weights * log_softmax(sharpness * evidence + prior, axis=1)[np.arange(rows), y])
+
+
+def _doubted(y: Rows, weights: Floats, classes: int, doubt: float) -> Floats:
+    """Targets that give this share to the classes' frequencies, and the rest to the true class."""
+    return np.asarray((1 - doubt) * np.eye(classes)[y] + doubt * np.bincount(y, weights, classes) / len(y))
+
+
+def _sharpness(evidence: Floats, prior: Floats, targets: Floats, weights: Floats) -> float:
+    """The factor on the evidence that gives the least cross-entropy. That is convex, so its slope has one
+    root."""
+    wanted = weights @ (targets * evidence).sum(1)
+
+    def slope(sharpness: float) -> float:
+        return float(weights @ (softmax(sharpness * evidence + prior, axis=1) * evidence).sum(1) - wanted)
+
+    low, high = SHARPNESS
+    if slope(low) >= 0:
+        return low
+    return float(high if slope(high) <= 0 else brentq(slope, low, high, rtol=1e-3))
 
 
 def _log(probabilities: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -65,6 +65,7 @@ class FittedModel(Predictor):
     chosen: dict[str, float] = field(default_factory=dict)
     calibration: Calibration | None = None
     finding: Finding | None = None  # of the invariant search, if that picked the features
+    sds: Tensor | None = None  # of the support's columns, if it saw them otherwise than its design does
 
     def __init_subclass__(cls) -> None:
         if "stored_as" in vars(cls):
@@ -91,6 +92,15 @@ class FittedModel(Predictor):
     @abstractmethod
     def from_stored(cls, settings: dict[str, Any], tensors: dict[str, Tensor], **fields: Any) -> Self:
         """The model again, from what `stored` gave and the fields above."""
+
+    def renumbered(self, numbers: Tensor, support: Tensor, scaling: Scaling) -> Self:
+        """The same model where column j is column `numbers[j]`. The `support` may have further columns, which
+        get no weight. A subclass must move whatever it holds by column."""
+        return replace(self, support=support, scaling=scaling)
+
+    def calibrate(self, calibration: Calibration) -> None:
+        """Make its probabilities those of this calibration."""
+        self.calibration = calibration
 
     def coefficients(self) -> tuple[Tensor, Tensor] | None:
         """The weights, [support, outputs], and the intercept in the data's units, if the model is linear."""
@@ -125,6 +135,8 @@ class FittedModel(Predictor):
 
     def feature_sds(self, design: Design) -> Tensor:
         """The sd of each column of the support, in the data's units."""
+        if self.sds is not None:
+            return self.sds
         return design.sd[self.support] * design.scaling.scale[self.support]
 
     def feature_importance(self, design: Design) -> tuple[Tensor, Tensor]:
@@ -140,5 +152,5 @@ class FittedModel(Predictor):
         """The support's columns for the `count` most important features, of which kept ones come first."""
         features, importance = self.feature_importance(design)
         importance[torch.isin(features, design.owners[design.kept])] = torch.inf
-        top = features[importance.topk(min(count, len(features))).indices]
+        top = features[importance.topk(min(count, int(importance.count_nonzero()))).indices]
         return self.support[torch.isin(design.owners[self.support], top)]

@@ -1,13 +1,16 @@
 """A fitted linear model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import torch
 from torch import Tensor
 
 from ..preprocess.design import Design
+from ..preprocess.scaling import Scaling
 from ..solvers.linear.problem import Optimum
 from ..solvers.results import History
+from .calibration import Calibration
 from .fitted import FittedModel
 
 
@@ -37,6 +40,18 @@ class LinearModel(FittedModel):
 
     def mean(self, x: Tensor) -> Tensor:
         return self.family.mean(x @ self.slopes.to(x.dtype) + self.intercept)
+
+    def renumbered(self, numbers: Tensor, support: Tensor, scaling: Scaling) -> Self:
+        slopes = self.slopes.new_zeros(len(support), self.slopes.shape[1])
+        slopes[torch.searchsorted(support, numbers[self.support])] = self.slopes
+        return replace(self, support=support, scaling=scaling, slopes=slopes)
+
+    def calibrate(self, calibration: Calibration) -> None:
+        # It goes into the coefficients, which then still give the probabilities.
+        offsets = self.intercept.new_tensor(calibration.offsets)
+        offsets = offsets if len(self.intercept) > 1 else offsets.diff()
+        self.slopes = self.slopes * calibration.sharpness
+        self.intercept = self.intercept * calibration.sharpness + offsets
 
     def coefficients(self) -> tuple[Tensor, Tensor]:
         scaling = self.scaling

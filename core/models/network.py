@@ -1,13 +1,14 @@
 """A fitted network, or an ensemble of them whose predictions are averaged."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from ..preprocess.design import Design
+from ..preprocess.scaling import Scaling
 from ..solvers.network.architecture import Network, alone
 from ..solvers.network.dense import Dense
 from ..solvers.network.hierarchical import Hierarchical
@@ -54,6 +55,10 @@ class NetworkModel(FittedModel):
 
     def mean(self, x: Tensor) -> Tensor:
         return self.family.mean(torch.stack([self._outputs(member, x) for member in self.members])).mean(0)
+
+    def renumbered(self, numbers: Tensor, support: Tensor, scaling: Scaling) -> Self:
+        members = [replace(member, columns=numbers[member.columns]) for member in self.members]
+        return replace(self, support=support, scaling=scaling, members=members)
 
     def _probe(self, design: Design) -> Tensor:
         return self.scaling.apply(design.matrix.take(self.probe_rows(design), self.support))

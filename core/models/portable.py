@@ -13,6 +13,7 @@ from ..data.outliers import WildCells
 from ..preprocess.design import Design
 from ..preprocess.pipeline import Pipeline
 from ..preprocess.preprocessor import Preprocessor
+from ..preprocess.step import LearnsFrom
 from .fitted import FittedModel
 from .ranges import Ranges
 
@@ -29,6 +30,10 @@ class Inputs(BaseModel):
     categories: dict[str, list[str]]  # every value that was seen in training
     transform: str
     scale: str
+    normalize: str = "none"
+    #: Under `cpm` and `clr`, the features beyond the model's own that a sample is normalised over.
+    further: list[str] = []
+    pools: list[int] = []  # for each of `features` and `further`, as in `Normalisation`
     #: For images: the grid, and the reader's options.
     grid_shape: tuple[int, ...] | None = None
     affine: list[list[float]] | None = None
@@ -43,17 +48,27 @@ class Inputs(BaseModel):
     @property
     def pipeline(self) -> Pipeline:
         """The preprocessing, for these columns alone."""
-        return Pipeline(self.transform, self.scale, tuple(sorted({*self.levels, *self.kept})))
+        spared = tuple(sorted({*self.levels, *self.kept}))
+        pools = np.array(self.pools[: len(self.features)], np.int64)
+        return Pipeline(self.transform, self.scale, spared, self.normalize, pools)
+
+    @property
+    def to_read(self) -> "Inputs":
+        """These inputs, with the further features after the model's own."""
+        return self.model_copy(update={"features": [*self.features, *self.further], "further": []})
 
     @classmethod
     def of(cls, preprocessor: Preprocessor, support: list[int]) -> "Inputs":
         """The inputs of a model that needs these columns of the preprocessor's dataset."""
-        data = preprocessor.data
+        data, pipeline = preprocessor.data, preprocessor.pipeline
         levels = {place: data.levels[column] for place, column in enumerate(support) if column in data.levels}
         features = [data.features[column] for column in support]
+        further = preprocessor.further_columns(support)
         reading = dict(data.reading)
         if "zero_if_blank" in reading:
-            reading["zero_if_blank"] = sorted(set(features).intersection(reading["zero_if_blank"]))
+            reading["zero_if_blank"] = sorted(
+                {data.features[at] for at in support + further}.intersection(reading["zero_if_blank"])
+            )
         grid, voxels = data.grid, None
         if grid and grid.averaged:
             voxels = [grid.voxels[grid.feature_of_voxels == column].tolist() for column in support]
@@ -70,8 +85,11 @@ class Inputs(BaseModel):
                 name: [level for column, level in data.levels.items() if data.features[column] == name]
                 for name in dict.fromkeys(features[place] for place in levels)
             },
-            transform=preprocessor.pipeline.transform,
-            scale=preprocessor.pipeline.scale,
+            transform=pipeline.transform,
+            scale=pipeline.scale,
+            normalize=pipeline.normalize,
+            pools=[] if pipeline.normalize == "none" else pipeline.pools[support + further].tolist(),
+            further=[data.features[column] for column in further],
             grid_shape=data.grid and data.grid.shape,
             affine=data.grid and data.grid.affine.tolist(),
             reading=reading,
@@ -94,16 +112,20 @@ class PortableModel:
     def of(cls, fit: FittedModel, preprocessor: Preprocessor, design: Design) -> "PortableModel":
         """The fit on this training set, with all that is needed to apply it."""
         data, support = preprocessor.data, fit.support.cpu().numpy()
+        # New samples are compared with these: raw values, unless they are normalised before the model sees
+        # them.
+        normalised = preprocessor.pipeline.normalize in ("cpm", "clr")
+        seen = preprocessor.x if normalised else preprocessor.cleaned.x
         rows = fit.probe_rows(design).cpu().numpy()
-        x = np.asarray(preprocessor.cleaned.x[np.ix_(rows, support)], dtype=np.float64)
+        x = np.asarray(seen[np.ix_(rows, support)], dtype=np.float64)
         importance = fit.importance(design).double().cpu().numpy()
         ranges = Ranges.of(x, data.family.strata(data.y[rows]), importance)
         low, high = ranges.low, ranges.high
-        if (bounds := preprocessor.cleaned.bounds) is not None:
+        if (bounds := preprocessor.cleaned.bounds) is not None and not normalised:
             low, high = np.asarray(bounds[:, support], dtype=np.float64)
         elif len(rows) < len(design):
             for block in design.rows.split(len(rows)):
-                x = np.asarray(preprocessor.cleaned.x[np.ix_(block.cpu().numpy(), support)], dtype=np.float64)
+                x = np.asarray(seen[np.ix_(block.cpu().numpy(), support)], dtype=np.float64)
                 low, high = np.fmin(low, np.fmin.reduce(x, axis=0)), np.fmax(high, np.fmax.reduce(x, axis=0))
         ranges = replace(ranges, low=low, high=high)
         return cls(fit, Inputs.of(preprocessor, support.tolist()), ranges)
@@ -121,7 +143,33 @@ class PortableModel:
         places = np.arange(len(self.inputs.features))
         if self.inputs.pipeline.by_environment:
             return np.isin(places, self.inputs.kept) & ~np.isin(places, list(self.inputs.levels))
-        return ~np.isin(places, list(self.inputs.levels))
+        ranked = self.inputs.pipeline.normalised(len(places)) & (self.inputs.normalize == "panel")
+        return ~np.isin(places, list(self.inputs.levels)) & ~ranked
+
+    def ordinary_range(self, x: Floats) -> Floats | None:
+        """The lowest and highest ordinary raw value of each column of these new samples, if that is known."""
+        if self.ranges is None or self.inputs.normalize in ("cpm", "clr"):
+            return None
+        low, high = self.ranges.low, self.ranges.high
+        ranked = self.inputs.pipeline.normalised(len(low))
+        if not np.isnan(x[:, ranked]).all():
+            # Ranked features may come in any unit, so the bulk of the file's own values is ordinary too.
+            least, most = np.nanquantile(x[:, ranked], [0.1, 0.9], method="nearest")
+            low, high = (
+                np.where(ranked, np.fmin(low, least), low),
+                np.where(ranked, np.fmax(high, most), high),
+            )
+        return np.stack([low, high])
+
+    def own_columns(self, x: Floats) -> Floats:
+        """From the columns of `inputs.to_read`, those that `predict` takes: normalised, if that needs
+        others."""
+        if self.inputs.normalize in ("none", "panel"):
+            return x
+        read = self.inputs.to_read
+        for step in read.pipeline.learning_from(LearnsFrom.ROW):
+            step.check(x, read.features)
+        return np.array(read.pipeline.within_samples(x)[:, : len(self.inputs.features)], dtype=np.float64)
 
     def predict(self, x: Floats, environments: NDArray[np.str_] | None = None) -> Floats:
         """From the support's raw values, which it may overwrite. Without environments, the rows are one
@@ -129,6 +177,6 @@ class PortableModel:
         pipeline = self.inputs.pipeline
         labels = np.full(len(x), "") if environments is None else environments
         advice = "Predict for the whole cohort at once, or train without that preprocessing."
-        pipeline.check(x, self.inputs.features, labels, advice)
+        replace(pipeline, normalize="none").check(x, self.inputs.features, labels, advice)
         prepared = pipeline.within_environments(self.wild_cells(x).replaced_in(x), labels)
         return self.fit.predict(torch.as_tensor(prepared).to(self.fit.scaling.centre))

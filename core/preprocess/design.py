@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ..arrays import Rows
 from ..data.matrix import Matrix
 from ..device import MIB, require
 from ..families.family import Family
@@ -42,15 +43,29 @@ class Design:
     environments: NDArray[np.int64]  # codes from 0, without holes
     kept: Tensor  # the columns that are in every model, without a penalty
     owners: Tensor  # for each column, the first of its feature: a category has a column for each value
+    #: Whether fits are meant for new environments: they are then aligned, tuned and calibrated for that.
+    transfers: bool = False
+    #: [environments, columns]: what is taken from each environment's rows, if they are aligned.
+    shifts: Tensor | None = None
+    #: If the matrix holds ranks within samples, each column's pool as in `Normalisation`. A fit on such a
+    #: design only selects a panel, and the model is a second fit on ranks within that panel.
+    pools: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
     def device(self) -> torch.device:
+        """Where its tensors are."""
         return self.rows.device
 
+    @property
+    def classifies_elsewhere(self) -> bool:
+        """Whether it is a classification for new environments, or by ranks within a panel."""
+        return self.family.categorical and (self.transfers or self.pools is not None)
+
     def streams(self, columns: int | None = None) -> bool:
+        """Whether a copy of this many columns, or of all, has no room, and must be read in blocks."""
         return 4 * len(self) * (len(self.sd) if columns is None else columns) > self.matrix.room
 
     def only(self, columns: Tensor) -> "Design":
@@ -62,12 +77,9 @@ class Design:
     def sites(self) -> NDArray[np.int64]:
         """The environments that get an intercept each: just one, if they alone decide the outcome and so
         would leave nothing to predict."""
-        pairs = np.unique(np.column_stack([self.environments, self.y.cpu().numpy()]), axis=0)
-        return (
-            np.zeros_like(self.environments)
-            if len(pairs) == self.environments.max() + 1
-            else self.environments
-        )
+        if decide_outcome(self.environments, self.y.cpu().numpy()):
+            return np.zeros_like(self.environments)
+        return self.environments
 
     @cached_property
     def labels(self) -> NDArray[Any]:
@@ -105,6 +117,7 @@ class Design:
 
     @cached_property
     def null_loss(self) -> float:
+        """The mean loss without features."""
         return float(self.weights @ self.family.loss(self.intercept.expand_as(self.y), self.y)) / len(self)
 
     @cached_property
@@ -131,9 +144,17 @@ class Design:
         scaling = self.scaling if columns is None else self.scaling.select(columns)
         rows = self.rows if places is None else self.rows[places]
         size = max(least, self.matrix.block_rows(len(scaling.scale)))
+        shifts, shift = self.shifts, None
+        if shifts is not None:
+            shifts = shifts if columns is None else shifts[:, columns]
+            sites = torch.as_tensor(self.environments, device=self.device)[
+                slice(None) if places is None else places
+            ]
         for start in range(0, len(rows), size):
             place = slice(start, start + size)
-            yield place, scaling.apply(self.matrix.take(rows[place], columns), self.matrix.has_missing)
+            if shifts is not None:
+                shift = shifts[sites[place]]
+            yield place, scaling.apply(self.matrix.take(rows[place], columns), self.matrix.has_missing, shift)
 
     def features(self, columns: Tensor | None = None) -> Tensor:
         """A fresh float32 copy of the preprocessed rows."""
@@ -157,3 +178,8 @@ class Design:
         for place, x in self.blocks(least=min(4 * values.shape[1], PRODUCT_ROWS)):
             total.addmm_(values[place].T, change(x))
         return total.T
+
+
+def decide_outcome(environments: Rows, y: NDArray[Any]) -> bool:
+    """Whether each environment has only one outcome."""
+    return len(np.unique(np.column_stack([environments, y]), axis=0)) == len(np.unique(environments))

@@ -1,30 +1,43 @@
-"""The steps that one choice of `preprocess.transform` and `preprocess.scale` stands for."""
+"""The steps that one choice under `preprocess` stands for."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Flags, Labels, Values
+from ..arrays import Flags, Labels, Rows, Values
 from ..constants import LEAST_ROWS_TO_RANK
 from ..data.outliers import WildCells, wild_cells
 from ..errors import InputError
 from .logarithm import Logarithm
+from .normalisation import CentredLogRatio, LogCpm, Normalisation, SampleRanks
 from .ranks import Ranks
 from .scaling import Standardisation
-from .step import Blocks, LearnsFrom, Step
+from .step import Blocks, LearnsFrom, Step, numbered
+
+CELLS_AT_ONCE = 2**20
+NORMALISATIONS: dict[str, Callable[..., Normalisation]] = {
+    "panel": partial(SampleRanks, floor_at_zero=True),
+    "cpm": LogCpm,
+    "clr": CentredLogRatio,
+}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pipeline:
     """One choice of preprocessing. No step changes the `spared` columns: categories and kept features."""
 
     transform: str = "none"
     scale: str = "standard"
     spared: tuple[int, ...] = ()
+    normalize: str = "none"
+    #: With a normalisation, each column's pool as in `Normalisation`.
+    pools: Rows = field(default_factory=lambda: np.zeros(0, np.int64))
+    counted: tuple[int, ...] = ()  # the pools that hold counts of reads
+    align: bool = False
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -39,7 +52,30 @@ class Pipeline:
             steps = [
                 replace(step, learns_from=LearnsFrom.ENVIRONMENT) for step in (*steps, Standardisation())
             ]
+        if self.normalize != "none":
+            steps.insert(0, NORMALISATIONS[self.normalize](pools=torch.as_tensor(self.pools)))
         return steps
+
+    @property
+    def model_steps(self) -> list[Step]:
+        """The steps that a fitted model applies itself, to the columns of its support."""
+        if self.normalize == "panel":
+            return [SampleRanks(pools=torch.as_tensor(self.pools))]
+        return self.learning_from(LearnsFrom.TRAINING_ROWS)
+
+    def normalised(self, columns: int) -> Flags:
+        """Which of this many columns are normalised within samples."""
+        return np.zeros(columns, bool) if self.normalize == "none" else self.pools >= 0
+
+    def within_samples(self, x: Values) -> Values:
+        """The rows after the steps that need no other row."""
+        if not (steps := self.learning_from(LearnsFrom.ROW)):
+            return x
+        result, size = np.empty(x.shape, x.dtype), max(1, CELLS_AT_ONCE // x.shape[1])
+        blocks = after(steps, lambda: (torch.tensor(x[at : at + size]) for at in range(0, len(x), size)))
+        for rows, block in numbered(blocks):
+            result[rows] = block.numpy()
+        return result
 
     @property
     def standardises(self) -> bool:
@@ -49,7 +85,7 @@ class Pipeline:
     @property
     def choices(self) -> dict[str, str]:
         """The spec's values, by their keys."""
-        return {"transform": self.transform, "scale": self.scale}
+        return {"transform": self.transform, "scale": self.scale, "normalize": self.normalize}
 
     def learning_from(self, rows: LearnsFrom) -> list[Step]:
         """The steps that learn from these rows."""
@@ -97,10 +133,16 @@ class Pipeline:
         return ~np.isin(np.arange(columns), self.spared) & (self.transform == "log")
 
     def wild_cells(self, x: Values, bounds: Values | None = None) -> WildCells:
-        """The cells that are wild as a model will see them. A rank never is."""
-        wild = wild_cells(x, self.logged(x.shape[1]), bounds)
-        matters = np.isin(wild.columns, self.spared) | (self.transform != "rank")
-        return WildCells(wild.rows[matters], wild.columns[matters], wild.tamed[matters])
+        """The cells that are wild as a model will see them. A rank or a normalised value never is."""
+        plain = ~self.normalised(x.shape[1])
+        if self.transform == "rank":
+            plain = np.isin(np.arange(x.shape[1]), self.spared)
+        if plain.all():
+            return wild_cells(x, self.logged(x.shape[1]), bounds)
+        wild = wild_cells(
+            x[:, plain], self.logged(x.shape[1])[plain], None if bounds is None else bounds[:, plain]
+        )
+        return replace(wild, columns=np.flatnonzero(plain)[wild.columns])
 
 
 def fitted_in_turn(steps: Sequence[Step], blocks: Blocks) -> tuple[Step, ...]:

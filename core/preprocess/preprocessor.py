@@ -1,27 +1,27 @@
 """Turn some rows of a dataset into a Design. Whatever is learned here is learned from those rows alone."""
 
-from collections.abc import Iterator
 from copy import copy
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from ..arrays import Flags, Rows
+from ..arrays import Flags, Floats, Rows, Values
+from ..constants import RANK_ROUNDING, USUAL_PANEL
 from ..data.dataset import Dataset
 from ..data.matrix import Matrix, as_matrix
 from ..device import keep_freed_memory, require, wave_bytes
 from ..families.family import Outcomes
+from .alignment import aligned_outcomes, differ_in_range
 from .cleaning import Cleaned, wild_outcomes
-from .design import Design
+from .depth import shares_to_keep, thinned
+from .design import Design, decide_outcome
+from .learning import learned, row_blocks
 from .pipeline import Pipeline, after, fitted_in_turn
-from .scaling import Scaling, moments
+from .scaling import Scaling
 from .step import LearnsFrom
 
-# With a mean this many sds from zero, float32 keeps under five digits of what varies.
-BEYOND_FLOAT32 = 100.0
 REMEMBERED = 48  # designs, each a few numbers for each row and feature
 
 
@@ -35,36 +35,77 @@ class Preprocessor:
         self.data, self.device, self.pipeline = data, device, pipeline
         self.cleaned = cleaned or Cleaned(data.x)
         self.class_weight: str | dict[str, float] = "none"
+        self.panel_size = USUAL_PANEL
         keep_freed_memory()
-        self.matrix = self._matrix(None)
+        #: Every row, after the steps that need no other row.
+        self.x = pipeline.within_samples(self.cleaned.x)
+        self.matrix = self._matrix(self.x, None)
         self.owners = torch.as_tensor(data.owners, device=device)
-        self._recent: dict[tuple[str, bytes], Design] = {}
+        self.pools = torch.as_tensor(pipeline.pools, device=device) if pipeline.normalize == "panel" else None
+        self._depths = {
+            pool: np.nansum(data.x, axis=1, where=pipeline.pools == pool) for pool in pipeline.counted
+        }
+        self._recent: dict[tuple[str, int, bytes], Design] = {}
 
-    def _matrix(self, training: Flags | None) -> Matrix:
-        x = self.cleaned.x
+    def _matrix(self, x: Values, training: Flags | None) -> Matrix:
         if self.pipeline.by_environment:
             require(8 * x.nbytes, torch.device("cpu"), "Ranking or scaling within each environment")
             x = self.pipeline.within_environments(x, self.data.cohorts, training)
         return as_matrix(x, self.device)
 
     def _matrix_for(self, rows: Rows) -> Matrix:
-        """A training set that divides an environment needs a matrix of its own, if a step learns from
-        those."""
-        if not self.pipeline.by_environment:
+        """A training set needs a matrix of its own if its counts are thinned, or if it divides an environment
+        that a step learns from."""
+        x, training = self.x, np.isin(np.arange(len(self.data.y)), rows)
+        if shares := self.reads_to_keep(rows):
+            x, counts = np.array(x), self.cleaned.x[rows]
+            for pool, own in shares.items():
+                columns = self.pipeline.pools == pool
+                counts[:, columns] = thinned(counts[:, columns], own)
+            x[rows] = self.pipeline.within_samples(counts)
+        elif (
+            not self.pipeline.by_environment
+            or not np.intersect1d(self.data.cohorts[training], self.data.cohorts[~training]).size
+        ):
             return self.matrix
-        cohorts, training = self.data.cohorts, np.isin(np.arange(len(self.data.y)), rows)
-        return (
-            self._matrix(training)
-            if np.intersect1d(cohorts[training], cohorts[~training]).size
-            else self.matrix
-        )
+        return self._matrix(x, training)
+
+    def reads_to_keep(self, rows: Rows) -> dict[int, Floats]:
+        """For each pool of counts whose depth goes with these rows' outcomes, the share of each row's
+        reads."""
+        if not self._depths:
+            return {}
+        targets, sites = self.data.family.targets(self.data.y[rows], True)[0], self.environments(rows)
+        if not self.pipeline.align or decide_outcome(sites, targets):
+            sites = np.zeros_like(sites)
+        shares = {pool: shares_to_keep(depths[rows], targets, sites) for pool, depths in self._depths.items()}
+        return {pool: own for pool, own in shares.items() if own is not None}
+
+    def environments(self, rows: Rows) -> Rows:
+        """The environment of each of these rows, as codes from 0."""
+        if self.data.environments is None:
+            return np.zeros_like(rows)
+        return np.unique(self.data.environments[rows], return_inverse=True)[1]
 
     @property
     def designs_at_once(self) -> int:
         """How many designs there is room to hold."""
-        if not self.pipeline.by_environment:
+        if self.pipeline.by_environment or self._depths:
+            size = self.x.nbytes
+        elif self.pipeline.align:
+            size = self.x[0].nbytes * len(np.unique(self.data.cohorts))
+        else:
             return REMEMBERED
-        return min(REMEMBERED, max(1, wave_bytes(self.device) // self.data.x.nbytes))
+        return min(REMEMBERED, max(1, wave_bytes(self.device) // size))
+
+    def further_columns(self, support: list[int]) -> list[int]:
+        """The other columns that a new sample needs before a model with this support can take it."""
+        if self.pipeline.normalize == "panel":
+            return []
+        needed = torch.tensor(support, dtype=torch.int64)
+        for step in self.pipeline.learning_from(LearnsFrom.ROW):
+            needed = step.needs(needed)
+        return sorted(set(needed.tolist()) - set(support))
 
     def outcomes(self, rows: Rows) -> Outcomes:
         """The outcomes that a fit on these rows learns from. Wild ones are tamed where wild cells are."""
@@ -73,14 +114,15 @@ class Preprocessor:
             return y
         return wild_outcomes(y).replaced_in(y[:, None])[:, 0]
 
-    def weighting(self, class_weight: str | dict[str, float]) -> "Preprocessor":
-        """One with other weights for the classes, on the same table."""
+    def for_model(self, class_weight: str | dict[str, float], panel_size: int | None) -> "Preprocessor":
+        """One on the same matrix, with other weights for the classes and for a panel of this size."""
         other = copy(self)
         other.class_weight = class_weight
+        other.panel_size = USUAL_PANEL if self.pools is None or panel_size is None else panel_size
         return other
 
     def row_weights(self, outcome: NDArray[Any]) -> NDArray[np.float64]:
-        """With mean 1."""
+        """The weight of each row with these outcomes. Their mean is 1."""
         if isinstance(given := self.class_weight, dict):
             weights = np.array([given.get(name, 1.0) for name in self.data.classes])[outcome]
         else:
@@ -89,43 +131,41 @@ class Preprocessor:
 
     def __call__(self, rows: NDArray[np.int64]) -> Design:
         """The model, its baselines and a sweep's other runs ask for the same rows, and share the answer."""
-        key = str(self.class_weight), rows.tobytes()
+        key = str(self.class_weight), self.panel_size, rows.tobytes()
         self._recent[key] = self._recent.pop(key) if key in self._recent else self._design(rows)
         if len(self._recent) > self.designs_at_once:
             del self._recent[next(iter(self._recent))]
         return self._recent[key]
 
     def _design(self, rows: Rows) -> Design:
-        data, device, matrix = self.data, self.device, self._matrix_for(rows)
-        index = torch.as_tensor(rows, device=device)
-
-        def blocks() -> Iterator[Tensor]:
-            return map(matrix.take, index.split(matrix.block_rows(matrix.shape[1])))
-
-        steps = fitted_in_turn(self.pipeline.learning_from(LearnsFrom.TRAINING_ROWS), blocks)
-        mean, squares, _ = moments(after(steps, blocks), matrix.has_missing)
-        sd = (squares / len(rows)).sqrt().to(mean.dtype)  # once missing values hold the mean
-        if self.pipeline.standardises:
-            centre, scale = mean, torch.where(sd > 0, sd, 1)
-        else:
-            # Centring only moves the intercept. Without it, float32 would lose a column far from zero.
-            centre, scale = torch.where(mean.abs() > BEYOND_FLOAT32 * sd, mean, 0), torch.ones_like(sd)
-        outcomes, kept = self.outcomes(rows), index.new_tensor(data.kept)
-        y, y_centre, y_scale = data.family.targets(outcomes, self.pipeline.standardises)
-        sites = np.zeros_like(rows) if data.environments is None else data.environments[rows]
-        return Design(
-            matrix=matrix,
-            standardised=self.pipeline.standardises,
-            rows=index,
-            scaling=Scaling(
-                fill=mean, centre=centre, scale=scale, earlier=steps, y_centre=y_centre, y_scale=y_scale
-            ),
-            mean=((mean - centre) / scale).float(),
-            sd=(sd / scale).float(),
-            family=data.family,
-            y=torch.as_tensor(y, dtype=torch.float32, device=device).contiguous(),
-            weights=torch.as_tensor(self.row_weights(outcomes), dtype=torch.float32, device=device),
-            environments=np.unique(sites, return_inverse=True)[1],
-            kept=kept[sd[kept] > 0],
-            owners=self.owners,
+        data, pipeline, matrix = self.data, self.pipeline, self._matrix_for(rows)
+        index, sites, outcomes = (
+            torch.as_tensor(rows, device=self.device),
+            self.environments(rows),
+            self.outcomes(rows),
         )
+        steps = fitted_in_turn(pipeline.learning_from(LearnsFrom.TRAINING_ROWS), row_blocks(matrix, index))
+        aligns = pipeline.align and bool(sites.any()) and not decide_outcome(sites, outcomes)
+        if aligns and data.family.quadratic:
+            y = torch.as_tensor(outcomes[:, None], device=self.device)
+            aligns = not differ_in_range(after(steps, row_blocks(matrix, index)), y, sites)
+            outcomes = aligned_outcomes(outcomes, sites) if aligns else outcomes
+        targets, y_centre, y_scale = data.family.targets(outcomes, pipeline.standardises)
+        unknown = torch.empty(0)
+        draft = Design(
+            matrix=matrix,
+            standardised=pipeline.standardises,
+            rows=index,
+            scaling=Scaling(fill=unknown, centre=unknown, scale=unknown, y_centre=y_centre, y_scale=y_scale),
+            mean=unknown,
+            sd=unknown,
+            family=data.family,
+            y=torch.as_tensor(targets, dtype=torch.float32, device=self.device).contiguous(),
+            weights=torch.as_tensor(self.row_weights(outcomes), dtype=torch.float32, device=self.device),
+            environments=sites,
+            kept=index.new_tensor(data.kept),
+            owners=self.owners,
+            transfers=pipeline.align,
+            pools=self.pools,
+        )
+        return learned(draft, steps, aligns, RANK_ROUNDING / self.panel_size**2)

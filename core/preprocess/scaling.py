@@ -42,12 +42,19 @@ class Scaling(Step):
     y_scale: float = 1.0
 
     def select(self, columns: Tensor) -> Self:
-        return replace(super().select(columns), earlier=tuple(step.select(columns) for step in self.earlier))
+        earlier = tuple(step.select(columns) for step in self.earlier)
+        fill, centre, scale = self.fill[columns], self.centre[columns], self.scale[columns]
+        return replace(self, fill=fill, centre=centre, scale=scale, earlier=earlier)
 
-    def apply(self, x: Tensor, has_missing: bool = True) -> Tensor:
-        """In the raw values' precision, so that a large offset costs no digits. The result is float32."""
+    def apply(self, x: Tensor, has_missing: bool = True, shift: Tensor | None = None) -> Tensor:
+        """In the raw values' precision, so that a large offset costs no digits. The result is float32.
+
+        `shift` is taken from the values after the earlier steps.
+        """
         for step in self.earlier:
             x = step.apply(x)
+        if shift is not None:
+            x.sub_(shift)
         filled = torch.where(x.isnan(), self.fill, x) if has_missing else x
         scaled = filled.sub_(self.centre).div_(self.scale).float()
         return scaled if self.clip is None else scaled.clamp_(-self.clip, self.clip)
@@ -60,8 +67,9 @@ def moments(blocks: Blocks, has_missing: bool) -> tuple[Tensor, Tensor, Tensor]:
     """
     # Deviations from one of a column's own values lose no digits, and are exactly 0 if it is constant.
     pivot = next(iter(blocks()))[0].clone()
-    for x in blocks() if has_missing else ():
-        pivot = torch.where(pivot.isnan(), x.nanmedian(0).values, pivot)
+    if has_missing:
+        for x in blocks():
+            pivot = torch.where(pivot.isnan(), x.nanmedian(0).values, pivot)
     count, total, squares = pivot.new_zeros(3, len(pivot), dtype=torch.float64)
     for x in blocks():
         x.sub_(pivot)

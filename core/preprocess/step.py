@@ -1,7 +1,7 @@
 """What a step of preprocessing declares and does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from enum import Enum
 from typing import Self
@@ -54,3 +54,11 @@ class Step(ABC):
     def select(self, columns: Tensor) -> Self:
         """The same step for these columns alone."""
         return replace(self, **{name: value[..., columns] for name, value in self.learned().items()})  # type: ignore[arg-type]
+
+
+def numbered(blocks: Blocks) -> Iterator[tuple[slice, Tensor]]:
+    """Each block, with the places of its rows among all."""
+    start = 0
+    for x in blocks():
+        yield slice(start, start + len(x)), x
+        start += len(x)

@@ -22,6 +22,8 @@ def train(spec: Spec, folder: Path, listener: Listener) -> Run:
     listener.describe(data)
     loading = time.perf_counter() - started
     result = Study(spec, data).run(spec, listener.progress)
+    for note in result.notes:
+        listener.say(note)
     for warning in result.warnings:
         listener.say(f"Warning: {warning}")
     with publishing(folder, inputs) as publication:

@@ -21,7 +21,6 @@ from ..models.network import with_prefix
 from ..models.portable import Inputs, PortableModel
 from ..models.ranges import Ranges
 from ..preprocess.scaling import Scaling
-from ..preprocess.step import LearnsFrom
 from .read import FORMAT
 
 
@@ -99,7 +98,7 @@ def _restored(header: _Header, tensors: dict[str, Tensor]) -> PortableModel:
         from ..methods.registry import module_of
 
         module_of(header.kind)  # which registers its own type of model
-    steps = inputs.pipeline.learning_from(LearnsFrom.TRAINING_ROWS)
+    steps = inputs.pipeline.model_steps
     scaling = Scaling(
         fill=tensors["fill"],
         centre=tensors["centre"],

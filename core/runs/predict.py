@@ -50,11 +50,12 @@ def predict(folder: Path, new: NewData, out: Path) -> list[str]:
         raise InputError(f"{folder} has no {MODEL_FILE}. Copy the run again, or train again.")
     model = load_model(folder / MODEL_FILE)
     inputs = model.inputs
-    table, x = _table(new, model) if inputs.grid_shape is None else _images(new, inputs)
+    table, x = _table(new, model) if inputs.grid_shape is None else _images(new, inputs.to_read)
+    x = model.own_columns(x)
     rows, names = np.arange(len(table)), _names(table, new, inputs)
     unscored = _unscored(x, model)
     notes = [
-        f"Predicted {len(rows) - len(unscored):,} rows from {len(set(inputs.features)):,} features.",
+        f"Predicted {len(rows) - len(unscored):,} rows from {len(set(inputs.to_read.features)):,} features.",
         *table.notes,
         *_on_missing_values(x, inputs, list(unscored)),
     ]
@@ -146,7 +147,7 @@ def _names(table: Table, new: NewData, inputs: Inputs) -> list[str]:
 
 
 def _table(new: NewData, model: PortableModel) -> tuple[Table, Floats]:
-    inputs, ranges = model.inputs, model.ranges
+    inputs = model.inputs.to_read
     named = [name for name in (inputs.id_column, inputs.environment_column) if name]
     options = {"id": inputs.id_column, "decimal": new.decimal, "sheet": new.sheet, "layer": new.layer}
     source = TableData(path=new.path, target="y").model_copy(update=options)
@@ -158,8 +159,7 @@ def _table(new: NewData, model: PortableModel) -> tuple[Table, Floats]:
     mark_missing(table, [*(in_training or ()), *(new.missing or ())], others)
     x = feature_values(table, rows, inputs.features, inputs.levels, inputs.categories, table.notes)
     if "missing" in inputs.reading and in_training != [] and new.seek_codes:
-        known_range = None if ranges is None else np.stack([ranges.low, ranges.high])
-        refuse_codes(table, rows, inputs.features, x, MISSING_ADVICE, known_range)
+        refuse_codes(table, rows, inputs.features, x, MISSING_ADVICE, model.ordinary_range(x))
     x[is_blank(x) & np.isin(inputs.features, inputs.reading.get("zero_if_blank", []))] = 0
     return table, x
 

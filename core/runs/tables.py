@@ -135,9 +135,14 @@ def tuning_rows(result: Result) -> Iterator[Record]:
 
 def _path_name(trial: Trial, several_pipelines: bool) -> str:
     choices = trial.preprocessor.pipeline.choices.values() if several_pipelines else ()
-    words = [value for value in choices if value not in ("none", "standard")]
+    words = [value for value in choices if value not in ("none", "standard", "panel")]
     return ", ".join(words + trial.setting.path_name()) or "plain"
 
 
 def _in_paths(trial: Trial) -> tuple[object, ...]:
-    return *trial.preprocessor.pipeline.choices.values(), replace(trial.setting, level=0), trial.setting.level
+    return (
+        *trial.preprocessor.pipeline.choices.values(),
+        type(trial.setting).__name__,
+        replace(trial.setting, level=0),
+        trial.setting.level,
+    )

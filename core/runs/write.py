@@ -108,7 +108,7 @@ def _description(result: Result, found: Patterns) -> dict[str, Any]:
         "final_fit_scored": any(each.tuned is result.final for each in result.folds),
         **_comparisons(result),
         **_tests(result),
-        "notes": data.notes,
+        "notes": [*data.notes, *result.notes],
         "warnings": result.warnings,
         "versions": {"sparsinv": __version__, "python": platform.python_version()}
         | {name: version(name) for name in LIBRARIES},

@@ -1,6 +1,7 @@
 """A whole spec."""
 
 import re
+from itertools import product
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
@@ -19,23 +20,64 @@ Scale = Literal["standard", "per_environment", "none"]
 class Preprocess(Section):
     """Missing values take the training rows' mean. From a list of choices, the inner folds pick one."""
 
+    normalize: Literal["auto", "none", "panel", "cpm", "clr"] = Field(
+        "auto",
+        description="Within each sample. `panel` is ranks among the selected features, `cpm` log counts per "
+        "million, and `clr` the centred log ratio. `auto` is `panel` for a table whose features share one "
+        "unit, "
+        "unless the penalties are all numbers or `transform` or `scale` is set.",
+    )
+    align: Annotated[bool | Auto, expecting("true, false or auto")] = Field(
+        "auto",
+        description="Give each environment its own intercept, and prefer features whose level holds between "
+        "them. `auto` does, unless the penalties are all numbers or `transform` or `scale` is set.",
+    )
     transform: Annotated[
-        Transform | Annotated[list[Transform], Field(min_length=1)],
-        expecting("none, log, rank or a list of them"),
-    ] = Field("none", description="`none`, `log`, or `rank`: each feature's rank within its environment.")
-    scale: Annotated[
-        Scale | Annotated[list[Scale], Field(min_length=1)],
-        expecting("standard, per_environment, none or a list of them"),
+        Transform | Auto | Annotated[list[Transform], Field(min_length=1)],
+        expecting("auto, none, log, rank or a list of the last three"),
     ] = Field(
-        "standard",
+        "auto",
+        description="`none`, `log`, or `rank`: each feature's rank within its environment. `auto` is `none`.",
+    )
+    scale: Annotated[
+        Scale | Auto | Annotated[list[Scale], Field(min_length=1)],
+        expecting("auto, standard, per_environment, none or a list of the last three"),
+    ] = Field(
+        "auto",
         description="`standard` gives each feature, and a regression's outcome, mean 0 and sd 1. "
-        "`per_environment` does so for the features within each environment. Or `none`.",
+        "`per_environment` does so for the features within each environment. Or `none`. `auto` is "
+        "`standard`.",
     )
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the spec leaves both `transform` and `scale` to sparsinv."""
+        return self.transform == self.scale == "auto"
+
     def choices(self) -> list[tuple[Transform, Scale]]:
-        transforms = self.transform if isinstance(self.transform, list) else [self.transform]
-        scales = self.scale if isinstance(self.scale, list) else [self.scale]
-        return list(dict.fromkeys((transform, scale) for transform in transforms for scale in scales))
+        """Each pair of a transform and a scale that is to be tried."""
+        transform: Transform | list[Transform] = "none" if self.transform == "auto" else self.transform
+        scale: Scale | list[Scale] = "standard" if self.scale == "auto" else self.scale
+        transforms = transform if isinstance(transform, list) else [transform]
+        return list(dict.fromkeys(product(transforms, scale if isinstance(scale, list) else [scale])))
+
+    @model_validator(mode="after")
+    def _steps_go_together(self) -> Self:
+        for transform, scale in self.choices():
+            if self.normalize == "panel" and (transform != "none" or scale == "per_environment"):
+                raise complaint(
+                    {
+                        "normalize": (
+                            "ranks within a panel take no transform and no scale: "
+                            "per_environment. Remove one."
+                        )
+                    }
+                )
+            if self.normalize in ("cpm", "clr") and transform == "log":
+                raise complaint(
+                    {"normalize": f"{self.normalize} is a logarithm already. Remove transform: log."}
+                )
+        return self
 
 
 class Stability(Section):
@@ -49,12 +91,21 @@ class Evaluation(Section):
     """Which rows are held out, and how fits are compared."""
 
     kind: Literal[
-        "auto", "kfold", "holdout", "leave_one_environment_out", "column", "test", "per_environment", "none"
+        "auto",
+        "kfold",
+        "holdout",
+        "leave_one_environment_out",
+        "environment_kfold",
+        "column",
+        "test",
+        "per_environment",
+        "none",
     ] = Field(
         "auto",
-        description="`auto` is `test`, `leave_one_environment_out` or `kfold`: the first that applies.",
+        description="`auto` is `test`, `leave_one_environment_out` or `kfold`: the first that applies. "
+        "With more than 30 environments it is `environment_kfold`, whose folds hold out whole environments.",
     )
-    folds: int = Field(5, ge=2, description="For `kfold`.")
+    folds: int = Field(5, ge=2, description="For `kfold` and `environment_kfold`.")
     repeats: int = Field(10, ge=1, le=10_000, description="Random splits, for `holdout`.")
     test_size: Annotated[
         Annotated[int, Field(ge=1)] | Annotated[float, Field(gt=0, lt=1)],

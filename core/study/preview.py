@@ -22,9 +22,10 @@ class Preview:
         self.spec, self.data = spec, load(spec)
         study = Study(spec.model_copy(update={"device": "cpu"}), self.data)
         self.kind, self.folds = study.kind, study.folds
-        _, self.warnings = study.check(spec)
+        _, self.notes, self.warnings = study.check(spec)
 
     def facts(self) -> Iterator[str]:
+        """Sentences on the data, the preprocessing, the folds and the memory."""
         data, on_disk = self.data, isinstance(self.data.x, np.memmap)
         test = f" and {data.test_rows:,} test rows" if data.test_rows else ""
         task = f"classification into {len(data.classes)} classes" if data.classes else data.family.task
@@ -32,7 +33,7 @@ class Preview:
         yield f"Features: {listing(dict.fromkeys(data.features), 6)}."
         if data.kept:
             yield f"Always in the model: {listing(data.features[at] for at in data.whole(data.kept))}."
-        yield from data.notes
+        yield from (*data.notes, *self.notes)
         missing = sum(int(np.isnan(data.x[start : start + 64]).sum()) for start in range(0, len(data.x), 64))
         if not missing or on_disk:
             yield f"{missing:,} missing values."

@@ -78,6 +78,12 @@ def _on_invariance(finding: Finding) -> Iterator[str]:
             "The environments are too alike to tell invariant features from others: they rule out none. "
             "This is a plain sparse fit, and may hold shortcuts."
         )
+    elif not finding.invariant:
+        yield (
+            "No invariant set of features was found, but a lasso predicts the held-out environments, so "
+            "this is "
+            "that lasso. Its features' effects differ between the environments, and it may hold shortcuts."
+        )
     elif not finding.members:
         yield (
             "No invariant set of features predicts: "

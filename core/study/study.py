@@ -1,5 +1,6 @@
 """One spec's experiment: the model and its baselines on the same folds, and the final fit."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -25,8 +26,9 @@ from ..preprocess.preprocessor import REMEMBERED, Preprocessor
 from ..solvers.results import Advance, part
 from ..spec.model import Model
 from ..spec.run import Spec
+from .preparation import Preparation, Role
 from .remarks import on_wild_cells, remarks
-from .suitability import cautions, pipelines, settled
+from .suitability import cautions, settled
 
 #: Given the name of a piece of work as it starts, returns the callback for its progress.
 Progress = Callable[[str], Advance]
@@ -44,6 +46,8 @@ class Scored(Generic[Kind]):
 
 @dataclass(frozen=True)
 class Result:
+    """All that a run has found."""
+
     spec: Spec  # with the choices that the data settled
     data: Dataset
     device: torch.device
@@ -52,6 +56,7 @@ class Result:
     baselines: dict[str, list[Scored[Predictor]]]
     stable: Stable | None
     permutations: Permutations | None
+    notes: list[str]  # on the preprocessing
     warnings: list[str]
     seconds: dict[str, float]
 
@@ -64,9 +69,10 @@ class Study:
         self.device = choose_device(spec.device)
         self.kind = resolved_kind(data, spec.evaluation)
         self.folds = outer_folds(data, spec.evaluation, spec.seed)
-        self.pipelines, self.refusals = pipelines(spec.preprocess, data)
+        self.preparation = Preparation(spec, data, self.training)
+        self._refusals: dict[Role, list[str]] = {}
         self._baselines: dict[tuple[str, str], list[Scored[Predictor]]] = {}
-        self._preprocessors: dict[bool, list[Preprocessor]] = {}
+        self._preprocessors: dict[Role, list[Preprocessor]] = {}
         self._ready: dict[str, tuple[list[Tuned[FittedModel]], float]] = {}
 
     @property
@@ -79,34 +85,43 @@ class Study:
         """The rows of the final fit."""
         return self.folds[0].train if self.final_fit_is_scored else self.data.train
 
-    def preprocessors(self, tame: bool) -> list[Preprocessor]:
+    def preprocessors(self, role: Role) -> list[Preprocessor]:
         """One for each choice of preprocessing. Given penalties apply to the data as they are, and all other
-        fits `tame` wild cells."""
-        if tame not in self._preprocessors:
-            data = self.data
-            self._preprocessors[tame] = [
-                Preprocessor(data, self.device, each, cleaned(data, self.training, each, tame))
-                for each in self.pipelines
+        fits tame wild cells."""
+        if role not in self._preprocessors:
+            data, (pipelines, self._refusals[role]) = self.data, self.preparation.pipelines(role)
+            self._preprocessors[role] = [
+                Preprocessor(
+                    data, self.device, each, cleaned(data, self.training, each, role is not Role.GIVEN)
+                )
+                for each in pipelines
             ]
-        return self._preprocessors[tame]
+        return self._preprocessors[role]
 
-    def check(self, spec: Spec) -> tuple[Model, list[str]]:
-        """Raise the errors that a run would come to later, and return its settled model and its warnings."""
+    def check(self, spec: Spec) -> tuple[Model, list[str], list[str]]:
+        """Raise the errors that a run would come to later. Return its settled model, notes and warnings."""
         model = settled(spec.model, self.data, self.kind)
-        tame = model.given() is None
+        role = Role.of(model)
+        first, tuned = (
+            self.preprocessors(role)[0].for_model(model.class_weight, model.max_features),
+            role is Role.TUNED,
+        )
         if spec.stability is not None:
-            check_stability(spec.stability, self.data, self.preprocessors(tame)[0](self.training))
-        if tame or spec.baselines:
-            for task in self._tasks(final=tame):
+            check_stability(spec.stability, self.data, first(self.training))
+        if tuned or spec.baselines:
+            for task in self._tasks(final=tuned):
                 if _is_one_unit(self.data, task.rows):
                     inner_folds(self.data, task.rows, 2, 0)
-        warnings = [*self.refusals, *cautions(self.data, self.folds)]
-        if tame or self.data.places:
-            warnings += on_wild_cells(self.data, self.preprocessors(tame=True)[0].cleaned.wild, tame)
-        return model, warnings
+        warnings = [*self._refusals[role], *cautions(self.data, self.folds)]
+        if tuned or self.data.places:
+            wild = (
+                first.cleaned.wild if tuned else cleaned(self.data, self.training, first.pipeline, True).wild
+            )
+            warnings += on_wild_cells(self.data, wild, tuned)
+        return model, list(self.preparation.notes(role, first)), warnings
 
     def prepare(self, specs: Sequence[Spec]) -> None:
-        """FittedModel in one batch, for `run` to pick up, models that differ only in their given numbers."""
+        """Fit in one batch, for `run` to pick up, models that differ only in their given numbers."""
         started, tasks = time.perf_counter(), self._tasks(final=True)
         models = [settled(spec.model, self.data, self.kind) for spec in specs]
         fixed = [
@@ -118,7 +133,9 @@ class Study:
             self._ready[model.model_dump_json()] = tuned[index * len(tasks) :][: len(tasks)], seconds
 
     def run(self, spec: Spec, progress: Progress) -> Result:
-        model, warnings = self.check(spec)
+        """Tune, fit and score this spec's model and baselines. The spec differs from the study's at most in
+        those."""
+        model, notes, warnings = self.check(spec)
         tuned, earlier = self._ready.pop(model.model_dump_json(), ([], 0.0))
         started, method = time.perf_counter() - earlier, method_for(model)
         tuned = tuned or self._tune(method, model, self._tasks(final=True), progress(model.kind))
@@ -126,8 +143,10 @@ class Study:
         seconds = {"model": time.perf_counter() - started}
         baselines: dict[str, list[Scored[Predictor]]] = {}
         for name in spec.baselines if self.folds else []:
-            if (key := (name, str(model.class_weight))) not in self._baselines:
-                rival = self._tune(baseline(name), model, self._tasks(), progress(name), plain=True)
+            if (key := (name, str((model.class_weight, model.max_features)))) not in self._baselines:
+                rival = self._tune(
+                    baseline(name, model.max_features), model, self._tasks(), progress(name), plain=True
+                )
                 self._baselines[key] = self._scored(rival)
             baselines[name] = self._baselines[key]
         stable = permutations = None
@@ -142,7 +161,17 @@ class Study:
         rivals = {name: [each.tuned.fit for each in scored] for name, scored in baselines.items()}
         warnings = [*warnings, *remarks(model, tuned, rivals)]
         return Result(
-            filled, self.data, self.device, final, folds, baselines, stable, permutations, warnings, seconds
+            filled,
+            self.data,
+            self.device,
+            final,
+            folds,
+            baselines,
+            stable,
+            permutations,
+            notes,
+            warnings,
+            seconds,
         )
 
     def _tasks(self, final: bool = False) -> list[Task]:
@@ -162,10 +191,12 @@ class Study:
         at_once: int = 8,
         plain: bool = False,
     ) -> list[Tuned[Kind]]:
-        """A `plain` method takes no more from `model` than its class weights."""
+        """A `plain` method is a baseline. It takes only its class weights from `model`, and its inner folds
+        pay no heed to environments."""
 
         preprocessors = [
-            each.weighting(model.class_weight) for each in self.preprocessors(plain or model.given() is None)
+            each.for_model(model.class_weight, model.max_features)
+            for each in self.preprocessors(Role.BASELINE if plain else Role.of(model))
         ]
         if (room := min(each.designs_at_once for each in preprocessors)) < REMEMBERED:
             at_once = max(1, room // (6 * len(preprocessors)))  # a task has six designs with five inner folds
@@ -173,7 +204,11 @@ class Study:
         def split(rows: Rows, count: int, seed: int) -> list[Fold]:
             given = self.spec.evaluation.inner_folds
             return inner_folds(
-                self.data, rows, count if given == "auto" else given, seed, method.least_environments
+                self.data,
+                rows,
+                count if given == "auto" else given,
+                seed,
+                math.inf if plain else method.least_environments,
             )
 
         try:

@@ -8,9 +8,7 @@ from ..constants import CONFOUNDED
 from ..data.dataset import Dataset
 from ..errors import InputError, listing, suggestion
 from ..evaluation.splits import Fold
-from ..preprocess.pipeline import Pipeline
 from ..spec.model import Model
-from ..spec.run import Preprocess
 
 
 def settled(model: Model, data: Dataset, evaluation: str) -> Model:
@@ -39,24 +37,8 @@ def settled(model: Model, data: Dataset, evaluation: str) -> Model:
     return model.model_copy(update={"ilc": ilc})
 
 
-def pipelines(preprocess: Preprocess, data: Dataset) -> tuple[list[Pipeline], list[str]]:
-    """The choices of preprocessing that these data allow, and why the others are not tried."""
-    allowed, refusals = [], []
-    for transform, scale in preprocess.choices():
-        pipeline = Pipeline(transform, scale, data.untransformed)
-        try:
-            pipeline.check(
-                data.x, data.features, data.cohorts, "Use scale: standard, with transform: none or log."
-            )
-            allowed.append(pipeline)
-        except InputError as error:
-            refusals.append(str(error))
-    if not allowed:
-        raise InputError(refusals[0])
-    return allowed, [f"One choice under preprocess is not tried. {each}" for each in dict.fromkeys(refusals)]
-
-
 def cautions(data: Dataset, folds: list[Fold]) -> Iterator[str]:
+    """Warnings about folds that lack rows or classes, and environments that give the outcome away."""
     if dropped := [fold for fold in folds if fold.dropped]:
         yield (
             f"Some subjects are on both sides of fold {listing(fold.name for fold in dropped)}. Their "

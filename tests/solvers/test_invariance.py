@@ -154,8 +154,12 @@ def test_without_a_shift_it_is_a_good_sparse_model(train):
 
 
 def test_it_says_when_no_invariant_set_predicts(train):
-    x, y, site = world()
+    x, y, site = world(strengths=(1, -1, 0.2))
     assert not selected(run_on(train, x[:, 3:], y, site)) and "No invariant set" in train.result.stderr
+    x, y, site = world()
+    assert "g0" in selected(run_on(train, x[:, 3:], y, site)) and "so this is that lasso" in " ".join(
+        train.result.stderr.split()
+    )
     assert not selected(run_on(train, x[:, 3:], y, site, GIVEN["spinn"] | {"select": "invariant"}))
 
 

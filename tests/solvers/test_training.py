@@ -155,9 +155,9 @@ def test_balanced_weights_equal_repeating_the_rare_class():
 
     x, _ = planted(rows=40)
     y = (x[:, 0] > np.sort(x[:, 0])[29]).astype(int)
-    balanced = Preprocessor(dataset(x, y), torch.device("cpu"), Pipeline(scale="none")).weighting("balanced")(
-        np.arange(40)
-    )
+    balanced = Preprocessor(dataset(x, y), torch.device("cpu"), Pipeline(scale="none")).for_model(
+        "balanced", None
+    )(np.arange(40))
     again = np.concatenate([np.arange(40), *[np.flatnonzero(y)] * 2])
     chosen = method(GIVEN["elastic_net"])
     first, second = chosen.fit(

@@ -28,7 +28,9 @@ Members = tuple[int, ...]  # a set of features, as columns of the design
 class Candidates:
     """A growing pool of features, and the cached scores of sets of them. A lower score is better."""
 
-    def __init__(self, design: Design, gamma: float) -> None:
+    def __init__(self, design: Design, gamma: float, tolerance: float = 0.0) -> None:
+        """`tolerance` is the share of its size by which a coefficient may differ between environments."""
+        self.tolerance = tolerance
         self.screen = Screen(design)
         self.evidence = Evidence(design.labels, design.sites, self.screen.kept)
         self.gamma, self.sites, self.outputs = gamma, self.evidence.environments, self.evidence.outputs
@@ -89,10 +91,20 @@ class Candidates:
         return SetStatistics(*map(np.concatenate, zip(*parts, strict=True)))
 
     def excess(self, statistics: SetStatistics, level: float = INVARIANCE_LEVEL) -> Floats:
-        """How far Q, and each member's own Q, go beyond what chance allows at this level."""
+        """How far Q, and each member's own Q, go beyond what chance and small true differences allow.
+
+        A coefficient that differs between environments by a share c of its size adds about c² times its χ² to
+        Q.
+        """
+        share = self.tolerance**2 if self.sameness is Sameness.COEFFICIENTS else 0.0
+        tolerated = share * statistics.strengths
         whole = statistics.disagreement - chdtri(np.maximum(statistics.degrees_of_freedom, 1), level)
         limit = chdtri(self.outputs * max(self.sites - 1, 1), level / statistics.strengths.shape[1] / 2)
-        return np.asarray(np.maximum(whole, 0) + np.maximum(statistics.own_disagreement - limit, 0).sum(1))
+        whole, own = (
+            whole - share * np.maximum(statistics.gain, 0),
+            statistics.own_disagreement - tolerated - limit,
+        )
+        return np.asarray(np.maximum(whole, 0) + np.maximum(own, 0).sum(1))
 
     def rejects(self, members: Iterable[int], level: float = INVARIANCE_LEVEL) -> bool:
         """Whether the test at this level finds that the members' fit differs between the environments."""

@@ -17,6 +17,7 @@ from ...constants import (
     MOST_MEMBERS,
     RIVAL_LEVEL,
     STRICT_GAMMA,
+    TOLERATED_DIFFERENCES,
 )
 from ...preprocess.design import Design
 from .candidates import Candidates, Members
@@ -38,7 +39,9 @@ class Finding:
     #: Of "the members' fit is the same in every environment"; None if that cannot be tested.
     p_value: float | None
     sameness: Sameness
-    environments: int  # that could be compared
+    environments: int  # how many could be compared
+    #: False if no set passed the test, and the members are those of a lasso.
+    invariant: bool = True
 
 
 class SubsetSearch:
@@ -47,8 +50,14 @@ class SubsetSearch:
     Once its budget of work is spent, it only drops members.
     """
 
-    def __init__(self, design: Design, gamma: float = GAMMA, most: int | None = None) -> None:
-        self.pool = Candidates(design, gamma)
+    def __init__(
+        self,
+        design: Design,
+        gamma: float = GAMMA,
+        most: int | None = None,
+        tolerance: float = TOLERATED_DIFFERENCES[0],
+    ) -> None:
+        self.pool = Candidates(design, gamma, tolerance)
         self.most = min(MOST_MEMBERS if most is None else most, MOST_MEMBERS, len(design) // 3)
         self.suspects: Members = ()  # what plain forward selection takes and the test does not let stand
         self.barred: set[int] = set()

@@ -52,7 +52,7 @@ class Path:
         if not design.streams():
             self.x = design.features().sub_(design.mean).mul_(self.inverse_sd)
             tall = design.family.quadratic and len(y) > TALL * len(self.sd)
-            if tall and (short := _shortened(self.x, y)):
+            if tall and (short := _gram_shortcut(self.x, y, weights)):
                 self.x, y, self.unexplained = short
                 weights, padded_rows = y.new_full((len(y),), 1 / len(y)), 0
         padded_rows = max(padded_rows, len(y))
@@ -118,7 +118,23 @@ class Path:
                     break
             found |= zip(stretch, self._optima(columns, weights, intercept, solved, histories), strict=True)
             entry = entry[-1:]
+            if self._ends(path, found):
+                break
         return found
+
+    def _ends(self, path: list[Problem], found: dict[Problem, Optimum]) -> bool:
+        """Whether the path has reached its cap. If so, the rest of its problems get their solution."""
+        first = path[0]
+        if first.most is None:
+            return False
+        for at in range(max(len(found) - AT_ONCE, 0), len(found)):
+            if len(self.design.owners[found[path[at]].columns].unique()) >= first.most + (
+                not first.overshoots
+            ):
+                last = found[path[at if first.overshoots else max(at - 1, 0)]]
+                found |= dict.fromkeys(path[at:], last)
+                return True
+        return False
 
     def _entry_strengths(self, output_gradient: Tensor, problem: Problem) -> Tensor:
         """For each problem and feature, the least strength of the penalty that keeps it at zero."""
@@ -216,22 +232,25 @@ def _extrapolated(weights: Tensor, before: list[float], strengths: Tensor) -> Te
     return ahead * (ahead * last > 0)
 
 
-def _shortened(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor, float] | None:
-    """2p centred rows with the same squared error as these, but for the constant that is returned too.
+def _gram_shortcut(x: Tensor, y: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, float] | None:
+    """2p rows of equal weight with the same squared error as these, but for the constant that is returned
+    too.
 
-    With LLᵀ = XᵀX/n they are ±√p·Lᵀ. None if rounding has left the Gram matrix without a factor.
+    With LLᵀ the weighted covariance of x, they are its mean ± √p·Lᵀ. The weights add up to 1. The result is
+    None if rounding has left the covariance without a factor.
     """
-    features, mean = x.shape[1], y.mean()
-    gram = (x.T @ x).double() / len(x)
+    features, x_mean, y_mean = x.shape[1], weights @ x, weights @ y
+    weighted = x * weights[:, None]
+    gram = (weighted.T @ x).double() - x_mean.double().outer(x_mean.double())
     constant = gram.diagonal() == 0
     gram.diagonal().add_(constant)
     factor, failed = torch.linalg.cholesky_ex(gram)
     if failed or factor.diagonal().min() < 1e-2:
         return None
-    reduced = torch.linalg.solve_triangular(factor, (x.T @ (y - mean)).double() / len(x), upper=False)
+    reduced = torch.linalg.solve_triangular(factor, (weighted.T @ (y - y_mean)).double(), upper=False)
     rows, outcome = (factor.T * ~constant * features**0.5).float(), (reduced * features**0.5).float()
-    unexplained = float((y - mean).double().square().mean() - reduced.square().sum())
-    return torch.cat([rows, -rows]), mean + torch.cat([outcome, -outcome]), unexplained
+    unexplained = float(weights.double() @ (y - y_mean).double().square().sum(1) - reduced.square().sum())
+    return x_mean + torch.cat([rows, -rows]), y_mean + torch.cat([outcome, -outcome]), unexplained
 
 
 def _bridged(path: list[Problem], top: float) -> list[Problem]:

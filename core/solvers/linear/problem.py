@@ -21,6 +21,10 @@ class Problem:
     allowed: Tensor | None = None
     #: It starts from no other problem's solution, so that its last digits do not depend on them.
     alone: bool = False
+    #: Its path ends where a solution has more features than this. The problems from there on get the last
+    #: solution within the cap or, if the path `overshoots`, the first that reaches it.
+    most: int | None = None
+    overshoots: bool = False
 
     @property
     def strength(self) -> float:

@@ -1,0 +1,52 @@
+"""How the predictions for the inner folds are judged, and calibrated."""
+
+import numpy as np
+
+from ..arrays import Floats
+from ..models.calibration import Calibration, ranking_losses
+from ..preprocess.design import Design
+from ..preprocess.preprocessor import Preprocessor
+from .splits import Fold
+
+
+class HeldOut:
+    """The rows that a training set's inner folds hold out, one fold after another.
+
+    Where a fit is meant for new environments, two questions are kept apart. Settings are compared by how well
+    they order the samples of each environment. How sure a prediction may be is then judged with the shifts
+    left in.
+    """
+
+    def __init__(
+        self, preprocessor: Preprocessor, design: Design, folds: list[Fold], calibrated: bool
+    ) -> None:
+        rows = np.concatenate([fold.test for fold in folds])
+        self.design, self.y = design, preprocessor.outcomes(rows)
+        self.weights = preprocessor.row_weights(self.y)
+        self.environments = preprocessor.environments(rows)
+        self.calibrates = design.classifies_elsewhere or (calibrated and design.family.categorical)
+
+    def losses(self, predicted: Floats) -> Floats:
+        """Each row's weighted loss, by which settings are compared."""
+        family, aligned = self.design.family, self.design.shifts is not None
+        if aligned and family.categorical:
+            return ranking_losses(predicted, self.y, self.environments)
+        if aligned and family.quadratic:
+            errors = self.y - predicted[:, 0]
+            predicted = (
+                predicted
+                + (np.bincount(self.environments, errors) / np.bincount(self.environments))[
+                    self.environments, None
+                ]
+            )
+        elif self.calibrates:
+            predicted = self.calibration(predicted).apply(predicted)
+        return self.weights * family.held_out_losses(predicted, self.y)
+
+    def calibration(self, predicted: Floats) -> Calibration:
+        """The calibration of these probabilities."""
+        if self.design.transfers:
+            return Calibration.for_new_environment(
+                predicted, self.y, self.weights, int(self.environments.max()) + 1
+            )
+        return Calibration.fitted(predicted, self.y, self.weights)

@@ -1,0 +1,179 @@
+"""A linear panel: the elastic net selects some features, and a ridge fit on those alone gives their
+weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import chain
+
+import numpy as np
+from torch import Tensor
+
+from ..arrays import Floats
+from ..constants import (
+    FINAL_TOLERANCE,
+    PANEL_ERRORS,
+    PANEL_RIDGES,
+    TRIAL_TOLERANCE,
+    USUAL_PANEL,
+)
+from ..families.gaussian import Gaussian
+from ..grouping import grouped
+from ..models.fitted import Predictor
+from ..models.linear import LinearModel
+from ..penalties.penalty import Strengths
+from ..preprocess.design import Design
+from ..solvers.linear.problem import Optimum, Problem
+from ..solvers.linear.solve import solve
+from ..solvers.results import Advance, Stop, part
+from ..spec.model import ElasticNet
+from .linear_path import LinearElasticNet
+from .method import Method, Request, TieRule, fit_some
+from .panel import Panel, candidates, has_rows_to_spare
+from .penalised import Penalised, thresholds
+
+#: Of the selection, if l2 is `auto`. It is nearly a lasso, but can select more features than there are rows.
+L2_RATIO = 0.1
+SIZES = (1, 2, 3, 5, 7, 10, 15, 20, 30, 45, 70, 100, 150, 220, 330, 500, 750, 1000)
+
+
+@dataclass(frozen=True, order=True)
+class Sized(Penalised):
+    """A panel of `level` features, whose ridge is this multiple of the loss's curvature."""
+
+    ridge: float = 0.0
+
+    @property
+    def depth(self) -> float:
+        # The usual panel is in the first stage, and far larger ones are tried only while they gain.
+        return 0 if self.level <= 1.5 * USUAL_PANEL else 16 if self.level <= 5 * USUAL_PANEL else 24
+
+    def path_name(self) -> list[str]:
+        return [*super().path_name(), f"ridge {self.ridge:g}"]
+
+
+class LinearPanels(Method[LinearModel, Penalised]):
+    """Under a cap, or on ranks within samples, the inner folds choose a panel's size. Otherwise they choose a
+    point on the elastic net's own path."""
+
+    depths, makes_panels = LinearElasticNet.depths, True
+
+    def __init__(self, model: ElasticNet) -> None:
+        self.model, self.most, self.plain = model, model.max_features, LinearElasticNet(model)
+        self.least_environments, self.usual = self.plain.least_environments, self.most or USUAL_PANEL
+
+    def _is_sized(self, design: Design) -> bool:
+        return self.most is not None or design.pools is not None
+
+    def grid(self, design: Design) -> list[Penalised]:
+        if not self._is_sized(design):
+            return self.plain.grid(design)
+        kept, usable = (len(design.owners[columns].unique()) for columns in (design.kept, design.usable))
+        largest = min(self.most or max(2 * len(design), USUAL_PANEL), usable)
+        sizes = [*(size for size in SIZES if kept <= size < largest), largest]
+        if design.pools is None and not kept:
+            sizes.insert(0, 0)
+        for_new = design.transfers and design.family.categorical
+        if for_new and self.most is not None:
+            sizes = [largest]
+        ridges = PANEL_RIDGES[:1] if for_new and not has_rows_to_spare(design, self.usual) else PANEL_RIDGES
+        masks = thresholds(self.model.ilc, design)
+        return [
+            Sized(size, threshold, ridge=ridge) for threshold in masks for ridge in ridges for size in sizes
+        ]
+
+    def tie_rule(self, design: Design) -> TieRule:
+        if not (self._is_sized(design) and design.classifies_elsewhere):
+            return TieRule()
+        return TieRule(
+            PANEL_ERRORS if design.transfers else 1.0,
+            distance=lambda each: (abs(each.level - self.usual), each.threshold, -each.ridge),
+        )
+
+    def predictions(self, fits: Sequence[Predictor], design: Design, rows: Tensor) -> Floats:
+        if self._is_sized(design):
+            return super().predictions(fits, design, rows)
+        return self.plain.predictions(fits, design, rows)
+
+    def fit(self, requests: Sequence[Request[Penalised]], advance: Advance) -> list[LinearModel]:
+        if not self._is_sized(requests[0].design):
+            return self.plain.fit(requests, advance)
+        paths = self._paths(requests, part(advance, 0.7))
+
+        @cache
+        def selected(design: Design, threshold: float, size: int) -> tuple[LinearModel, Panel | None]:
+            path = paths[design, threshold]
+            sizes = [len(design.owners[fit.support].unique()) for fit in path]
+            fit = path[
+                next(
+                    (at for at, own in enumerate(sizes) if own >= _selected_size(design, size)),
+                    int(np.argmax(sizes)),
+                )
+            ]
+            members = fit.leading(design, size)
+            return fit, Panel.of(design, members, self.most) if len(members) else None
+
+        chosen = {
+            each: selected(each.design, each.setting.threshold, int(each.setting.level)) for each in requests
+        }
+        problems = {
+            each: _ridge(panel.design, each)
+            for each, (_, panel) in chosen.items()
+            if panel and len(panel.design.usable)
+        }
+        optima = dict(zip(problems, solve(list(problems.values()), part(advance, 0.3)), strict=True))
+        fits = []
+        for request, (selection, panel) in chosen.items():
+            values = selection.chosen | {"size": request.setting.level, "ridge": 0.0}
+            if panel is None or request not in optima:
+                fits.append(LinearModel.of(request.design, Optimum.without_features(request.design), values))
+                continue
+            values["ridge"] = problems[request].strengths.l2
+            fit = panel.placed(LinearModel.of(panel.design, optima[request], values))
+            fit.history, fit.stop = selection.history, max(fit.stop, selection.stop, key=list(Stop).index)
+            fits.append(fit)
+        return fits
+
+    def _paths(
+        self, requests: Sequence[Request[Penalised]], advance: Advance
+    ) -> dict[tuple[Design, float], list[LinearModel]]:
+        """For each training set and τ, the elastic net's fits down to the largest panel that is asked for."""
+        selector = LinearElasticNet(
+            self.model,
+            max(1, *(_selected_size(each.design, int(each.setting.level)) for each in requests)),
+            overshoots=True,
+        )
+        asked: dict[tuple[Design, float], list[Request[Penalised]]] = {}
+        for (design, threshold), alike in grouped(
+            requests, lambda each: (each.design, each.setting.threshold)
+        ).items():
+            size = max(_selected_size(design, int(each.setting.level)) for each in alike)
+            own = design
+            if design.classifies_elsewhere and not threshold:
+                # The squared error of the classes' indicators makes this a discriminant analysis. The
+                # logistic loss would let the few rows at the boundary choose the features.
+                own = replace(candidates(design, max(size, self.usual)), family=Gaussian())
+            levels = sorted({each.level for each in selector.grid(own) if each.threshold == threshold})
+            asked[design, threshold] = [
+                replace(alike[0], design=own, setting=Penalised(level, threshold, L2_RATIO))
+                for level in levels
+            ]
+        fits = fit_some(selector, list(chain(*asked.values())), sum(map(len, asked.values())), advance)
+        # The fits past a path's end repeat its last solution, under penalties that were never applied.
+        return {
+            key: list({id(fits[each].slopes): fits[each] for each in reversed(own)}.values())[::-1]
+            for key, own in asked.items()
+        }
+
+
+def _selected_size(design: Design, size: int) -> int:
+    """How many features the elastic net selects, of which the panel takes the most important."""
+    return 2 * size if has_rows_to_spare(design, size) else size
+
+
+def _ridge(design: Design, request: Request[Penalised]) -> Problem:
+    assert isinstance(request.setting, Sized)
+    curvature = float(design.family.curvature(design.intercept[None].clone()).mean())
+    unit = 1.0 if design.standardised else design.x_sd**2
+    tolerance = TRIAL_TOLERANCE if request.trial else FINAL_TOLERANCE
+    return Problem(design, Strengths(l2=request.setting.ridge * curvature * unit), tolerance)

@@ -1,0 +1,218 @@
+"""The linear elastic net, L + l1·‖W‖₁ + (l2/2)·‖W‖², with or without the AND-mask."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from ..arrays import Floats
+from ..constants import FINAL_TOLERANCE, TRIAL_TOLERANCE
+from ..models.fitted import FittedModel, Predictor
+from ..models.linear import LinearModel
+from ..models.network import NetworkModel
+from ..penalties.penalty import Strengths
+from ..preprocess.design import Design
+from ..solvers.linear.problem import Problem
+from ..solvers.linear.solve import solve
+from ..solvers.network.and_mask import quorum
+from ..solvers.network.architecture import INTERCEPT, Network
+from ..solvers.network.jobs import Job, Member, Phase
+from ..solvers.network.trainer import train
+from ..solvers.results import Advance, part
+from ..spec.model import ElasticNet
+from . import schedule
+from .elastic_network import ElasticNetwork
+from .method import Method, Request, fit_some
+from .penalised import Penalised, environments_for, thresholds
+
+# A level means the same on every training set, so that the inner folds' choice carries over. With more rows
+# than features light penalties no longer overfit, and the path of l1 goes on further.
+LEVELS, TALL_LEVELS = 32, 44
+L2_RATIOS = (0.0, 1.0, 5.0)  # l2/l1, in units of the data
+
+
+class LinearElasticNet(Method[LinearModel, Penalised]):
+    """The linear model. It is solved to its optimum, unless the spec sets the training or the mask must vote
+    at each step."""
+
+    depths = (16, 24, LEVELS, TALL_LEVELS)
+
+    def __init__(self, model: ElasticNet, most: int | None = None, overshoots: bool = False) -> None:
+        """A path ends at `most` features: with its last fit within that or, if it `overshoots`, the next."""
+        self.most, self.overshoots = most, overshoots
+        self.model, self.least_environments = model, environments_for(model.ilc)
+        self.adam = _LinearByAdam(model)
+
+    def _is_convex(self, design: Design, threshold: float) -> bool:
+        """A linear classifier's per-sample vote does not depend on the weights. Under ℓ₁ the masked weights
+        end at zero and the others at their optimum, which is a convex problem again."""
+        ilc = self.model.ilc
+        if not _to_optimum(self.model, design):
+            return False
+        if not threshold or ilc is None:
+            return True
+        plain = ilc.over != "environment" and ilc.order == "mask_first" and not ilc.rescale
+        return plain and design.family.categorical and self.model.l1 != 0
+
+    def grid(self, design: Design) -> list[Penalised]:
+        free = [self.model.l1 == "auto", self.model.l2 == "auto"]
+        count = TALL_LEVELS if free[0] and len(design) > len(design.usable) else LEVELS
+        settings = []
+        for threshold in thresholds(self.model.ilc, design):
+            # Fits by Adam cost far more than a point of a convex path, so they get a coarser grid.
+            stride, ratios = (1, L2_RATIOS) if self._is_convex(design, threshold) else (3, L2_RATIOS[1:2])
+            levels = range(0, count if any(free) else 1, stride)
+            for ratio in ratios if all(free) else [0.0]:
+                settings += [Penalised(level, threshold, ratio) for level in levels]
+        return settings
+
+    def fit(self, requests: Sequence[Request[Penalised]], advance: Advance) -> list[LinearModel]:
+        convex = [each for each in requests if self._is_convex(each.design, each.setting.threshold)]
+        fits = dict(
+            zip(convex, self._solved(convex, part(advance, len(convex) / len(requests))), strict=True)
+        )
+        trained = fit_some(self.adam, [each for each in requests if each not in fits], len(requests), advance)
+        return [fits[each] if each in fits else _as_linear(trained[each]) for each in requests]
+
+    def _solved(self, requests: Sequence[Request[Penalised]], advance: Advance) -> Iterator[LinearModel]:
+        screen = cache(_passes_vote)
+        problems = []
+        for request in requests:
+            design, setting = request.design, request.setting
+            allowed = _only(
+                design, request.allowed, screen(design, setting.threshold) if setting.threshold else None
+            )
+            strengths = Strengths(**_penalties(self.model, design, setting))
+            tolerance = TRIAL_TOLERANCE if request.trial else FINAL_TOLERANCE
+            problems.append(
+                Problem(
+                    design, strengths, tolerance, allowed, bool(setting.given), self.most, self.overshoots
+                )
+            )
+        for request, problem, optimum in zip(requests, problems, solve(problems, advance), strict=True):
+            chosen, threshold = (
+                {"l1": problem.strengths.l1, "l2": problem.strengths.l2},
+                request.setting.threshold,
+            )
+            if self.model.ilc is not None:
+                chosen["threshold"] = threshold
+            fit = LinearModel.of(request.design, optimum, chosen)
+            if threshold and not request.trial:
+                passed = float(screen(request.design, threshold).float().mean())
+                fit.history = tuple(replace(point, passed=passed) for point in fit.history)
+            yield fit
+
+    def predictions(self, fits: Sequence[Predictor], design: Design, rows: Tensor) -> Floats:
+        # A whole path takes one product, unless Adam has worked in other units than the design's.
+        if not _to_optimum(self.model, design) or self.model.ilc is not None or design.pools is not None:
+            return super().predictions(fits, design, rows)
+        path = [fit for fit in fits if isinstance(fit, LinearModel)]
+        columns = torch.cat([fit.support for fit in path]).unique()
+        scaling = design.scaling.select(columns)
+        x = scaling.apply(design.matrix.take(rows, columns), design.matrix.has_missing)
+        weights = x.new_zeros(len(path), len(columns), design.y.shape[1])
+        for own, fit in zip(weights, path, strict=True):
+            own[torch.searchsorted(columns, fit.support)] = fit.slopes
+        out = torch.einsum("rc,fco->fro", x, weights) + torch.stack([fit.intercept for fit in path])[:, None]
+        return (design.family.mean(out.double()) * scaling.y_scale + scaling.y_centre).cpu().numpy()
+
+
+class _LinearByAdam(ElasticNetwork):
+    """Trains the linear model as a network without hidden layers."""
+
+    clips = False
+    lengths = schedule.Schedule(
+        batch_size=4096,
+        least_interval=25,
+        ending=12,
+        relaxed_ending=12,
+        given_ending=12,
+        long_ending=12,
+        rate=0.05,
+    )
+
+    def values(self, design: Design, setting: Penalised) -> dict[str, float]:
+        return _penalties(self.model, design, setting)
+
+    def plan(
+        self, design: Design, setting: Penalised, values: dict[str, float], penalties: dict[str, Strengths]
+    ) -> tuple[Phase, ...]:
+        # A convex fit has no bad optimum to be steered past, so it starts at its full penalties. When it
+        # runs to convergence its warm-up is the unmasked optimum, and Adam is masked from its first step.
+        model = self.model
+        if _to_optimum(model, design) and model.ilc is not None:
+            model = model.model_copy(update={"ilc": model.ilc.model_copy(update={"start": 0.0})})
+        return schedule.phases(
+            model, self.lengths, design, penalties, 0, self.lengths.ending, False, setting.threshold
+        )
+
+    def trained(self, network: Network, jobs: list[Job], advance: Advance) -> list[Member]:
+        ilc = self.model.ilc
+        if ilc is None or not ilc.start or not all(_to_optimum(self.model, job.design) for job in jobs):
+            return train(network, jobs, advance)
+        warm_ups = [
+            Problem(
+                job.design, job.phases[0].penalty("weight0"), TRIAL_TOLERANCE, _only(job.design, job.allowed)
+            )
+            for job in jobs
+        ]
+        starts = (
+            Member(
+                each.columns,
+                {"weight0": each.weights, INTERCEPT: each.intercept[None]},
+                each.stop,
+                each.history,
+            )
+            for each in solve(warm_ups)
+        )
+        return train(network, [replace(job, start=next(starts)) for job in jobs], advance)
+
+
+def _as_linear(network: NetworkModel) -> LinearModel:
+    (member,) = network.members
+    shared = {each.name: getattr(network, each.name) for each in fields(FittedModel)}
+    return LinearModel(
+        slopes=member.params["weight0"],
+        intercept=member.params[INTERCEPT][0],
+        history=member.history,
+        **shared,
+    )
+
+
+def _to_optimum(model: ElasticNet, design: Design) -> bool:
+    """Whether the spec leaves the training open. Without ℓ₁ there must also be room for every feature."""
+    if model.l1 == 0 and design.streams():
+        return False
+    return model.epochs == model.batch_size == model.learning_rate == "auto"
+
+
+def _penalties(model: ElasticNet, design: Design, setting: Penalised) -> dict[str, float]:
+    along = setting.level / (LEVELS - 1)
+    # The path starts where the first feature enters.
+    l1 = design.max_l1 * 3e-3**along if model.l1 == "auto" else model.l1
+    if model.l2 != "auto":
+        l2 = model.l2
+    elif model.l1 == "auto":
+        l2 = setting.l2_ratio * l1 * design.x_sd / design.y_sd
+    else:
+        # From above the largest eigenvalue that XᵀX/n can have to well below its smallest.
+        top, bottom = 10.0 * len(design.usable) + 10, 1e-4 * max(len(design.usable) / len(design), 1)
+        l2 = design.x_sd**2 * top * (bottom / top) ** along
+    return {"l1": l1, "l2": l2} | dict(setting.given)
+
+
+def _passes_vote(design: Design, threshold: float) -> Tensor:
+    least = quorum(torch.tensor(threshold, dtype=torch.float64), torch.tensor(len(design)))
+    return (design.class_votes >= least).index_fill_(0, design.kept, True)
+
+
+def _only(design: Design, columns: Tensor | None, passing: Tensor | None = None) -> Tensor | None:
+    """The weights that may be nonzero: those of these columns that pass the vote."""
+    if columns is None:
+        return passing
+    listed = torch.zeros(len(design.sd), 1, dtype=torch.bool, device=design.device).index_fill_(
+        0, columns, True
+    )
+    return listed if passing is None else listed & passing

@@ -1,0 +1,98 @@
+"""A panel: the few columns that a model is fitted on once they have been selected."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Self, TypeVar
+
+import torch
+from torch import Tensor
+
+from ..constants import CANDIDATES, REFERENCE_PLACES, ROWS_TO_SPARE, USUAL_PANEL
+from ..data.matrix import DenseMatrix
+from ..models.fitted import FittedModel
+from ..preprocess.design import Design
+from ..preprocess.learning import learned
+from ..preprocess.normalisation import SampleRanks
+
+Fitted = TypeVar("Fitted", bound=FittedModel)
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Some columns of a design, as a small design of their own.
+
+    If the design holds ranks within samples, the panel's values are ranked among themselves. A model on it
+    then needs no other column, and no increasing change of a sample's values alters its prediction.
+    """
+
+    columns: Tensor  # in increasing order
+    design: Design
+    ranked: bool
+
+    @classmethod
+    def of(cls, design: Design, members: Tensor, most: int | None) -> Self:
+        """The panel of these columns and the kept ones, with reference features if it is ranked and small."""
+        members = torch.cat([members, design.kept]).unique()
+        columns, steps = members, design.scaling.select(members).earlier
+        if design.pools is not None:
+            room = min(most or USUAL_PANEL, USUAL_PANEL) - len(design.owners[members].unique())
+            columns = torch.cat([members, _references(design, design.pools, members, room)]).sort().values
+            steps = (SampleRanks(pools=design.pools[columns]),)
+        draft = replace(
+            design,
+            matrix=DenseMatrix(design.matrix.take(design.rows, columns), design.device),
+            rows=torch.arange(len(design), device=design.device),
+            kept=torch.searchsorted(columns, design.kept),
+            owners=torch.searchsorted(columns, design.owners[columns]),
+            pools=None,
+        )
+        own = learned(draft, steps, design.shifts is not None)
+        return cls(columns, own.only(torch.searchsorted(columns, members)), design.pools is not None)
+
+    def placed(self, fit: Fitted) -> Fitted:
+        """A fit on the panel's design, as a model on the columns of the whole design."""
+        places, scaling = fit.support, fit.scaling
+        if self.ranked and len(places):
+            # Every column of the panel bears on the ranks, also one that has no weight.
+            whole = self.design.scaling
+            scaling = replace(
+                scaling,
+                earlier=whole.earlier,
+                fill=whole.fill.index_copy(0, places, scaling.fill),
+                centre=whole.centre.index_copy(0, places, scaling.centre),
+                scale=whole.scale.index_copy(0, places, scaling.scale),
+            )
+            places = torch.arange(len(self.columns), device=places.device)
+        placed = fit.renumbered(self.columns, self.columns[places], scaling)
+        placed.sds = (self.design.sd * self.design.scaling.scale)[places]
+        return placed
+
+
+def has_rows_to_spare(design: Design, size: int) -> bool:
+    """Whether a fit can tell the joint effects of a panel of this size."""
+    return len(design) >= ROWS_TO_SPARE * size
+
+
+def candidates(design: Design, size: int) -> Design:
+    """The design with only the features from which a panel of this size is selected: the best for each
+    output."""
+    count = min(max(CANDIDATES * size, len(design) // 2), len(design.sd))
+    best = design.null_gradient.abs().topk(count, dim=0).indices.flatten()
+    return design.only(torch.isin(design.owners, design.owners[best]).nonzero()[:, 0])
+
+
+def _references(design: Design, pools: Tensor, members: Tensor, room: int) -> Tensor:
+    """Steady features whose levels lie within the members' ranges. They carry no weight themselves, but a
+    member's rank can only change by passing another feature of the panel."""
+    level, spread = design.scaling.fill, design.scaling.scale
+    free, chosen = (pools >= 0).index_fill_(0, members, False), list[int]()
+    ranked = members[pools[members] >= 0].tolist()
+    for place, member in product(REFERENCE_PLACES, ranked):
+        if len(chosen) >= room:
+            break
+        distances = (level - (level[member] + place * spread[member])).square_().addcmul_(spread, spread)
+        distance, best = distances.where(free & (pools == pools[member]), torch.inf).min(0)
+        if distance.isfinite():
+            free[best] = False
+            chosen.append(int(best))
+    return members.new_tensor(chosen)

@@ -1,0 +1,140 @@
+"""From a spec's `preprocess` and its data to the pipelines that are tried, and what users are told of
+them."""
+
+from collections.abc import Iterator
+from enum import Enum
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Rows
+from ..constants import LEAST_SHARED_FEATURES
+from ..data.dataset import Dataset
+from ..errors import InputError
+from ..preprocess.pipeline import Pipeline
+from ..preprocess.preprocessor import Preprocessor
+from ..preprocess.recognition import Measurement, recognised
+from ..spec.model import Model
+from ..spec.run import Spec
+
+AMOUNTS = (Measurement.COUNTS, Measurement.ABUNDANCES)
+DONE = {
+    "panel": (
+        "Each sample's values are ranked among the model's own features, so that units, logarithms "
+        "and sequencing depth play no part. normalize: none turns this off."
+    ),
+    "cpm": "They are taken as log counts per million of each sample, so a new sample needs all of them.",
+    "clr": "They are taken as centred log ratios within each sample, so a new sample needs all of them.",
+}
+
+
+class Role(Enum):
+    """What a fit is, as far as its preprocessing goes."""
+
+    TUNED = "tuned"  # the spec's model, with something to choose
+    GIVEN = "given"  # the spec's model, whose penalties apply to the data as they are
+    BASELINE = "baseline"  # what a careful user would run: log counts per million, and nothing more
+
+    @classmethod
+    def of(cls, model: Model) -> "Role":
+        """The role of a spec's model."""
+        return cls.TUNED if model.given() is None else cls.GIVEN
+
+
+class Preparation:
+    """The preprocessing of one dataset. Only the `training` rows are looked at, and never their outcomes."""
+
+    def __init__(self, spec: Spec, data: Dataset, training: Rows) -> None:
+        self.preprocess, self.data, self.training = spec.preprocess, data, training
+        self.is_table = spec.data.kind == "table"
+        #: For each column the number of its block, or −1 for categories and kept features.
+        self.names, self.blocks = np.unique(data.blocks or [""], return_inverse=True)
+        self.blocks = np.broadcast_to(self.blocks, data.x.shape[1]).copy()
+        self.blocks[list(data.untransformed)] = -1
+
+    @cached_property
+    def kinds(self) -> list[Measurement | None]:
+        """What each block holds."""
+        if not self.is_table:
+            return [None] * len(self.names)
+        data = self.data
+        return [
+            recognised(data.x, self.training, np.flatnonzero(self.blocks == at), data.cohorts)
+            for at in range(len(self.names))
+        ]
+
+    def _is_automatic(self, role: Role) -> bool:
+        return self.preprocess.is_open and role is not Role.GIVEN
+
+    def _normalisation(self, role: Role) -> tuple[str, list[int]]:
+        """Its name, and the blocks that it applies to."""
+        name = self.preprocess.normalize
+        if name == "none" or (name == "auto" and not self._is_automatic(role)):
+            return "none", []
+        if name in ("cpm", "clr") or (name == "panel" and role is not Role.BASELINE):
+            return name, list(range(len(self.names)))
+        name, suited = ("cpm", AMOUNTS) if role is Role.BASELINE else ("panel", tuple(Measurement))
+        blocks = [at for at, kind in enumerate(self.kinds) if kind in suited]
+        return name if blocks else "none", blocks
+
+    def pipelines(self, role: Role) -> tuple[list[Pipeline], list[str]]:
+        """The choices of preprocessing that these data allow, and why the others are not tried."""
+        data, (normalize, blocks) = self.data, self._normalisation(role)
+        pools = np.where(np.isin(self.blocks, blocks), self.blocks, -1)
+        counted = tuple(at for at in blocks if self.kinds[at] is Measurement.COUNTS)
+        align = self._is_automatic(role) if self.preprocess.align == "auto" else self.preprocess.align
+        align = align and role is not Role.BASELINE and data.environments is not None
+        allowed, refusals = [], []
+        for transform, scale in self.preprocess.choices():
+            pipeline = Pipeline(transform, scale, data.untransformed, normalize, pools, counted, align)
+            try:
+                pipeline.check(
+                    data.x, data.features, data.cohorts, "Use scale: standard, with transform: none or log."
+                )
+                allowed.append(pipeline)
+            except InputError as error:
+                refusals.append(str(error))
+        if not allowed:
+            raise InputError(refusals[0])
+        return allowed, [
+            f"One choice under preprocess is not tried. {each}" for each in dict.fromkeys(refusals)
+        ]
+
+    def notes(self, role: Role, preprocessor: Preprocessor) -> Iterator[str]:
+        """What was found in the data, and what is done to them."""
+        normalize, blocks = self._normalisation(role)
+        if blocks or (self.is_table and self.preprocess.normalize == "auto"):
+            for at, (name, kind) in enumerate(zip(self.names.tolist(), self.kinds, strict=True)):
+                features = f"The features of {name!r}" if name else "The features"
+                found = (
+                    f"{features} look like {kind.value}"
+                    if kind
+                    else f"{features} do not look like one assay's, in one unit"
+                )
+                if at in blocks:
+                    yield f"{found}. {DONE[normalize]}"
+                elif kind:
+                    yield (
+                        f"{found}, but are not normalised, since the spec sets the penalties, scale or "
+                        "transform."
+                    )
+                elif (self.blocks == at).sum() >= LEAST_SHARED_FEATURES:
+                    yield f"{found} and with levels of their own, so they are not normalised within samples."
+        for shares in preprocessor.reads_to_keep(self.training).values():
+            yield (
+                f"Sequencing depth differs with the outcome, by a factor of up to {1 / shares.min():.1f}. "
+                "The deeper "
+                "training samples' reads are thinned at random, so that depth cannot pass for biology."
+            )
+        if preprocessor.pipeline.align:
+            design = preprocessor(self.training)
+            if design.shifts is not None:
+                yield (
+                    "Each environment has its own intercept, and features whose level differs between "
+                    "environments pay a higher penalty."
+                )
+            elif design.sites.any():
+                yield (
+                    "The environments' mean outcomes follow their features, so that range is used as "
+                    "signal, and they share one intercept."
+                )
