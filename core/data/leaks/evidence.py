@@ -45,6 +45,13 @@ class Evidence:
         is_significant = _too_many(agreeing.sum(), len(agreeing), chance)
         return is_significant and self.unexplained(candidate) < 1 - SHARED_OUTCOME
 
+    def repeats_classes(self, candidate: Candidate) -> bool:
+        """Whether each repeated label is one whole class of an environment, as that class's name is."""
+        if not self.data.classes:
+            return False
+        members = (candidate.codes == code for code in np.unique(candidate.codes[candidate.repeated]))
+        return all((own == (self._strata == self._strata[own][0])).all() for own in members)
+
     def follows_order(self, candidate: Candidate) -> bool:
         """Whether labels with neighbouring numbers have like outcomes too.
 

@@ -129,6 +129,8 @@ def _shows_subjects(candidate: Candidate, evidence: Evidence) -> bool:
     least = (LEAST_CODES, LEAST_CODES_A_CLASS) if are_codes else (LEAST_OTHERS, LEAST_OTHERS_A_CLASS)
     if not _are_enough(candidate, evidence.data, *least) or candidate.sizes.max() > len(candidate.sizes) / 3:
         return False
+    if evidence.repeats_classes(candidate):
+        return False
 
     share_outcome = evidence.share_outcome(candidate) and not _only_predicts(candidate, evidence)
     are_many = candidate.is_small and (candidate.is_stem or candidate.count > FEW_VALUES)

@@ -366,3 +366,11 @@ def test_default_folds_shrink_to_the_number_of_groups(cli):
     read(group="patient")
     assert "kfold, 3 fold(s)" in cli("check", "spec.yaml").stdout
     assert "4 folds need" in cli("check", "spec.yaml", "--set", "evaluation.folds=4", status=2).stderr
+
+
+def test_a_description_that_names_the_classes_in_one_study_holds_no_subjects():
+    random, y = np.random.default_rng(0), np.array(list("abc") * 21)
+    source = [f"tissue of {label}" if row < 30 else f"joint {row}" for row, label in enumerate(y)]
+    rows = pd.DataFrame(random.normal(size=(63, 8)), columns=GENES)
+    save(rows.assign(y=y, source=source, study=np.arange(63) < 30))
+    assert read(environment="study").subjects is None
