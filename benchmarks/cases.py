@@ -7,7 +7,6 @@ import warnings
 from functools import partial
 
 import numpy as np
-import pandas as pd
 import recipes
 import torch
 from harness import data_folder, study_path, timed
@@ -358,16 +357,4 @@ def scaled(kind, rows, columns, members):
             partial(inner_folds, data),
             quiet,
         )
-    return measure
-
-
-def read(path):
-    with timed() as measure:
-        read_tabular(TableData(path=path, target="type"), None)
-    return measure
-
-
-def read_pandas(path):
-    with timed() as measure:
-        pd.read_csv(path, low_memory=False)
     return measure

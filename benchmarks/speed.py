@@ -139,25 +139,8 @@ def startup(scratch):
         show(label, middle(harness.apart(command, *arguments) for _ in range(5)))
 
 
-def reading(scratch):
-    import numpy as np
-
-    for rows, columns in ((150, 55_000), (100_000, 50)):
-        path, random = scratch / "table.csv", np.random.default_rng(0)
-        with path.open("w") as file:
-            file.write("samples,type," + ",".join(f"g{column}" for column in range(columns)) + "\n")
-            for row in range(rows):
-                file.write(
-                    f"s{row},{'ab'[row % 2]},"
-                    + ",".join(map(str, random.normal(8, 2, columns).round(6)))
-                    + "\n"
-                )
-        show(f"reading {rows:,} × {columns:,}", apart("read", path), "pandas", apart("read_pandas", path))
-
-
 CASES = {
-    case.__name__: case
-    for case in (startup, reading, linear, mask, spinn, scaling, default, easier, sweep, report)
+    case.__name__: case for case in (startup, linear, mask, spinn, scaling, default, easier, sweep, report)
 }
 
 if __name__ == "__main__":

@@ -98,6 +98,9 @@ TRIAL_TOLERANCE = 1e-2
 TRIAL_MEMBERS = 2
 #: A path is given up once its held-out loss is this share above its lowest, and still rising.
 RISE = 0.03
+#: Of a sparse matrix, the inner folds use about this many rows, which is enough to tell settings apart, and
+#: at least this many of each class.
+SPARSE_TUNING_ROWS, LEAST_TUNING_ROWS = 5000, 25
 #: With more rows than this, inner folds can tell apart networks that differ in their last few features.
 FINE_ROWS = 200
 #: Given epochs were too few if the objective fell by more than this share over their last fifth.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Rows
+from ..arrays import Flags, Floats, Rows, Values
 
 _RUNS = [int(digit * length) for digit in "789" for length in range(2, 10)] + [97, 98, 997, 998, 9997, 9998]
 #: Numbers that are commonly typed for "missing", "refused" or "not applicable".
@@ -21,7 +21,7 @@ OTHER_SIZE, OTHER_GAP, OTHER_VALUES = 100, 10, 10
 MANY_COLUMNS = 20
 
 
-def find_codes(x: Floats, known_range: Floats | None = None) -> tuple[int, Floats] | None:
+def find_codes(x: Values, known_range: Floats | None = None) -> tuple[int, Values] | None:
     """The first column that holds codes, and those codes.
 
     `known_range` holds each column's lowest and highest training value, which count as values of it.
@@ -44,17 +44,17 @@ def find_codes(x: Floats, known_range: Floats | None = None) -> tuple[int, Float
     return None
 
 
-def _are_usual(values: Floats) -> Flags:
+def _are_usual(values: Values) -> Flags:
     return np.isin(values, USUAL.astype(values.dtype))
 
 
-def _could_be_codes(values: Floats, counts: Rows) -> Flags:
+def _could_be_codes(values: Values, counts: Rows) -> Flags:
     """The usual codes, and large whole numbers that repeat."""
     large_and_whole = (np.abs(values) >= OTHER_SIZE) & (values == np.round(values))
     return np.asarray(_are_usual(values) | (large_and_whole & (counts > 1)))
 
 
-def _codes_in(column: Floats, known: Floats, is_alone: bool) -> Iterator[Floats]:
+def _codes_in(column: Values, known: Floats, is_alone: bool) -> Iterator[Values]:
     """The codes at either end of a column, the outermost first.
 
     Codes hide each other, as 98 and 99 do, so the few outermost values are set aside together.
@@ -86,7 +86,7 @@ def _least_cells(code: float, others: Floats, is_new: bool) -> int:
     return 1 if code <= -99 and has_decimals else 2
 
 
-def _lie_apart(codes: Floats, others: Floats) -> bool:
+def _lie_apart(codes: Values, others: Floats) -> bool:
     """Whether these numbers are the only negative ones, or lie a whole range away from the others."""
     if not len(others) or np.ptp(others) == 0:
         return False

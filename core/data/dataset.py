@@ -14,6 +14,7 @@ from ..arrays import Flags, Floats, Labels, Rows
 from ..families.family import Family, family_for
 from .images.regions import Regions
 from .images.space import Grayordinates, Space
+from .sparse import Features
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Grid:
 class Dataset:
     """Features, outcomes and what is known of each sample. Test rows, where there are any, come last."""
 
-    x: NDArray[np.floating[Any]]  # NaN where a value is missing; images are a file mapped into memory
+    x: Features  # NaN where a value is missing; images are a file mapped into memory
     y: NDArray[Any]  # a place in `classes`, or the outcome of a regression
     features: list[str]  # the name of each column; a category's columns all have its name
     samples: list[str]

@@ -15,12 +15,16 @@ from ..spec.tables import TableData
 from .dataset import Dataset
 from .generators import shifts  # noqa: F401  (it registers its generators)
 from .generators.published import generate
+from .memory import release_freed_memory
 from .mnist import read_mnist
 from .tables.read import read_tabular
 
 
 def load(spec: Spec) -> Dataset:
-    return with_kept(_read(spec), spec.data.keep)
+    """The dataset that a spec names."""
+    data = with_kept(_read(spec), spec.data.keep)
+    release_freed_memory()
+    return data
 
 
 def _read(spec: Spec) -> Dataset:
@@ -46,6 +50,7 @@ def _read(spec: Spec) -> Dataset:
 
 
 def with_kept(data: Dataset, names: list[str]) -> Dataset:
+    """The data with these features marked as kept, so that they are in every model."""
     if not names:
         return data
     alike = grouped(range(len(data.features)), lambda column: data.features[column].casefold())

@@ -9,8 +9,10 @@ from torch import Tensor
 
 from ..arrays import Values
 from ..device import MIB, free_bytes
+from .memory import release_freed_memory
+from .sparse import Features, SparseValues, missing_counts
 
-#: The largest copy of its rows that a training set makes of a matrix on disk.
+#: The largest copy that a training set makes of a matrix that is on disk, sparse, or larger than this.
 ON_DISK_COPY = 384 * MIB
 
 
@@ -21,6 +23,8 @@ class Matrix(ABC):
     shape: tuple[int, int]
     #: The bytes of a copy of a training set's rows, beyond which they are read a block at a time instead.
     room: int
+    #: Whether `products` is much faster than taking the rows.
+    multiplies = False
 
     @abstractmethod
     def take(self, rows: Tensor, columns: Tensor | None = None) -> Tensor:
@@ -35,6 +39,10 @@ class Matrix(ABC):
     @abstractmethod
     def has_missing(self) -> bool:
         """Whether any value is NaN."""
+
+    def products(self, rows: Tensor, values: Tensor, fill: Tensor) -> Tensor:
+        """Xᵀ·values over these rows, in float64, if the matrix `multiplies`. A missing value is `fill`."""
+        raise NotImplementedError
 
 
 class DenseMatrix(Matrix):
@@ -73,6 +81,56 @@ class MappedMatrix(DenseMatrix):
             self.room = min(self.room, ON_DISK_COPY)
 
 
-def as_matrix(x: Values, device: torch.device) -> Matrix:
-    """The matrix for a dataset's array of features."""
-    return (MappedMatrix if isinstance(x, np.memmap) else DenseMatrix)(x, device)
+class LargeMatrix(MappedMatrix):
+    """An array that is too large to copy for each training set."""
+
+    def __init__(self, x: Values, device: torch.device) -> None:
+        super().__init__(x, device)
+        self.multiplies = device.type == "cpu" and not self.has_missing
+
+    def products(self, rows: Tensor, values: Tensor, fill: Tensor) -> Tensor:
+        release_freed_memory()
+        spread = self.values.new_zeros(self.shape[0], values.shape[1])
+        return (spread.index_add_(0, rows, values.to(spread.dtype)).T @ self.values).T.double()
+
+
+class SparseMatrix(Matrix):
+    """A matrix without its zeros. It stays on the CPU, and only what is taken goes to the device."""
+
+    multiplies = True
+
+    def __init__(self, x: SparseValues) -> None:
+        self.values, self.shape, self.room = x, x.shape, ON_DISK_COPY
+
+    def take(self, rows: Tensor, columns: Tensor | None = None) -> Tensor:
+        places = np.arange(self.shape[1]) if columns is None else columns.cpu().numpy()
+        return torch.as_tensor(self.values.dense(rows.cpu().numpy(), places), device=rows.device)
+
+    def block_rows(self, columns: int) -> int:
+        return max(4, 2**21 // max(columns, 1))
+
+    @cached_property
+    def has_missing(self) -> bool:
+        return bool(missing_counts(self.values).any())
+
+    def moments(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean of each column's known values, their squared deviations summed, and their number."""
+        mean, squares, known = self.values.moments(rows.cpu().numpy())
+        first, second, third = (
+            torch.as_tensor(each, device=rows.device)
+            for each in (mean.astype(self.values.dtype), squares, known)
+        )
+        return first, second, third
+
+    def products(self, rows: Tensor, values: Tensor, fill: Tensor) -> Tensor:
+        arrays = (each.cpu().contiguous().numpy() for each in (rows, values, fill))
+        return torch.as_tensor(self.values.products(*arrays), device=values.device)
+
+
+def as_matrix(x: Features, device: torch.device) -> Matrix:
+    """The matrix for a dataset's features."""
+    if isinstance(x, SparseValues):
+        return SparseMatrix(x)
+    if isinstance(x, np.memmap):
+        return MappedMatrix(x, device)
+    return (LargeMatrix if x.nbytes > ON_DISK_COPY else DenseMatrix)(x, device)

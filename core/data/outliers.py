@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..arrays import Flags, Rows, Values
 from ..constants import LONG_TAIL, MOST_WILD, VALUES_FOR_A_RANGE, VALUES_FOR_EACH_WILD
+from .sparse import Features
 
 CELLS_AT_ONCE = 2**22
 
@@ -100,7 +101,7 @@ def _recurring(far: Flags) -> Flags:
     return np.array([seen[pattern] > 1 for pattern in patterns], dtype=bool)
 
 
-def has_long_tails(x: Values) -> bool:
+def has_long_tails(x: Features) -> bool:
     """Whether far values are ordinary in this table, as they are among counts and raw intensities.
 
     They are if most columns reach several times as far above their median as below it.

@@ -11,6 +11,8 @@ from ..arrays import Flags, Values
 SMALL_TABLE = 2**24
 #: Single precision has seven digits, so values within this share of their size would differ in only three.
 LEAST_RANGE = 1e-4
+#: Above this, neighbouring whole numbers are one number in single precision.
+LARGEST_WHOLE = 2**24
 
 
 def is_small(cells: int) -> bool:
@@ -20,7 +22,9 @@ def is_small(cells: int) -> bool:
 
 def extremes(x: Values, axis: int = 0) -> Values:
     """The lowest and the highest known values along an axis, as two rows."""
-    return np.stack([reduce(x, axis=axis, initial=np.nan) for reduce in (np.fmin.reduce, np.fmax.reduce)])
+    if not x.shape[axis]:
+        return np.full((2, *np.delete(x.shape, axis)), np.nan)
+    return np.stack([np.fmin.reduce(x, axis=axis), np.fmax.reduce(x, axis=axis)])
 
 
 def needs_double(bounds: NDArray[Any]) -> Flags:

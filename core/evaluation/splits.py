@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from sklearn import model_selection
 
 from ..arrays import Rows
+from ..constants import LEAST_TUNING_ROWS, SPARSE_TUNING_ROWS
 from ..data.dataset import Dataset
+from ..data.sparse import SparseValues
 from ..errors import InputError, listing, suggestion
 from ..spec.run import Evaluation
 
@@ -206,6 +208,16 @@ def _holdout(data: Dataset, spec: Evaluation, seed: int) -> list[Fold]:
     return _split(kind(spec.repeats, test_size=size, random_state=seed), rows, y, None)
 
 
+def _tuning_rows(data: Dataset, rows: Rows, seed: int) -> Rows:
+    """All rows or, of a sparse matrix with very many, a random sample in which a small class stays whole."""
+    if not isinstance(data.x, SparseValues) or len(rows) <= SPARSE_TUNING_ROWS:
+        return rows
+    strata = data.family.strata(data.y[rows])
+    sizes = np.full(len(rows), len(rows)) if strata is None else np.bincount(strata)[strata]
+    chances = np.maximum(SPARSE_TUNING_ROWS / len(rows), LEAST_TUNING_ROWS / sizes)
+    return rows[np.random.default_rng(seed).random(len(rows)) < chances]
+
+
 def inner_folds(
     data: Dataset, rows: Rows, count: int, seed: int, least_environments: float = 1
 ) -> list[Fold]:
@@ -214,6 +226,7 @@ def inner_folds(
     That is given up for plain folds where it would split a group, or leave a fit one class, or fewer
     environments than `least_environments`.
     """
+    rows = _tuning_rows(data, rows, seed)
     if (
         data.environments is not None
         and (sites := len(np.unique(data.environments[rows]))) > least_environments

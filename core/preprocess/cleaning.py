@@ -10,6 +10,7 @@ from ..arrays import Rows, Values
 from ..data.dataset import Dataset
 from ..data.matrix import ON_DISK_COPY
 from ..data.outliers import WildCells, constant_up_to_rounding, wild_cells
+from ..data.sparse import Features, SparseValues
 from .pipeline import Pipeline
 
 
@@ -17,7 +18,7 @@ from .pipeline import Pipeline
 class Cleaned:
     """Every row of a dataset, after cleaning."""
 
-    x: Values
+    x: Features
     wild: WildCells | None = None  # None if wild cells were not looked for
     #: [2, columns]: the lowest and highest training values, against which new cells are judged.
     bounds: Values | None = None
@@ -26,10 +27,10 @@ class Cleaned:
 def cleaned(data: Dataset, training: Rows, pipeline: Pipeline, tame: bool) -> Cleaned:
     """No outcome plays a part. Rows outside `training` are treated as `predict` would treat them.
 
-    Images that are too large to hold in memory are left as they are.
+    A sparse matrix is left as it is, and so is one that is too large to copy.
     """
     x = data.x
-    if isinstance(x, np.memmap) and x.nbytes > ON_DISK_COPY:
+    if isinstance(x, SparseValues) or x.nbytes > ON_DISK_COPY:
         return Cleaned(x)
     if len(constant := constant_up_to_rounding(x)):
         x = np.array(x)

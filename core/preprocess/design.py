@@ -66,6 +66,8 @@ class Design:
 
     def streams(self, columns: int | None = None) -> bool:
         """Whether a copy of this many columns, or of all, has no room, and must be read in blocks."""
+        if columns is None and self.matrix.multiplies:
+            return True
         return 4 * len(self) * (len(self.sd) if columns is None else columns) > self.matrix.room
 
     def only(self, columns: Tensor) -> "Design":
@@ -124,7 +126,7 @@ class Design:
     def null_gradient(self) -> Tensor:
         """∇L of a linear model without features, [columns, outputs]. It sets the scale of a penalty path."""
         gradient = self.family.gradient(self.intercept.expand_as(self.y), self.y) * self.weights[:, None]
-        return self.project(gradient, lambda x: x.sub_(self.mean)) / len(self)
+        return self.covariances(gradient) / len(self)
 
     @cached_property
     def max_l1(self) -> float:
@@ -171,6 +173,21 @@ class Design:
         return (
             self.blocks(least=PRODUCT_ROWS) if self.streams() else iter([(slice(None), matrices(self, None))])
         )
+
+    def covariances(self, values: Tensor) -> Tensor:
+        """(X − its mean)ᵀ·values. Where the matrix can multiply, the scaling is applied to the product."""
+        scaling, shifts, matrix = self.scaling, self.shifts, self.matrix
+        is_linear = not scaling.earlier and scaling.clip is None
+        if not (matrix.multiplies and is_linear) or (shifts is not None and matrix.has_missing):
+            return self.project(values, lambda x: x.sub_(self.mean))
+        products, exact = matrix.products(self.rows, values, scaling.fill), values.double()
+        if shifts is not None:
+            sites = torch.as_tensor(self.environments, device=self.device)
+            products -= shifts.T.double() @ exact.new_zeros(len(shifts), exact.shape[1]).index_add_(
+                0, sites, exact
+            )
+        means = scaling.centre.double() + self.mean * scaling.scale
+        return products.addr_(means, exact.sum(0), alpha=-1).div_(scaling.scale[:, None]).float()
 
     def project(self, values: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
         """change(X)ᵀ·values, without a copy of X."""

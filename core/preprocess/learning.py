@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ..data.matrix import Matrix
+from ..data.matrix import Matrix, SparseMatrix
 from .alignment import alignment
 from .design import Design
 from .pipeline import after
@@ -36,7 +36,10 @@ def learned(draft: Design, steps: tuple[Step, ...], aligns: bool, rounding: floa
         shifts, further = found.shifts, found.variance
         sites = torch.as_tensor(draft.environments, device=draft.device)
         blocks = lambda: (x.sub_(found.shifts[sites[rows]]) for rows, x in numbered(raw))  # noqa: E731
-    mean, squares, known = moments(blocks, draft.matrix.has_missing)
+    if isinstance(draft.matrix, SparseMatrix) and not steps and not aligns:
+        mean, squares, known = draft.matrix.moments(draft.rows)
+    else:
+        mean, squares, known = moments(blocks, draft.matrix.has_missing)
     sd = (squares / len(draft)).sqrt().to(mean.dtype)  # once missing values hold the mean
     if shifts is not None:
         # What is left of a feature that is constant within each environment is rounding.

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Values
+from ..data.sparse import Features, column_extremes
 from ..errors import InputError, listing
 from .step import Blocks, Step
 
@@ -21,8 +21,8 @@ class Logarithm(Step):
     floor: Tensor = field(default_factory=lambda: torch.empty(0))
     spared: tuple[int, ...] = ()
 
-    def check(self, x: Values, features: list[str]) -> None:
-        negative = np.setdiff1d(np.flatnonzero(np.fmin.reduce(x, axis=0) < 0), self.spared)
+    def check(self, x: Features, features: list[str]) -> None:
+        negative = np.setdiff1d(np.flatnonzero(column_extremes(x)[0] < 0), self.spared)
         if negative.size:
             raise InputError(
                 "preprocess.transform: log needs values ≥ 0, and "

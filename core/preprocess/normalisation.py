@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Values
+from ..data.sparse import Features, SparseValues, column_extremes
 from ..errors import InputError, listing
 from .step import LearnsFrom, Step
 
@@ -23,6 +23,36 @@ class Normalisation(Step):
     @abstractmethod
     def normalised(self, x: Tensor) -> Tensor:
         """The values of one pool after the step."""
+
+    def of_sparse(self, x: SparseValues) -> Features:
+        """All rows after the step. They stay sparse if their zeros are the lowest values, and stay zero."""
+        pools = self.pools.numpy()
+        if not self.keeps_zeros or (column_extremes(x)[0, pools >= 0] < 0).any():
+            return self.apply(torch.as_tensor(x[:])).numpy()
+        result = x.csr.data.copy()
+        for rows, stored in x.pieces():
+            values, lengths = result[stored], np.diff(x.csr.indptr[rows.start : rows.stop + 1])
+            row_of, pool_of = np.repeat(np.arange(len(lengths)), lengths), pools[x.csr.indices[stored]]
+            for pool in np.unique(pools[pools >= 0]):
+                own, width = pool_of == pool, int((pools == pool).sum())
+                counts = np.bincount(row_of[own], minlength=len(lengths))
+                # Each row's stored values, and then at least one of its zeros.
+                filled = np.arange(min(counts.max() + 1, width)) < counts[:, None]
+                packed = np.zeros(filled.shape, x.dtype)
+                packed[filled] = values[own]
+                values[own] = self.with_zeros(torch.as_tensor(packed), width - filled.shape[1]).numpy()[
+                    filled
+                ]
+        return x.with_values(result)
+
+    def with_zeros(self, x: Tensor, zeros: int) -> Tensor:
+        """The values of one pool after the step, if each row has this many further zeros."""
+        return self.normalised(x)
+
+    @property
+    def keeps_zeros(self) -> bool:
+        """Whether a zero stays zero where it is its sample's lowest value."""
+        return False
 
     def apply(self, x: Tensor) -> Tensor:
         numbers = self.pools.unique().tolist()
@@ -49,6 +79,15 @@ class SampleRanks(Normalisation):
     #: Whether a sample's lowest values get rank 0, so that what was not detected does not depend on what was.
     floor_at_zero: bool = False
 
+    @property
+    def keeps_zeros(self) -> bool:
+        return self.floor_at_zero
+
+    def with_zeros(self, x: Tensor, zeros: int) -> Tensor:
+        known = x.shape[1] - x.isnan().sum(1, keepdim=True)
+        ranks = self.normalised(x)
+        return torch.where(ranks > 0, (ranks * known + zeros) / (known + zeros), ranks)
+
     def normalised(self, x: Tensor) -> Tensor:
         missing = x.isnan()
         ordered, order = x.nan_to_num(torch.inf).sort(1)
@@ -66,8 +105,8 @@ class SampleRanks(Normalisation):
 
 @dataclass(frozen=True, kw_only=True)
 class _OfAmounts(Normalisation):
-    def check(self, x: Values, features: list[str]) -> None:
-        negative = np.flatnonzero((np.fmin.reduce(x, axis=0) < 0) & (self.pools.numpy() >= 0))
+    def check(self, x: Features, features: list[str]) -> None:
+        negative = np.flatnonzero((column_extremes(x)[0] < 0) & (self.pools.numpy() >= 0))
         if negative.size:
             raise InputError(
                 "preprocess.normalize: cpm and clr need values ≥ 0, and "
@@ -78,6 +117,10 @@ class _OfAmounts(Normalisation):
 @dataclass(frozen=True, kw_only=True)
 class LogCpm(_OfAmounts):
     """log₂(1 + counts per million of the sample's total)."""
+
+    @property
+    def keeps_zeros(self) -> bool:
+        return True
 
     def normalised(self, x: Tensor) -> Tensor:
         totals = x.nansum(1, keepdim=True)

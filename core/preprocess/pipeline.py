@@ -11,6 +11,7 @@ from torch import Tensor
 from ..arrays import Flags, Labels, Rows, Values
 from ..constants import LEAST_ROWS_TO_RANK
 from ..data.outliers import WildCells, wild_cells
+from ..data.sparse import Features, SparseValues
 from ..errors import InputError
 from .logarithm import Logarithm
 from .normalisation import CentredLogRatio, LogCpm, Normalisation, SampleRanks
@@ -67,10 +68,14 @@ class Pipeline:
         """Which of this many columns are normalised within samples."""
         return np.zeros(columns, bool) if self.normalize == "none" else self.pools >= 0
 
-    def within_samples(self, x: Values) -> Values:
+    def within_samples(self, x: Features) -> Features:
         """The rows after the steps that need no other row."""
         if not (steps := self.learning_from(LearnsFrom.ROW)):
             return x
+        if isinstance(x, SparseValues):
+            (step,) = steps
+            assert isinstance(step, Normalisation)
+            return step.of_sparse(x)
         result, size = np.empty(x.shape, x.dtype), max(1, CELLS_AT_ONCE // x.shape[1])
         blocks = after(steps, lambda: (torch.tensor(x[at : at + size]) for at in range(0, len(x), size)))
         for rows, block in numbered(blocks):
@@ -96,7 +101,7 @@ class Pipeline:
         """Whether a sample's values depend on the other samples of its environment."""
         return bool(self.learning_from(LearnsFrom.ENVIRONMENT))
 
-    def check(self, x: Values, features: list[str], environments: Labels, advice: str) -> None:
+    def check(self, x: Features, features: list[str], environments: Labels, advice: str) -> None:
         """Raise an InputError unless the steps can take these rows. `advice` is for small environments."""
         for step in self.steps:
             step.check(x, features)

@@ -1,5 +1,6 @@
 """Turn some rows of a dataset into a Design. Whatever is learned here is learned from those rows alone."""
 
+import math
 from copy import copy
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..arrays import Flags, Floats, Rows, Values
+from ..arrays import Flags, Floats, Rows
 from ..constants import RANK_ROUNDING, USUAL_PANEL
 from ..data.dataset import Dataset
 from ..data.matrix import Matrix, as_matrix
+from ..data.sparse import Features
 from ..device import keep_freed_memory, require, wave_bytes
 from ..families.family import Outcomes
 from .alignment import aligned_outcomes, differ_in_range
@@ -23,6 +25,7 @@ from .scaling import Scaling
 from .step import LearnsFrom
 
 REMEMBERED = 48  # designs, each a few numbers for each row and feature
+DESIGN_BYTES = 40  # for each of those
 
 
 class Preprocessor:
@@ -43,14 +46,19 @@ class Preprocessor:
         self.owners = torch.as_tensor(data.owners, device=device)
         self.pools = torch.as_tensor(pipeline.pools, device=device) if pipeline.normalize == "panel" else None
         self._depths = {
-            pool: np.nansum(data.x, axis=1, where=pipeline.pools == pool) for pool in pipeline.counted
+            pool: np.nansum(np.asarray(data.x), axis=1, where=pipeline.pools == pool)
+            for pool in pipeline.counted
         }
         self._recent: dict[tuple[str, int, bytes], Design] = {}
 
-    def _matrix(self, x: Values, training: Flags | None) -> Matrix:
+    def _matrix(self, x: Features, training: Flags | None) -> Matrix:
         if self.pipeline.by_environment:
-            require(8 * x.nbytes, torch.device("cpu"), "Ranking or scaling within each environment")
-            x = self.pipeline.within_environments(x, self.data.cohorts, training)
+            require(
+                8 * x.dtype.itemsize * math.prod(x.shape),
+                torch.device("cpu"),
+                "Ranking or scaling within each environment",
+            )
+            x = self.pipeline.within_environments(np.asarray(x), self.data.cohorts, training)
         return as_matrix(x, self.device)
 
     def _matrix_for(self, rows: Rows) -> Matrix:
@@ -90,13 +98,15 @@ class Preprocessor:
     @property
     def designs_at_once(self) -> int:
         """How many designs there is room to hold."""
+        rows, columns = self.x.shape
+        size = DESIGN_BYTES * (rows + columns)
         if self.pipeline.by_environment or self._depths:
-            size = self.x.nbytes
+            size += self.x.dtype.itemsize * rows * columns
         elif self.pipeline.align:
-            size = self.x[0].nbytes * len(np.unique(self.data.cohorts))
-        else:
-            return REMEMBERED
-        return min(REMEMBERED, max(1, wave_bytes(self.device) // size))
+            size += self.x.dtype.itemsize * columns * len(np.unique(self.data.cohorts))
+        # The matrix of a large table leaves less room for them.
+        room = wave_bytes(self.device) // (8 if self.matrix.multiplies else 1)
+        return min(REMEMBERED, max(1, room // size))
 
     def further_columns(self, support: list[int]) -> list[int]:
         """The other columns that a new sample needs before a model with this support can take it."""

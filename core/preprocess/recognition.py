@@ -5,8 +5,9 @@ from enum import Enum
 import numpy as np
 from scipy.stats import rankdata
 
-from ..arrays import Floats, Labels, Rows, Values
+from ..arrays import Floats, Labels, Rows
 from ..constants import LEAST_SHARED_FEATURES, LEAST_SKEWNESS, PROFILE_CORRELATION, UNIT_FACTOR
+from ..data.sparse import Features
 
 MOST_ROWS, MOST_COLUMNS = 400, 2000  # that are looked at, evenly spaced
 
@@ -20,7 +21,7 @@ class Measurement(Enum):
     LOGGED = "logged values"
 
 
-def recognised(x: Values, rows: Rows, columns: Rows, environments: Labels) -> Measurement | None:
+def recognised(x: Features, rows: Rows, columns: Rows, environments: Labels) -> Measurement | None:
     """The kind of these rows and columns of a table. None for mixed units, centred data and few features."""
     if len(columns) < LEAST_SHARED_FEATURES:
         return None

@@ -8,7 +8,7 @@ from typing import Self
 
 from torch import Tensor
 
-from ..arrays import Values
+from ..data.sparse import Features
 
 #: Each call gives the same rows anew, a block at a time. A block may be overwritten.
 Blocks = Callable[[], Iterable[Tensor]]
@@ -29,7 +29,7 @@ class Step(ABC):
 
     learns_from: LearnsFrom = LearnsFrom.TRAINING_ROWS
 
-    def check(self, x: Values, features: list[str]) -> None:
+    def check(self, x: Features, features: list[str]) -> None:
         """Raise an InputError if the step cannot take these values."""
         return
 

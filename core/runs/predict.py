@@ -157,7 +157,8 @@ def _table(new: NewData, model: PortableModel) -> tuple[Table, Floats]:
         at for name in inputs.features for at in feature_columns(table, name)
     }
     mark_missing(table, [*(in_training or ()), *(new.missing or ())], others)
-    x = feature_values(table, rows, inputs.features, inputs.levels, inputs.categories, table.notes)
+    values = feature_values(table, rows, inputs.features, inputs.levels, inputs.categories, table.notes)
+    x = np.asarray(values, np.float64)
     if "missing" in inputs.reading and in_training != [] and new.seek_codes:
         refuse_codes(table, rows, inputs.features, x, MISSING_ADVICE, model.ordinary_range(x))
     x[is_blank(x) & np.isin(inputs.features, inputs.reading.get("zero_if_blank", []))] = 0

@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import Rows
 from ..constants import LEAST_SHARED_FEATURES
 from ..data.dataset import Dataset
+from ..data.sparse import SparseValues
 from ..errors import InputError
 from ..preprocess.pipeline import Pipeline
 from ..preprocess.preprocessor import Preprocessor
@@ -82,6 +83,8 @@ class Preparation:
         data, (normalize, blocks) = self.data, self._normalisation(role)
         pools = np.where(np.isin(self.blocks, blocks), self.blocks, -1)
         counted = tuple(at for at in blocks if self.kinds[at] is Measurement.COUNTS)
+        if isinstance(data.x, SparseValues):
+            counted = ()  # thinning would copy the matrix for each fit, and a cell's depth is partly its type
         align = self._is_automatic(role) if self.preprocess.align == "auto" else self.preprocess.align
         align = align and role is not Role.BASELINE and data.environments is not None
         allowed, refusals = [], []

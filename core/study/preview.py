@@ -6,13 +6,14 @@ import numpy as np
 
 from ..arrays import Rows
 from ..data.load import load
+from ..data.sparse import missing_counts
 from ..errors import listing
 from ..evaluation.splits import in_order
 from ..spec.run import Spec
+from .memory import peak_bytes
 from .study import Study
 
 MOST_LINES = 30
-LIBRARIES, MODELS = 0.45 * 2**30, 2**30  # bytes; the second is the most that a wave of models takes on a CPU
 
 
 class Preview:
@@ -23,6 +24,7 @@ class Preview:
         study = Study(spec.model_copy(update={"device": "cpu"}), self.data)
         self.kind, self.folds = study.kind, study.folds
         _, self.notes, self.warnings = study.check(spec)
+        self.peak_bytes = peak_bytes(self.data, spec.model, len(self.folds))
 
     def facts(self) -> Iterator[str]:
         """Sentences on the data, the preprocessing, the folds and the memory."""
@@ -34,17 +36,16 @@ class Preview:
         if data.kept:
             yield f"Always in the model: {listing(data.features[at] for at in data.whole(data.kept))}."
         yield from (*data.notes, *self.notes)
-        missing = sum(int(np.isnan(data.x[start : start + 64]).sum()) for start in range(0, len(data.x), 64))
+        missing = missing_counts(data.x).sum()
         if not missing or on_disk:
             yield f"{missing:,} missing values."
         if data.units is not None:
             yield f"{len(np.unique(data.units[data.train])):,} groups."
         yield f"Model: {self.spec.model.kind}. Evaluation: {self.kind}, {len(self.folds)} fold(s)."
-        held = 2**30 * min(data.x.nbytes / 2**28, 1.5) if on_disk else data.x.nbytes + 8 * data.x.size
+        where = " on disk" if on_disk else ""
         yield (
-            f"Memory: the data take {data.x.nbytes / 2**20:,.1f} MiB{' on disk' if on_disk else ''}, and a "
-            "run about "
-            f"{(LIBRARIES + held) / 2**30:,.1f} to {(LIBRARIES + held + MODELS) / 2**30:,.1f} GiB."
+            f"Memory: the data take {data.x.nbytes / 2**20:,.1f} MiB{where}, and a run about "
+            f"{self.peak_bytes / 2**30:,.1f} GiB."
         )
 
     def counts(self) -> Iterator[tuple[str, list[str], list[list[str]]]]:

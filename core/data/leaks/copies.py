@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from ...arrays import Rows, Values
 from ..dataset import linked
+from ..sparse import Features, SparseValues
 
 MOST_COLUMNS = 1000  # evenly spaced; more would hardly change a distance
+SUMMED_CELLS, LEAST_SUMS = 2**22, 32  # in place of the columns of a sparse matrix
 LEAST_COLUMNS = 5  # with fewer, rows are often close by chance
 MOST_PAIRS = 25_000_000  # of rows whose distance is worked out
 MOST_COPIES = 30  # of one row, if they are not exact
@@ -18,9 +20,16 @@ NEAR = 0.7
 FALSE_ALARM = 0.01
 
 
-def profiles(x: Values, columns: Rows) -> Values:
-    """Some of these columns, of those that vary."""
-    some = np.asarray(x[:, columns[:: max(1, len(columns) // MOST_COLUMNS)]])
+def profiles(x: Features, columns: Rows) -> Values:
+    """Some of these columns, of those that vary.
+
+    A few columns of a sparse matrix would leave most rows empty, so there each is the sum of many.
+    """
+    if isinstance(x, SparseValues):
+        count = int(np.clip(SUMMED_CELLS // len(x), LEAST_SUMS, MOST_COLUMNS))
+        some = x.sums(np.arange(len(x)), columns, np.arange(len(columns)) % count)
+    else:
+        some = np.asarray(x[:, columns[:: max(1, len(columns) // MOST_COLUMNS)]])
     return np.asarray(some[:, np.fmax.reduce(some, axis=0) > np.fmin.reduce(some, axis=0)])
 
 

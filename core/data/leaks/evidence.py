@@ -50,7 +50,7 @@ class Evidence:
         if not self.data.classes:
             return False
         members = (candidate.codes == code for code in np.unique(candidate.codes[candidate.repeated]))
-        return all((own == (self._strata == self._strata[own][0])).all() for own in members)
+        return all((own == np.isin(self._strata, self._strata[own])).all() for own in members)
 
     def follows_order(self, candidate: Candidate) -> bool:
         """Whether labels with neighbouring numbers have like outcomes too.

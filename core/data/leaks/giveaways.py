@@ -12,6 +12,7 @@ from scipy.special import chdtrc
 from ...arrays import Flags, Floats, Rows, Values
 from ...errors import InputError, listing
 from ..dataset import Dataset, merged
+from ..sparse import CELLS_AT_ONCE, SparseValues
 
 #: The probability that some column of a table is taken for a giveaway by chance.
 FALSE_ALARM = 0.001
@@ -23,7 +24,12 @@ ROWS_FOR_EACH_SLIP = 100  # a copy of the outcome may be wrong in one cell, or i
 
 
 def without_giveaways(data: Dataset, asked: Collection[str]) -> Dataset:
-    """The data without such features. Those that the spec `asked` for by name stay, with a warning."""
+    """The data without such features. Those that the spec `asked` for by name stay, with a warning.
+
+    A sparse matrix holds only measurements, and is not searched.
+    """
+    if isinstance(data.x, SparseValues):
+        return data
     x, y = data.x[: len(data.train)], data.y[: len(data.train)]
     names, wanted = np.array(data.features), {name.casefold() for name in asked}
     if data.classes:
@@ -60,6 +66,13 @@ def _most_slips(rows: int) -> int:
     return max(1, rows // ROWS_FOR_EACH_SLIP)
 
 
+def _changes(x: Values, rows: Rows, columns: Rows) -> Rows:
+    """How often each of these columns rises, and how often it falls, from one of these rows to the next."""
+    pieces = np.array_split(columns, 1 + len(rows) * len(columns) // CELLS_AT_ONCE)
+    steps = (np.diff(x[np.ix_(rows, piece)], axis=0) for piece in pieces)
+    return np.hstack([[(each > 0).sum(0), (each < 0).sum(0)] for each in steps])
+
+
 def _copies_of_classes(x: Values, y: NDArray[np.int64]) -> tuple[Flags, Flags]:
     """The columns that surely are a code for the class, and those that have just one value in each class.
 
@@ -68,8 +81,7 @@ def _copies_of_classes(x: Values, y: NDArray[np.int64]) -> tuple[Flags, Flags]:
     columns = np.flatnonzero(np.fmax.reduce(x, axis=0) > np.fmin.reduce(x, axis=0))
     for label in np.unique(y):
         # A slip makes two changes down the rows of its class. This rules out nearly all columns cheaply.
-        steps = np.diff(x[np.ix_(np.flatnonzero(y == label), columns)], axis=0)
-        columns = columns[(np.abs(steps) > 0).sum(0) <= 2 * _most_slips(len(y))]
+        columns = columns[_changes(x, np.flatnonzero(y == label), columns).sum(0) <= 2 * _most_slips(len(y))]
     values = x[:, columns]
     expected = pd.DataFrame(values).groupby(y).transform("median").to_numpy()
     slips = (np.abs(values - expected) > 0).sum(0)
@@ -88,8 +100,7 @@ def _copies_of_numbers(x: Values, y: Values) -> Flags:
     """The columns that are the outcome in other units wherever they have a value, apart from a slip or so."""
     # In the outcome's order a copy only rises or only falls, and each slip is one step the other way.
     order = np.argsort(y)
-    steps = np.diff(x[order], axis=0)
-    turns = np.minimum((steps > 0).sum(0), (steps < 0).sum(0))
+    turns = _changes(x, order, np.arange(x.shape[1])).min(0)
     copies = np.zeros(x.shape[1], dtype=bool)
     for column in np.flatnonzero(turns <= _most_slips(len(y))):
         known = order[~np.isnan(x[order, column])]

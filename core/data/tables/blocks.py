@@ -42,8 +42,11 @@ def _measured(table: Table) -> set[str]:
 
 
 def are_blocks(tables: Sequence[Table]) -> bool:
-    """Whether these tables have mostly the same samples, and mostly different features."""
-    return _mostly_shared(list(map(_samples, tables))) and not _mostly_shared(list(map(_measured, tables)))
+    """Whether these tables have mostly the same samples and different features, or can be nothing else."""
+    samples, features = list(map(_samples, tables)), list(map(_measured, tables))
+    if all(samples) and not set.intersection(*features):
+        return True
+    return _mostly_shared(samples) and not _mostly_shared(features)
 
 
 def side_by_side(tables: Sequence[Table], names: Sequence[str], qualified: Collection[str] = ()) -> Table:
@@ -60,7 +63,10 @@ def side_by_side(tables: Sequence[Table], names: Sequence[str], qualified: Colle
         examples = "; ".join(
             f"{table.source} has {listing(own, 2)}" for table, own in zip(tables, places, strict=True)
         )
-        raise InputError(f"No sample is in every file: {examples}. Spell the names alike.")
+        raise InputError(
+            f"No sample is in every block: {examples}. Spell the names alike. To be stacked instead, the "
+            "files need features in common."
+        )
     tables = [
         rows_of(table, [own[name] for name in samples]) for table, own in zip(tables, places, strict=True)
     ]

@@ -1,10 +1,8 @@
 """Which columns of a table are features, and their values. A category has a 0/1 column for each value."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...arrays import Rows, Values
 from ...errors import InputError, listing, suggestion
@@ -12,13 +10,14 @@ from ...grouping import grouped
 from ...spec.tables import TableData
 from ..dataset import Dataset
 from ..outliers import constant_up_to_rounding
-from ..precision import extremes, narrowed, needs_double
+from ..precision import extremes, is_small, narrowed, needs_double
+from ..sparse import Features, SparseValues, column_extremes, joined, missing_counts
 from .conventions import names_no_feature, on_dates
 from .identifiers import identifiers
 from .numbers import DECORATED
 from .outcome import are_measurements, refuse_twins
 from .samples import Samples
-from .table import NO_LABEL, Named, Table, check_cells
+from .table import NO_LABEL, Named, Table, check_cells, refuse_huge
 
 FEW_VALUES = 20  # of a text column that is a category without being asked for
 MOST_VALUES = 1000
@@ -176,28 +175,48 @@ def feature_values(
     levels: Mapping[int, str],
     categories: Mapping[str, list[str]],
     notes: list[str],
-) -> NDArray[Any]:
+) -> Features:
     """These features of a table, wherever they stand in it. Columns that share a name are averaged."""
     stored = table.stored or Named(table.source, [])
-    if absent := [
-        name for name in dict.fromkeys(features) if not (table.find_all(name) or stored.find_all(name))
-    ]:
+    if absent := [name for name in features if not (table.find_all(name) or stored.find_all(name))]:
         raise InputError(
-            f"{table.source} lacks {len(absent):,} of the features that are needed: {listing(absent, 30)}."
+            f"{table.source} lacks {len(set(absent)):,} of the features that are needed: "
+            f"{listing(dict.fromkeys(absent), 30)}."
         )
-    numeric = [place for place in range(len(features)) if place not in levels]
-    in_store = [place for place in numeric if stored.names and stored.find_all(features[place])]
-    own = sorted(set(numeric) - set(in_store)) if in_store else numeric
-    pieces = [(own, _own_values(table, rows, [features[place] for place in own], notes))]
-    if in_store:
-        pieces.append((in_store, _stored_values(table, rows, [features[place] for place in in_store], notes)))
-    places, largest = max(pieces, key=lambda piece: len(piece[0]))
-    if len(places) == len(features):
-        return largest
-    widen = any(values is not largest and needs_double(extremes(values)).any() for _, values in pieces)
-    x = np.empty((len(rows), len(features)), np.float64 if widen else largest.dtype)
-    for places, values in pieces:
-        x[:, places] = values
+    if not stored.names:
+        return _own_values(table, rows, features, levels, categories, notes)
+    in_store = np.array(
+        [at not in levels and bool(stored.find_all(name)) for at, name in enumerate(features)]
+    )
+    theirs, own = np.flatnonzero(in_store).tolist(), np.flatnonzero(~in_store).tolist()
+    own_levels = {place: levels[at] for place, at in enumerate(own) if at in levels}
+    others = _own_values(table, rows, [features[at] for at in own], own_levels, categories, notes)
+    if not theirs:
+        return others
+    x = _stored_values(table, rows, [features[at] for at in theirs], notes)
+    if not own:
+        return x
+    x = joined([x, others if needs_double(extremes(others)).any() else others.astype(x.dtype)], axis=1)
+    return x if max(theirs) < min(own) else x.take(np.argsort([*theirs, *own]).tolist(), axis=1)
+
+
+def _own_values(
+    table: Table,
+    rows: Rows,
+    features: list[str],
+    levels: Mapping[int, str],
+    categories: Mapping[str, list[str]],
+    notes: list[str],
+) -> Values:
+    """The features that are columns of the table itself."""
+    names = [name for place, name in enumerate(features) if place not in levels]
+    columns, counts = _flattened(feature_columns(table, name) for name in names)
+    values = _merged(table.values(columns, rows, "; data.drop leaves out a whole column"), counts)
+    notes += _on_repeats(table, names, counts)
+    if not levels:
+        return values
+    x = np.empty((len(rows), len(features)), values.dtype)
+    x[:, [place for place in range(len(features)) if place not in levels]] = values
     for name, places in grouped(levels, features.__getitem__).items():
         known = {level.casefold() for level in categories[name]}
         written = _labels(table, feature_columns(table, name)[0], rows)
@@ -212,12 +231,6 @@ def feature_values(
     return x
 
 
-def _own_values(table: Table, rows: Rows, names: list[str], notes: list[str]) -> Values:
-    columns, counts = _flattened(feature_columns(table, name) for name in names)
-    x = table.values(columns, rows, "; data.drop leaves out a whole column")
-    return _merged(x, counts, table, names, notes)
-
-
 def _flattened(found: Iterable[list[int]]) -> tuple[list[int], Rows]:
     """The columns of all features in a row, and how many each feature has."""
     columns, counts = list[int](), list[int]()
@@ -227,20 +240,27 @@ def _flattened(found: Iterable[list[int]]) -> tuple[list[int], Rows]:
     return columns, np.array(counts, dtype=np.int64)
 
 
-def _stored_values(table: Table, rows: Rows, names: list[str], notes: list[str]) -> Values:
+def _stored_values(table: Table, rows: Rows, names: list[str], notes: list[str]) -> Features:
+    """Features from a table's large matrix. They stay sparse if they are many and that saves memory."""
     assert table.stored is not None
     columns, counts = _flattened(map(table.stored.find_all, names))
-    check_cells(table.source, len(rows), len(names), "Choose a part with data.where or data.features.")
-    x = table.stored.read(rows, np.array(columns))
-    x = narrowed(x if isinstance(x, np.ndarray) else x.toarray())
-    return _merged(x, counts, table, names, notes)
+    notes += _on_repeats(table, names, counts)
+    order, cells = np.argsort(columns), len(rows) * len(columns)
+    x = table.stored.read(rows, np.array(columns)[order])
+    if isinstance(x, np.ndarray) or is_small(cells) or 2 * x.nnz > cells:
+        check_cells(table.source, len(rows), len(names), "Choose a part with data.where or data.features.")
+        x = narrowed(x if isinstance(x, np.ndarray) else x.toarray())
+        result: Features = _merged(x if (np.diff(order) > 0).all() else x.take(order.argsort(), 1), counts)
+    else:
+        result = SparseValues.averaging(x, np.repeat(np.arange(len(names)), counts)[order])
+    refuse_huge(column_extremes(result), lambda _, at: f"{table.source}, feature {names[at]!r}")
+    return result
 
 
-def _merged(x: Values, counts: Rows, table: Table, names: list[str], notes: list[str]) -> Values:
-    """One column for each name, from this many adjacent columns of each."""
+def _merged(x: Values, counts: Rows) -> Values:
+    """One column for each feature: the mean of the known values in this many adjacent columns."""
     if not len(repeated := np.flatnonzero(counts > 1)):
         return x
-    notes.append(_on_repeats(table, [names[at] for at in repeated]))
     result, copies = x.take(np.cumsum(counts) - counts, axis=1), x[:, np.repeat(counts > 1, counts)]
     starts = np.cumsum(counts[repeated]) - counts[repeated]
     known = np.add.reduceat(~np.isnan(copies), starts, axis=1, dtype=np.int64)
@@ -249,24 +269,30 @@ def _merged(x: Values, counts: Rows, table: Table, names: list[str], notes: list
     return result
 
 
-def _on_repeats(table: Table, names: Sequence[str]) -> str:
-    return (
-        f"{len(names):,} feature name(s) occur more than once in {table.source}, and each is merged into the "
-        f"mean of its known values: {listing(names, 4)}."
-    )
+def _on_repeats(table: Table, names: Sequence[str], counts: Rows) -> Iterator[str]:
+    if repeated := [names[at] for at in np.flatnonzero(counts > 1).tolist()]:
+        yield (
+            f"{len(repeated):,} feature name(s) occur more than once in {table.source}, and each is merged "
+            f"into the mean of its known values: {listing(repeated, 4)}."
+        )
 
 
 def remarks(data: Dataset) -> Iterator[str]:
-    """What should be said of categories, and of the training rows' missing values and constant features."""
+    """What should be said of categories, and of the training rows' missing values and constant features.
+
+    A sparse matrix is judged by all its rows.
+    """
     if categories := dict.fromkeys(data.features[column] for column in sorted(data.levels)):
         yield f"Text read as categories, each one feature: {listing(categories)}."
-    x, names = data.x[: len(data.train)], np.array(data.features)
-    missing = np.isnan(x)
-    if count := int(missing.sum(0)[np.unique(data.owners)].sum()):
+    x = data.x if isinstance(data.x, SparseValues) else data.x[: len(data.train)]
+    if count := int(missing_counts(x)[np.unique(data.owners)].sum()):
         yield f"{count:,} missing value(s) take their column's mean over each fit's training rows."
-    flat = ~(np.fmax.reduce(x, axis=0) > np.fmin.reduce(x, axis=0))
-    flat[constant_up_to_rounding(x)] = True
+    low, high = column_extremes(x)
+    flat = ~(high > low)
+    if not isinstance(x, SparseValues):
+        flat[constant_up_to_rounding(x)] = True
     if flat.all():
         raise InputError(f"Every feature is constant or empty: {listing(data.features)}.")
     if flat.any():
-        yield f"{flat.sum():,} constant or empty feature(s) cannot be selected: {listing(names[flat], 4)}."
+        names = (data.features[at] for at in np.flatnonzero(flat))
+        yield f"{flat.sum():,} constant or empty feature(s) cannot be selected: {listing(names, 4)}."

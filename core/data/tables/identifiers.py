@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ...arrays import Values
 from .table import Table
 
 _THING = "sample|subject|subj|patient|participant|case|record|specimen|donor|animal|mouse|row|obs|observation"
@@ -95,11 +95,11 @@ def _may_hold_names(table: Table, column: int) -> bool:
     return len(table) >= LEAST_TO_DIFFER or all(re.search(r"\d", word) for word in words.values())
 
 
-def identifiers(names: list[str], x: NDArray[np.float64]) -> dict[int, str]:
+def identifiers(names: list[str], x: Values) -> dict[int, str]:
     """The reason for each column of `x` that is no feature."""
     rows, count = x.shape
     whole = np.flatnonzero((x[:8] == np.round(x[:8])).all(0))
-    whole = whole[((x[:, whole] == np.round(x[:, whole])) & (np.abs(x[:, whole]) < 1e150)).all(0)]
+    whole = whole[((x[:, whole] == np.round(x[:, whole])) & (np.abs(x[:, whole]) < np.float64(1e150))).all(0)]
     found = {at: "it has no name" for at, name in enumerate(names) if not name}
     ordered = np.sort(x[:, whole], axis=0)
     distinct = (np.diff(ordered, axis=0) > 0).all(0)

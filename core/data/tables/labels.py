@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from ...errors import InputError, listing
 from ...grouping import grouped
 from .conventions import MEASURES
-from .reshape import annotated, rows_of
+from .reshape import rows_of
 from .table import Table
 from .turning import key_of, on_unlabelled, transposed
 
@@ -77,8 +77,8 @@ def _matches(edge: Sequence[str], labels: Table, columns: Sequence[int], loosely
     return [match for match in found if len(match) == most] or [Match(columns[0], {})]
 
 
-def joined(table: Table, labels: Table, id_column: str | None, orientation: str) -> Table:
-    """By sample name, and never by position. Samples without labels are left out.
+def matched(table: Table, labels: Table, id_column: str | None, orientation: str) -> tuple[Table, Table]:
+    """The samples that have labels, in rows, and their labels in the same order. They are matched by name.
 
     Without `id_column`, the names are the table's first column or its header, and the column of the labels
     that has the most of them.
@@ -133,7 +133,7 @@ def joined(table: Table, labels: Table, id_column: str | None, orientation: str)
         )
     if unused := len(labels) - len(match):
         result.notes.append(f"{unused:,} row(s) of {labels.source} name no sample of {table.source}.")
-    return replace(annotated(result, rows_of(labels, rows)), source=f"{table.source} with {labels.source}")
+    return result, rows_of(labels, rows)
 
 
 def _only(matches: list[Match], labels: Table, title: str) -> Match:

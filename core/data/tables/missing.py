@@ -1,13 +1,16 @@
 """Cells that stand for no value: codes such as −999, and blanks that may mean zero."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ...arrays import Floats, Rows
+from ...arrays import Floats, Rows, Values
 from ...errors import InputError
 from ..codes import find_codes
-from .table import Table, is_blank
+from ..precision import extremes
+from .table import Table, check_cells, is_blank
 
 
 def mark_missing(table: Table, values: Sequence[str], spared: Collection[int | None]) -> None:
@@ -17,6 +20,8 @@ def mark_missing(table: Table, values: Sequence[str], spared: Collection[int | N
     words = {value.casefold() for value in values}
     numbers = [number for value in values if (number := _number(value)) is not None]
     found = np.isin(table.numbers, np.array(numbers, table.numbers.dtype))
+    if table.stored and numbers:
+        table.stored.read = partial(_read_without, numbers, table.stored.read)
     for known in (table.words, table.words_or_missing):
         for column, cells in list(known.items()):
             if column not in spared:
@@ -34,6 +39,18 @@ def mark_missing(table: Table, values: Sequence[str], spared: Collection[int | N
     table.numbers[found] = np.nan
 
 
+def _read_without(numbers: list[float], read: Callable[[Rows, Rows], Any], rows: Rows, columns: Rows) -> Any:
+    """Part of a stored matrix, in which these numbers are missing."""
+    x = read(rows, columns)
+    if not isinstance(x, np.ndarray) and 0 in numbers:
+        check_cells("The matrix, with its zeros as missing values,", *x.shape)
+        x = x.toarray()
+    x = x.astype(np.result_type(x.dtype, np.float32))
+    values = x if isinstance(x, np.ndarray) else x.data
+    values[np.isin(values, np.array(numbers, x.dtype))] = np.nan
+    return x
+
+
 def _number(text: str) -> float | None:
     try:
         return float(text)
@@ -42,7 +59,7 @@ def _number(text: str) -> float | None:
 
 
 def refuse_codes(
-    table: Table, rows: Rows, names: Sequence[str], x: Floats, advice: str, known_range: Floats | None = None
+    table: Table, rows: Rows, names: Sequence[str], x: Values, advice: str, known_range: Floats | None = None
 ) -> None:
     """Stop at numbers that look like codes for a missing value. `x` holds these rows of these columns.
 
@@ -56,7 +73,8 @@ def refuse_codes(
     is_code = np.isin(x[:, column], codes)
     others = x[~is_code, column] if known_range is None else known_range[:, column]
     spellings = [str(code).removesuffix(".0") for code in codes]
-    place = table.cell(rows[np.flatnonzero(x[:, column] == codes[0])[0]], table.find_all(names[column])[0])
+    row, own = rows[np.flatnonzero(x[:, column] == codes[0])[0]], table.find_all(names[column])
+    place = table.cell(row, own[0]) if own else f"{table.source}, row {row + 1}, feature {names[column]!r}"
     also = f", and so does {' and '.join(spellings[1:])}" if len(codes) > 1 else ""
     raise InputError(
         f"{place}: {spellings[0]} looks like a code for a missing value{also}. The column has "
@@ -65,7 +83,7 @@ def refuse_codes(
     )
 
 
-def refuse_doubtful_blanks(source: str, x: Floats) -> None:
+def refuse_doubtful_blanks(source: str, x: Values) -> None:
     """Stop if the blanks among these features may be zeros that were not written.
 
     They may if no value is zero or below, and they are a third of the cells, or the other values are counts
@@ -74,8 +92,8 @@ def refuse_doubtful_blanks(source: str, x: Floats) -> None:
     share = float(is_blank(x).mean()) if x.size else 0.0
     if not share or not np.fmin.reduce(x, axis=None) > 0:
         return
-    known, totals = x[~np.isnan(x)], np.nansum(x, axis=1)
-    are_counts = share > 0.05 and known.min() == 1 and known.max() > 10 and (known == known.round()).all()
+    (least, most), totals = extremes(x.ravel()), np.array([np.nansum(row) for row in x])
+    are_counts = share > 0.05 and least == 1 and most > 10 and not any((row % 1 > 0).any() for row in x)
     are_shares = np.ptp(totals) < 0.01 * totals.mean()
     if share > 1 / 3 or are_counts or are_shares:
         raise InputError(

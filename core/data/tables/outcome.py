@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...arrays import Rows
+from ...arrays import Rows, Values
 from ...errors import InputError, listing
 from .numbers import SPREADSHEET_ERROR
 from .table import Table
@@ -20,7 +20,7 @@ MOST_CLASSES = 1000
 Part = tuple[Table, int, Rows]
 
 
-def are_measurements(numbers: NDArray[np.float64]) -> bool:
+def are_measurements(numbers: Values) -> bool:
     """Whether these numbers are too many, or too fine, to be the codes of classes."""
     return len(np.unique(numbers)) > MOST_AUTO_CLASSES or bool((numbers != np.round(numbers)).any())
 

@@ -8,6 +8,7 @@ from ...spec.tables import TableData
 from ..dataset import Dataset, file_hashes
 from ..leaks.giveaways import without_giveaways
 from ..leaks.subjects import with_subjects
+from ..sparse import SparseValues, joined
 from .features import choose_features, feature_values, remarks
 from .formats import files_of
 from .missing import refuse_codes, refuse_doubtful_blanks
@@ -38,20 +39,26 @@ def dataset_of(spec: TableData, tables: list[Table], fold_column: str | None) ->
     zero_if_blank = [features[at] for at in measured] if spec.blank == "zero" else []
     for part, block in zip(samples.parts, blocks, strict=True):
         if spec.missing != []:
-            refuse_codes(part.table, part.rows, features, block, MISSING_ADVICE)
             _refuse_codes_in_outcome(part)
+        if isinstance(block, SparseValues):
+            continue  # its format writes zeros as zeros, and has no codes
+        if spec.missing != []:
+            refuse_codes(part.table, part.rows, features, block, MISSING_ADVICE)
         if spec.blank == "zero":
             block[is_blank(block) & np.isin(np.arange(len(features)), measured)] = 0
-    if spec.blank == "auto" and np.isnan(blocks[0].sum()):
-        refuse_doubtful_blanks(samples.parts[0].table.source, blocks[0].take(measured, axis=1))
+        elif spec.blank == "auto" and part is samples.parts[0] and np.isnan(block.sum()):
+            own = block if len(measured) == len(features) else block.take(measured, axis=1)
+            refuse_doubtful_blanks(part.table.source, own)
+    # New samples are searched for codes only if the training samples were.
+    missing = (spec.missing or []) if isinstance(blocks[0], SparseValues) else spec.missing
     files = [*spec.cohorts, *spec.tests]
     paths = [path for each in files for path in (*files_of(each.path), each.labels or spec.labels)]
     data = Dataset(
-        x=blocks[0] if len(blocks) == 1 else np.concatenate(blocks),
+        x=joined(blocks, axis=0),
         features=features,
         levels=levels,
         blocks=_blocks(tables[0], features, measured),
-        reading={"missing": spec.missing, "zero_if_blank": zero_if_blank, **tables[0].layout},
+        reading={"missing": missing, "zero_if_blank": zero_if_blank, **tables[0].layout},
         hashes=file_hashes(filter(None, paths)),
         **samples.fields(),
     )

@@ -12,7 +12,7 @@ from ...spec.tables import Long, TableData
 from .blocks import are_blocks, side_by_side, with_names
 from .formats import format_of, read_table
 from .identifiers import identifiers
-from .labels import joined
+from .labels import matched
 from .long import long_columns, widened
 from .reshape import annotated, stacked
 from .samples import roles
@@ -123,11 +123,14 @@ def samples_table(
     if own_first and all(map(table.find_all, sought)):
         labels = None
     if labels is not None and labels_path is not None and format_of(labels_path) == ".cls":
-        table = _in_order(_oriented(table, spec, len(table) != len(labels), layout), labels)
+        table = _oriented(table, spec, len(table) != len(labels), layout)
+        _check_count(table, labels)
     elif labels is not None:
-        table = joined(table, labels, spec.id, spec.orientation)
+        table, labels = matched(table, labels, spec.id, spec.orientation)
     else:
         table = _oriented(table, spec, table.index is None and has_features_in_rows(table, sought), layout)
+    if labels is not None:
+        table = replace(annotated(table, labels), source=f"{table.source} with {labels.source}")
     if spec.id is not None and table.find(spec.id) is None and table.index is not None:
         table = _renamed(table, table.index, spec.id)
     return table
@@ -142,14 +145,13 @@ def _oriented(table: Table, spec: TableData, seems_turned: bool, layout: Mapping
     return table
 
 
-def _in_order(table: Table, labels: Table) -> Table:
+def _check_count(table: Table, labels: Table) -> None:
     """A CLS file has no sample names, so it alone is joined by position."""
     if len(table) != len(labels):
         raise InputError(
             f"{labels.source} has {len(labels):,} labels, and {table.source} has {len(table):,} samples. "
             "Give one label for each sample, in their order."
         )
-    return replace(annotated(table, labels), source=f"{table.source} with {labels.source}")
 
 
 def _read(file: Cohort, spec: TableData, named: list[str], training: Table | None) -> Table:

@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...arrays import Flags, Floats, Rows, Values
+from ...arrays import Flags, Rows, Values
 from ...errors import InputError, listing, suggestion
 from ...grouping import grouped
 from ..precision import extremes, is_small, needs_double
@@ -93,7 +92,7 @@ class Table(Named):
     """The rows and named columns of a file, or of several that were put together."""
 
     lines: list[int]  # of each row in the file
-    numbers: NDArray[Any]  # NaN where a cell is missing or is a word; single precision only in a large table
+    numbers: Values  # NaN where a cell is missing or is a word; single precision only in a large table
     words: Words = field(default_factory=dict)  # the cells that are neither numbers nor missing
     #: Whole columns as text: the first, and those that the reader was told of.
     written: dict[int, list[str]] = field(default_factory=dict)
@@ -101,7 +100,7 @@ class Table(Named):
     #: Whole rows as text: those that start with a name that the reader was told of.
     written_rows: dict[int, list[str]] = field(default_factory=dict)
     #: The columns whose digits matter, where `numbers` has single precision.
-    exact: dict[int, Floats] = field(default_factory=dict)
+    exact: dict[int, Values] = field(default_factory=dict)
     index: int | None = None  # the column of sample names, if the format has one
     annotations: set[int] = field(default_factory=set)  # columns about the samples, not measured on them
     categorical: set[int] = field(default_factory=set)  # columns that the file declares to be categories
@@ -167,7 +166,7 @@ class Table(Named):
         if source in other.words:
             self.words[column] = other.words[source]
 
-    def block(self, rows: Rows, columns: Sequence[int]) -> NDArray[Any]:
+    def block(self, rows: Rows, columns: Sequence[int]) -> Values:
         """A copy of these numbers. They are in single precision only if they are many and lose nothing."""
         if len(rows) == len(self) and (np.diff(rows) == 1).all():
             values = self.numbers.take(columns, axis=1)
@@ -180,7 +179,7 @@ class Table(Named):
             np.copyto(values[:, place], each, where=~np.isnan(values[:, place]))
         return values
 
-    def values(self, columns: Iterable[int], rows: Rows, advice: str) -> NDArray[Any]:
+    def values(self, columns: Iterable[int], rows: Rows, advice: str) -> Values:
         """These cells, which must be finite numbers or missing."""
         columns = list(columns)
         wanted = set(rows.tolist())

@@ -12,7 +12,8 @@ from pyarrow import compute, csv
 
 from ...arrays import Flags, Floats, Rows
 from ...errors import InputError
-from ..precision import extremes, is_small, needs_double
+from ..memory import release_freed_memory
+from ..precision import LARGEST_WHOLE, extremes, is_small, needs_double
 from .numbers import PLAIN, Marks, parse
 from .table import BLANK, NO_NUMBER, WORD_OR_MISSING, Table, check_cells
 from .text_rows import BLOCK, Row, lines_of, separator_of, split_header, split_rows
@@ -303,8 +304,7 @@ class _Builder:
             bounds = extremes(blocks[0])
             for block in blocks:
                 bounds = extremes(np.concatenate([bounds, block]))
-            # Above 2²⁴, neighbouring whole numbers are one number in single precision.
-            exact = np.flatnonzero(needs_double(bounds) | (np.abs(bounds) > 2**24).any(0)).tolist()
+            exact = np.flatnonzero(needs_double(bounds) | (np.abs(bounds) > LARGEST_WHOLE).any(0)).tolist()
             exact = sorted({*exact, *table.written})
             values = np.concatenate([block[:, exact] for block in blocks])
             table.exact = dict(zip(exact, values.T, strict=True))
@@ -315,4 +315,6 @@ class _Builder:
             with np.errstate(over="ignore"):
                 table.numbers[end - len(block) : end] = block
             end -= len(block)
+            if single:
+                release_freed_memory()
         return table

@@ -139,10 +139,7 @@ class Path:
     def _entry_strengths(self, output_gradient: Tensor, problem: Problem) -> Tensor:
         """For each problem and feature, the least strength of the penalty that keeps it at zero."""
         design, flat = self.design, output_gradient.flatten(0, 1)
-        if self.x is None:
-            gradient = design.project(flat.T, lambda x: x.sub_(design.mean)).T * self.inverse_sd
-        else:
-            gradient = flat @ self.x
+        gradient = design.covariances(flat.T).T * self.inverse_sd if self.x is None else flat @ self.x
         gradient = gradient.view(len(output_gradient), -1, len(self.sd))
         if problem.allowed is not None:
             gradient *= problem.allowed.T

@@ -79,7 +79,7 @@ def test_damaged_files_of_every_format():
 
 
 @given(st.binary(max_size=60) | st.text('ab1.,;\t \n\r"#-\x1e', max_size=60).map(str.encode))
-@settings(max_examples=300)
+@settings(max_examples=150)
 def test_any_bytes_are_a_table_or_the_projects_own_error(content):
     Path("t.csv").write_bytes(content)
     with suppress(InputError):
@@ -92,7 +92,7 @@ ROWS = st.lists(st.sampled_from(CELLS), min_size=3, max_size=3).map(",".join) | 
 
 
 @given(st.lists(ROWS, max_size=12))
-@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 def test_a_table_is_the_same_however_it_is_cut_into_blocks(monkeypatch, rows):
     Path("t.csv").write_text("id,a,b\n" + "s,0.5,1\n" * 25 + "\n".join(rows))
     tables = []

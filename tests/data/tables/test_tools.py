@@ -343,6 +343,12 @@ def test_blocks_with_the_same_feature_names_can_be_asked_for():
     assert read(path=files, labels=labels(), combine="blocks").features[7:9] == ["rna:G7", "copies:G0"]
 
 
+def test_blocks_whose_samples_do_not_match_show_a_name_of_each():
+    files = [save(WIDE[GENES[:4]].assign(y=Y), "rna.tsv"), save(WIDE[GENES[4:]].rename(index="T{}".format))]
+    with pytest.raises(InputError, match=r"rna\.tsv has 'S00'.*t\.tsv has 'TS00'"):
+        read(path=files)
+
+
 def test_test_data_have_their_own_outcome_column_and_spellings():
     save(WIDE[:16].assign(y=Y[:16]))
     save(WIDE[16:].assign(status=["Tumour", "control"] * 4), "other.tsv")

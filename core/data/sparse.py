@@ -1,0 +1,164 @@
+"""Features that are mostly zero, as single cells' counts are, held without their zeros."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ..arrays import Floats, Rows, Values
+from ..device import require
+from .precision import LARGEST_WHOLE, extremes
+
+CELLS_AT_ONCE = 2**22
+
+
+class SparseValues:
+    """A matrix in SciPy's CSR format that is indexed as an array is, and then gives a dense array."""
+
+    def __init__(self, csr: Any) -> None:
+        self.csr = csr
+        self.shape: tuple[int, int] = csr.shape
+        self.dtype: np.dtype[Any] = csr.dtype
+        self.nbytes: int = csr.data.nbytes + csr.indices.nbytes
+
+    @classmethod
+    def averaging(cls, csr: Any, owners: Rows) -> "SparseValues":
+        """The matrix whose column j is the mean of the columns whose owner is j."""
+        counts = np.bincount(owners)
+        single = csr.dtype == np.float32 or not (np.abs(extremes(csr.data)) > LARGEST_WHOLE).any()
+        data, indices = csr.data.astype(np.float32 if single else np.float64, copy=False), csr.indices
+        if not np.array_equal(owners, np.arange(len(owners))):
+            data = data / counts[owners].astype(data.dtype)[indices]
+            indices = owners.astype(indices.dtype)[indices]
+        result = type(csr)((data, indices, csr.indptr.copy()), (csr.shape[0], len(counts)))
+        if result.nnz < 2**31:
+            result.indices, result.indptr = (
+                each.astype(np.int32, copy=False) for each in (indices, result.indptr)
+            )
+        result.sum_duplicates()
+        return cls(result)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Values:
+        """The key is rows, or rows and columns. Two arrays must be as `np.ix_` makes them."""
+        pair = key if isinstance(key, tuple) else (key, slice(None))
+        rows, columns = (np.arange(size)[each] for size, each in zip(self.shape, pair, strict=True))
+        shape = [each.size for each in (rows, columns) if each.ndim]
+        return self.dense(rows.ravel(), columns.ravel()).reshape(shape)[()]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Values:
+        return np.asarray(self[:], dtype)
+
+    def dense(self, rows: Rows, columns: Rows) -> Values:
+        """A copy of some rows and columns, with its zeros."""
+        if (size := len(rows) * len(columns)) > 16 * CELLS_AT_ONCE:
+            work = f"Holding {len(rows):,} × {len(columns):,} sparse values with their zeros"
+            require(size * self.dtype.itemsize, torch.device("cpu"), work)
+        distinct, order = np.unique(columns, return_inverse=True)
+        result = self.sums(rows, distinct, np.arange(len(distinct)))
+        return result if np.array_equal(distinct, columns) else result[:, order]
+
+    def sums(self, rows: Rows, columns: Rows, sets: Rows) -> Values:
+        """For some rows, the sum over each set of these columns. `sets` numbers them from 0."""
+        from .sparse_loops import gather
+
+        places = np.full(self.shape[1], -1, np.int32)
+        places[columns] = sets
+        result = np.zeros((len(rows), sets.max(initial=-1) + 1), self.dtype)
+        self._in_threads(len(rows), lambda part: gather(*self._arrays, rows[part], places, result[part]))
+        return result
+
+    def take(self, columns: Sequence[int], axis: int) -> "SparseValues":
+        """Some columns, still without their zeros. `axis` is 1, and there for the likeness to an array."""
+        return SparseValues(self.csr[:, columns])
+
+    def with_values(self, values: Values) -> "SparseValues":
+        """The matrix with other values in the places of those that it stores."""
+        return SparseValues(type(self.csr)((values, self.csr.indices, self.csr.indptr), self.shape))
+
+    def pieces(self) -> Iterator[tuple[slice, slice]]:
+        """A few rows at a time, and the places of their stored values."""
+        step = max(1, CELLS_AT_ONCE * len(self) // (4 * max(self.csr.nnz, 1)))
+        for start in range(0, len(self), step):
+            end = min(start + step, len(self))
+            yield slice(start, end), slice(self.csr.indptr[start], self.csr.indptr[end])
+
+    @cached_property
+    def summary(self) -> Floats:
+        """Of each column: its lowest and highest known value, and how many values are nonzero and missing."""
+        from .sparse_loops import summarise
+
+        return np.asarray(summarise(*self._arrays, self.shape[1]))
+
+    def moments(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
+        """The mean of each column's known values, their squared deviations summed, and their number."""
+        from .sparse_loops import deviations
+
+        def sums(centre: Floats) -> Floats:
+            parts = self._in_threads(len(rows), lambda part: deviations(*self._arrays, rows[part], centre))
+            return np.asarray(np.sum(parts, axis=0)).T
+
+        # Deviations from a column's lowest value lose no digits to an offset, and are 0 if it is constant.
+        pivot = np.nan_to_num(self.summary[0])
+        stored, missing, total, squares = sums(pivot)
+        zeros, known = len(rows) - stored - missing, len(rows) - missing
+        total, squares = total - zeros * pivot, squares + zeros * pivot**2
+        shift = total / np.maximum(known, 1)
+        return pivot + shift, np.maximum(squares - total * shift, 0), known
+
+    def products(self, rows: Rows, values: NDArray[np.float32], fill: Values) -> Floats:
+        """Xᵀ·values over these rows, where a missing value of X counts as its column's `fill`."""
+        from .sparse_loops import multiply
+
+        parts = self._in_threads(
+            len(rows), lambda part: multiply(*self._arrays, rows[part], values[part], fill)
+        )
+        return np.asarray(np.sum(parts, axis=0))
+
+    @property
+    def _arrays(self) -> tuple[Any, Any, Any]:
+        return self.csr.indptr, self.csr.indices, self.csr.data
+
+    def _in_threads(self, count: int, work: Callable[[slice], Any]) -> list[Any]:
+        """The results for some parts of this many rows, one for each thread if there is enough to do."""
+        threads = min(torch.get_num_threads(), 1 + count * self.csr.nnz // (len(self) * CELLS_AT_ONCE))
+        edges = np.linspace(0, count, threads + 1).astype(int)
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(work, map(slice, edges, edges[1:])))
+
+
+#: A dataset's features.
+Features = Values | SparseValues
+
+
+def joined(parts: Sequence[Features], axis: int) -> Features:
+    """These features one below the other, or side by side. They are sparse if any part is."""
+    if len(parts) == 1:
+        return parts[0]
+    if not any(isinstance(part, SparseValues) for part in parts):
+        return np.concatenate(parts, axis)
+    from scipy import sparse
+
+    matrices = [part.csr if isinstance(part, SparseValues) else sparse.csr_array(part) for part in parts]
+    return SparseValues((sparse.vstack, sparse.hstack)[axis](matrices, format="csr"))
+
+
+def column_extremes(x: Features) -> Values:
+    """Each column's lowest and highest known value, as two rows."""
+    if isinstance(x, SparseValues):
+        return x.summary[:2]
+    return extremes(x)
+
+
+def missing_counts(x: Features) -> Rows:
+    """How many values each column lacks."""
+    if isinstance(x, SparseValues):
+        return np.asarray(x.summary[3], np.int64)
+    step = 1 + CELLS_AT_ONCE // x.shape[1]
+    return np.asarray(np.sum([np.isnan(x[at : at + step]).sum(0) for at in range(0, len(x), step)], axis=0))
