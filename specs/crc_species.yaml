@@ -1,7 +1,6 @@
-# Colorectal cancer from gut species in five studies, each held out in turn, with the recipe of docs/cohorts.md.
+# Colorectal cancer from gut species in five studies, each held out in turn.
 #
 #   sparsinv train crc_species --set data.path=crc_species.csv
 data: {path: crc_species.csv, target: condition, id: sample, environment: study}
-preprocess: {transform: [none, rank]}
 model: {kind: elastic_net, max_features: 30, class_weight: balanced}
 baselines: [lasso, forest]

@@ -10,5 +10,4 @@ data:
   classes:
     control: [healthy control, normal control]
     osteoarthritis: [synovial tissue isolated from osteoarthritic joint]
-preprocess: {transform: log, scale: per_environment}
 model: {kind: elastic_net, max_features: 30}

@@ -1,8 +1,11 @@
 """How the predictions for the inner folds are judged, and calibrated."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ..arrays import Floats
+from ..constants import ABSENT_CLASS_PROBABILITY
 from ..models.calibration import Calibration, ranking_losses
 from ..preprocess.design import Design
 from ..preprocess.preprocessor import Preprocessor
@@ -21,10 +24,22 @@ class HeldOut:
         self, preprocessor: Preprocessor, design: Design, folds: list[Fold], calibrated: bool
     ) -> None:
         rows = np.concatenate([fold.test for fold in folds])
+        self.preprocessor, self.folds = preprocessor, folds
         self.design, self.y = design, preprocessor.outcomes(rows)
         self.weights = preprocessor.row_weights(self.y)
         self.environments = preprocessor.environments(rows)
         self.calibrates = design.classifies_elsewhere or (calibrated and design.family.categorical)
+
+    @cached_property
+    def priors(self) -> Floats:
+        """For each row, the classes' shares among the training rows of its fold."""
+        shares = []
+        for fold in self.folds:
+            y = self.preprocessor.outcomes(fold.train)
+            shares.append(
+                np.tile(self.design.family.chance(y, self.preprocessor.row_weights(y)), (len(fold.test), 1))
+            )
+        return np.maximum(np.concatenate(shares), ABSENT_CLASS_PROBABILITY)
 
     def losses(self, predicted: Floats) -> Floats:
         """Each row's weighted loss, by which settings are compared."""
@@ -47,6 +62,6 @@ class HeldOut:
         """The calibration of these probabilities."""
         if self.design.transfers:
             return Calibration.for_new_environment(
-                predicted, self.y, self.weights, int(self.environments.max()) + 1
+                predicted / self.priors, self.y, self.weights, self.environments
             )
         return Calibration.fitted(predicted, self.y, self.weights)

@@ -11,7 +11,7 @@ from scipy.optimize import brentq, minimize
 from scipy.special import log_softmax, softmax
 
 from ..arrays import Floats, Rows
-from ..constants import FAILING_ENVIRONMENTS, OFFSET_PRECISION, SHARPNESS
+from ..constants import FAILING_ENVIRONMENTS, HALF_WEIGHT_ROWS, OFFSET_PRECISION, SHARPNESS
 
 FLOOR = 1e-12
 
@@ -52,18 +52,23 @@ class Calibration:
 
     @classmethod
     def for_new_environment(
-        cls, probabilities: Floats, y: Rows, weights: Floats, environments: int
+        cls, ratios: Floats, y: Rows, weights: Floats, environments: Rows
     ) -> "Calibration":
-        """From the probabilities for this many held-out environments, as they came, shifts and all.
+        """From held-out environments, with their shifts left in. `ratios` are each row's probabilities over
+        those that its fit gives without features.
 
-        Only the sharpness is fitted: the shifts of a few environments say nothing of the next one's, so the
-        threshold stays where it is. The targets allow for a new environment in which the model fails.
+        Only the sharpness is fitted: the shifts of a few environments say nothing of the next one's. It is
+        judged at each environment's own prevalence, and the targets allow for one in which the model fails.
         """
-        classes = probabilities.shape[1]
-        prior = _log(np.bincount(y, weights, classes) / len(y))
-        targets = _doubted(y, weights, classes, FAILING_ENVIRONMENTS / (environments + 2))
-        sharpness = _sharpness(_log(probabilities) - prior, prior, targets, weights)
-        return cls(sharpness, tuple(((1 - sharpness) * prior).tolist()))
+        classes, members = ratios.shape[1], np.eye(environments.max() + 1)[environments]
+        prior = np.bincount(y, weights, classes) / len(y)
+        counts = members.T @ (np.eye(classes)[y] * weights[:, None]) + prior * HALF_WEIGHT_ROWS
+        own = (counts / counts.sum(1, keepdims=True))[environments]
+        doubt = FAILING_ENVIRONMENTS / (len(counts) + 2)
+        sharpness = _sharpness(
+            _log(ratios), _log(own), (1 - doubt) * np.eye(classes)[y] + doubt * own, weights
+        )
+        return cls(sharpness, tuple(((1 - sharpness) * _log(prior)).tolist()))
 
 
 def ranking_losses(probabilities: Floats, y: Rows, environments: Rows) -> Floats:

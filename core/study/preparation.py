@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..preprocess.pipeline import Pipeline
 from ..preprocess.preprocessor import Preprocessor
 from ..preprocess.recognition import Measurement, recognised
-from ..spec.model import Model
+from ..spec.model import ElasticNet, Model
 from ..spec.run import Spec
 
 AMOUNTS = (Measurement.COUNTS, Measurement.ABUNDANCES)
@@ -33,13 +33,10 @@ class Role(Enum):
     """What a fit is, as far as its preprocessing goes."""
 
     TUNED = "tuned"  # the spec's model, with something to choose
+    #: The same, where nothing asks for a panel or another environment, and ranks would lose what it can use.
+    EXACT = "exact"
     GIVEN = "given"  # the spec's model, whose penalties apply to the data as they are
     BASELINE = "baseline"  # what a careful user would run: log counts per million, and nothing more
-
-    @classmethod
-    def of(cls, model: Model) -> "Role":
-        """The role of a spec's model."""
-        return cls.TUNED if model.given() is None else cls.GIVEN
 
 
 class Preparation:
@@ -64,6 +61,16 @@ class Preparation:
             for at in range(len(self.names))
         ]
 
+    def role_of(self, model: Model) -> Role:
+        """Within one environment, a regression or a network predicts better from exact values than from
+        ranks."""
+        if model.given() is not None:
+            return Role.GIVEN
+        if model.max_features is not None or self.data.environments is not None or self.data.test_rows:
+            return Role.TUNED
+        is_linear = isinstance(model, ElasticNet) and not model.hidden
+        return Role.TUNED if is_linear and self.data.family.categorical else Role.EXACT
+
     def _is_automatic(self, role: Role) -> bool:
         return self.preprocess.is_open and role is not Role.GIVEN
 
@@ -74,7 +81,8 @@ class Preparation:
             return "none", []
         if name in ("cpm", "clr") or (name == "panel" and role is not Role.BASELINE):
             return name, list(range(len(self.names)))
-        name, suited = ("cpm", AMOUNTS) if role is Role.BASELINE else ("panel", tuple(Measurement))
+        name = "cpm" if role is Role.BASELINE else "panel"
+        suited = tuple(Measurement) if role is Role.TUNED else AMOUNTS
         blocks = [at for at, kind in enumerate(self.kinds) if kind in suited]
         return name if blocks else "none", blocks
 
@@ -116,6 +124,11 @@ class Preparation:
                 )
                 if at in blocks:
                     yield f"{found}. {DONE[normalize]}"
+                elif kind and self._is_automatic(role):
+                    yield (
+                        f"{found}, and are used as they are. For a model that carries over to other "
+                        "platforms, set model.max_features or normalize: panel."
+                    )
                 elif kind:
                     yield (
                         f"{found}, but are not normalised, since the spec sets the penalties, scale or "

@@ -101,10 +101,10 @@ class Study:
     def check(self, spec: Spec) -> tuple[Model, list[str], list[str]]:
         """Raise the errors that a run would come to later. Return its settled model, notes and warnings."""
         model = settled(spec.model, self.data, self.kind)
-        role = Role.of(model)
+        role = self.preparation.role_of(model)
         first, tuned = (
             self.preprocessors(role)[0].for_model(model.class_weight, model.max_features),
-            role is Role.TUNED,
+            role is not Role.GIVEN,
         )
         if spec.stability is not None:
             check_stability(spec.stability, self.data, first(self.training))
@@ -196,7 +196,7 @@ class Study:
 
         preprocessors = [
             each.for_model(model.class_weight, model.max_features)
-            for each in self.preprocessors(Role.BASELINE if plain else Role.of(model))
+            for each in self.preprocessors(Role.BASELINE if plain else self.preparation.role_of(model))
         ]
         if (room := min(each.designs_at_once for each in preprocessors)) < REMEMBERED:
             at_once = max(1, room // (6 * len(preprocessors)))  # a task has six designs with five inner folds

@@ -27,6 +27,7 @@ ROOM = 64  # features that may join a working set at once; a large one may doubl
 ROUNDS = 30  # working sets tried for one problem
 SETBACKS = 5  # of those, how many may end with the solver out of steps
 STRIDE = 0.5  # of the penalty, from one problem to the next where features outnumber rows
+CAP_STRIDE = 0.8  # the same on the way to a cap, whose last solution within it must be found
 TALL = 3  # rows for each feature, beyond which a quadratic loss is solved from its Gram matrix
 
 
@@ -80,8 +81,10 @@ class Path:
         """Solve problems that differ only in how strong their penalty is, from the strongest."""
         first, found = path[0], dict[Problem, Optimum]()
         entry = self._entry_strengths(self.null_gradient, first)
-        if len(self.design) < len(self.sd):
-            path = _bridged(path, float(entry.max()))
+        if first.most is not None and not first.overshoots:
+            path = _bridged(path, float(entry.max()) / CAP_STRIDE, CAP_STRIDE)
+        elif len(self.design) < len(self.sd):
+            path = _bridged(path, float(entry.max()), STRIDE)
         columns = self.design.rows[:0]
         weights, intercept = self.y.new_zeros(1, len(self.y), 0), self.design.intercept[None]
         for start in range(0, len(path), AT_ONCE):
@@ -250,17 +253,17 @@ def _gram_shortcut(x: Tensor, y: Tensor, weights: Tensor) -> tuple[Tensor, Tenso
     return x_mean + torch.cat([rows, -rows]), y_mean + torch.cat([outcome, -outcome]), unexplained
 
 
-def _bridged(path: list[Problem], top: float) -> list[Problem]:
+def _bridged(path: list[Problem], top: float, stride: float) -> list[Problem]:
     """With problems added wherever the penalty would fall too far at once. Started far from its
     solution, a fit with more features than rows wanders among supports that all fit the rows."""
     bridged = []
     for above, problem in zip([top, *(each.strength for each in path)], path, strict=False):
-        strength = min(above, top) * STRIDE
-        while problem.strength and strength > max(problem.strength / STRIDE**0.5, 1e-6 * top):
+        strength = min(above, top) * stride
+        while problem.strength and strength > max(problem.strength / stride**0.5, 1e-6 * top):
             factor = strength / problem.strength
             bridged.append(
                 replace(problem, strengths=problem.strengths.times(factor, 1), tolerance=TRIAL_TOLERANCE)
             )
-            strength *= STRIDE
+            strength *= stride
         bridged.append(problem)
     return bridged
