@@ -18,12 +18,6 @@ from sparsinv.study.study import Study
 
 SEEDS = range(2000, 2050)  # none of them was used in developing the search
 SEARCH = {"kind": "invariant_search"}
-STUDIES = {
-    "heart_4hospitals": {"target": "disease", "environment": "hospital"},
-    "stemcells": {"target": "celltype", "environment": "study", "id": "sample"},
-    "crc_species": {"target": "condition", "environment": "study", "id": "sample"},
-}
-RECIPE = {"transform": ["none", "rank"]}
 
 
 def recovery(label, model, metric="mse", environments=None, seeds=SEEDS, **source):
@@ -79,44 +73,6 @@ def stability():
         line(f"{planted} planted", *np.mean(rows, 0).tolist())
 
 
-def _cohort_lines(label, **keys):
-    sources = (
-        {"path": data_folder() / f"cohorts/{name}.csv", **columns} for name, columns in STUDIES.items()
-    )
-    runs = [trained(data=source, **keys) for source in sources]
-    for model in (model for model in runs[0].scores if model != "chance"):
-        scores = [run.scores[model] for run in runs]
-        cells = (
-            f"{each['accuracy'].mean:.3f} ± {each['accuracy'].error:.3f} ({each['n_selected'].mean:.0f})"
-            for each in scores
-        )
-        means = (fmean(each[name].mean for each in scores) for name in ("accuracy", "balanced_accuracy"))
-        line(model, label, *cells, *means)
-
-
-def cohorts():
-    heading("model", "recipe", *STUDIES, "mean", "balanced")
-    _cohort_lines("defaults", model={"kind": "elastic_net"}, baselines=["lasso", "forest"])
-    short = {"max_features": 30, "class_weight": "balanced"}
-    _cohort_lines("recipe", model={"kind": "elastic_net", **short}, preprocess=RECIPE, baselines=["lasso"])
-    _cohort_lines("recipe, unweighted", model={"kind": "elastic_net", "max_features": 30}, preprocess=RECIPE)
-    _cohort_lines(
-        "recipe, always ranked", model={"kind": "elastic_net", **short}, preprocess={"transform": "rank"}
-    )
-    scales = {"scale": ["standard", "per_environment"]}
-    _cohort_lines(
-        "recipe, scale chosen too", model={"kind": "elastic_net", **short}, preprocess=RECIPE | scales
-    )
-    for kind in ("invariant_search", "spinn", "sier_net", "easier_net"):
-        _cohort_lines("recipe", model={"kind": kind, **short}, preprocess=RECIPE)
-    _cohort_lines("recipe, ILC", model={"kind": "elastic_net", "ilc": {}, **short}, preprocess=RECIPE)
-    _cohort_lines(
-        "recipe, select: invariant",
-        model={"kind": "spinn", "select": "invariant", **short},
-        preprocess=RECIPE,
-    )
-
-
 def sachs():
     """Each protein in turn is the outcome, on the logarithms."""
 
@@ -144,4 +100,4 @@ def sachs():
 
 
 if __name__ == "__main__":
-    main(generators, structural, stability, cohorts, sachs)
+    main(generators, structural, stability, sachs)

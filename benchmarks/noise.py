@@ -1,6 +1,7 @@
 """Does noise score at chance, and how often is it called better than chance?
 
-`make noise` runs both parts, and `ONLY=verdicts` or `ONLY=matrix` one of them. The tests run a sample.
+`make noise` runs both parts, and `ONLY=verdicts` or `ONLY=matrix` one of them. `ONLY=sample` runs
+15% of the matrix, and the tests run a few of its cells.
 """
 
 import itertools
@@ -32,6 +33,7 @@ PREPROCESSING = {
     "log": {"transform": "log"},
     "rank": {"transform": "rank"},
     "per_environment": {"scale": "per_environment"},
+    "panel": {"normalize": "panel"},
 }
 FOLDS = ("kfold", "holdout", "leave_one_environment_out", "column", "test", "per_environment")
 NEED_SITES = ("leave_one_environment_out", "per_environment")
@@ -108,14 +110,20 @@ def cells():
     return [cell for cell in every if cell[1] or cell[4] not in NEED_SITES]
 
 
-def matrix(folder):
+def matrix(folder, share=1.0):
+    """A random `share` of the cells is run."""
+    random = np.random.default_rng(0)
     results = []
     for seed, cell in enumerate(cells()):
+        if random.random() >= share:
+            continue
         run = table_run(folder, seed, *cell)
         better = run.about.verdicts["chance"] == "better" if cell[0] in KINDS else np.nan
         results.append((*cell, auc(run, cell[0]), better))
     images = itertools.product((*KINDS, *BASELINES), (1, 20), (None, "none"))
     for seed, (fit, runs, group) in enumerate(images):
+        if random.random() >= share:
+            continue
         run = image_run(folder, seed, fit, runs, group)
         better = run.about.verdicts["chance"] == "better" if fit in KINDS else np.nan
         results.append((fit, 0, 1, "images", "kfold", auc(run, fit), better))
@@ -158,3 +166,5 @@ if __name__ == "__main__":
                 print(json.dumps({name: false_verdicts(Path(scratch), name, 400)}), flush=True)
         if "matrix" in parts:
             matrix(Path(scratch))
+        if "sample" in parts:
+            matrix(Path(scratch), 0.15)

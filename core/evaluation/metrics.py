@@ -20,10 +20,12 @@ def scores(data: Dataset, sets: Sequence[tuple[Rows, Floats]]) -> list[dict[str,
 
 
 def entropy(probabilities: Floats) -> float:
+    """How uncertain these probabilities are: the mean entropy of their rows."""
     return float(entr(probabilities).sum(1).mean())
 
 
 def support_scores(data: Dataset, support: NDArray[np.int64]) -> dict[str, float]:
+    """The number of selected features and, for generated data, how well they match the true ones."""
     result = {"n_selected": float(len(data.whole(support)))}
     if data.truth is not None:
         found = int(np.isin(support, data.truth.support).sum())

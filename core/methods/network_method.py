@@ -128,9 +128,11 @@ class NetworkMethod(Method[NetworkModel, Penalised], Generic[M]):
         return clipped(design) if tame else design, units
 
     def trained(self, network: Network, jobs: list[Job], advance: Advance) -> list[Member]:
+        """The trained member for each job."""
         return train(network, jobs, advance)
 
     def values(self, design: Design, setting: Penalised) -> dict[str, float]:
+        """Each penalty's strength at this setting, by its name in the spec: given, or else automatic."""
         automatic = self.automatic(design, 2.0**-setting.level)
         return {
             name: value if self._is_auto(name) else getattr(self.model, name)
@@ -151,11 +153,13 @@ class NetworkMethod(Method[NetworkModel, Penalised], Generic[M]):
         return penalties
 
     def scheduled(self, design: Design) -> schedule.Schedule:
+        """The lengths and the learning rate for this training set."""
         return self.lengths
 
     def plan(
         self, design: Design, setting: Penalised, values: dict[str, float], penalties: dict[str, Strengths]
     ) -> tuple[Phase, ...]:
+        """The phases of training that climb to these `penalties`, which are by tensor, and then end."""
         # The strengths as the trainer will apply them, whatever units they were given in.
         felt = {
             name: penalties[tensor].l1 if term.l1 else penalties[tensor].group
@@ -177,6 +181,7 @@ class NetworkMethod(Method[NetworkModel, Penalised], Generic[M]):
     def record(
         self, design: Design, setting: Penalised, values: dict[str, float], units: Units
     ) -> dict[str, float]:
+        """What a run reports of this fit under `penalties`."""
         chosen = dict(values)
         if self.model.ilc is not None:
             chosen["threshold"] = setting.threshold

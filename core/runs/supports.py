@@ -59,6 +59,7 @@ class Support:
 
     @cached_property
     def coefficients(self) -> dict[str, Floats]:
+        """A linear model's coefficients for the support's columns, by their heading."""
         if (coefficients := self.fit.coefficients()) is None:
             return {}
         outputs = self.data.family.output_names
@@ -77,6 +78,7 @@ class Support:
         return np.lexsort(-np.array(keys))[: int(np.any(keys, axis=0).sum())]
 
     def rows(self) -> Iterator[Record]:
+        """The rows of support.csv."""
         values = {name: each[self.listed] for name, each in self.values.items()}
         if grid := self.data.grid:
             values |= zip("xyz", grid.positions()[self.listed].round(3).T, strict=True)
@@ -94,6 +96,7 @@ class Support:
                 yield {"feature": self.data.features[column], "level": level, **cells}
 
     def effect_rows(self) -> Iterator[Record]:
+        """The rows of environments.csv."""
         data = self.data
         if data.environments is None or not len(self.columns):
             return
@@ -125,6 +128,7 @@ def pattern(tuned: Tuned[Predictor], data: Dataset, decimals: int | None) -> Pat
 
 
 def patterns(result: Result) -> Patterns:
+    """The features of each fold's fit, for the model and each baseline."""
     decimals = result.spec.evaluation.overlap_decimals
     found = {
         model: {each.fold.name: pattern(each.tuned, result.data, decimals) for each in folds}
@@ -140,6 +144,7 @@ def patterns(result: Result) -> Patterns:
 
 
 def overlap_rows(result: Result, found: Patterns) -> Iterator[Record]:
+    """The rows of overlap.csv."""
     across = "environment" if result.spec.evaluation.kind == "per_environment" else "fold"
     for model, own in found.items():
         for (a, first), (b, second) in combinations(own.items(), 2):

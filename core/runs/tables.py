@@ -18,6 +18,7 @@ FINAL = "final"  # in a `fold` column: the fit on all training rows
 
 
 def models(result: Result) -> dict[str, Sequence[Scored[Predictor]]]:
+    """The scored folds of the model and of each baseline, by their names in the CSV files."""
     others = {f"baseline:{name}": folds for name, folds in result.baselines.items()}
     return {result.spec.model.kind: result.folds, **others}
 
@@ -29,6 +30,7 @@ def _own_fits(result: Result) -> dict[str, Tuned[FittedModel]]:
 
 
 def metric_rows(result: Result) -> Iterator[Record]:
+    """The rows of metrics.csv."""
     data = result.data
     for model, folds in models(result).items():
         scores = metrics.scores(data, [(each.fold.test, each.predicted) for each in folds])
@@ -59,6 +61,7 @@ def _diagnostics(result: Result, fit: FittedModel, scored: Scored[Predictor]) ->
 
 
 def chance_rows(result: Result) -> Iterator[Record]:
+    """The rows of chance.csv."""
     folds = [each.fold for each in result.folds]
     sets = [(fold.test, metrics.chance(result.data, fold.train, len(fold.test))) for fold in folds]
     for fold, values in zip(folds, metrics.scores(result.data, sets), strict=True):
@@ -85,11 +88,13 @@ def environment_score_rows(result: Result) -> Iterator[Record]:
 
 
 def permutation_rows(result: Result) -> Iterator[Record]:
+    """The rows of permutations.csv."""
     for index, error in enumerate(result.permutations.shuffled if result.permutations else []):
         yield {"permutation": index, "squared_error": error}
 
 
 def prediction_rows(result: Result) -> Iterator[Record]:
+    """The rows of predictions.csv."""
     data = result.data
     for each in result.folds:
         truths, predictions = (
@@ -102,6 +107,7 @@ def prediction_rows(result: Result) -> Iterator[Record]:
 
 
 def history_rows(result: Result) -> Iterator[Record]:
+    """The rows of history.csv."""
     for fold, tuned in _own_fits(result).items():
         # A network may have trained on an outcome in other units than the objective's.
         unit = (tuned.fit.scaling.y_scale / tuned.design.scaling.y_scale) ** 2
@@ -118,6 +124,7 @@ def history_rows(result: Result) -> Iterator[Record]:
 
 
 def tuning_rows(result: Result) -> Iterator[Record]:
+    """The rows of tuning.csv."""
     for fold, tuned in _own_fits(result).items():
         for trial in sorted(tuned.trials, key=_in_paths):
             loss = trial.loss if np.isfinite(trial.loss) else None
