@@ -57,7 +57,10 @@ def read_parquet(path: Path) -> Table:
     check_cells(path.name, rows, len(schema) - len(later))
     now = sorted(set(schema.names) - set(later), key=schema.get_field_index) if later else None
     frame = file.read(now, use_pandas_metadata=True).to_pandas(integer_object_nulls=True)
-    if frame.index.names != [None] or not frame.index.equals(pd.RangeIndex(len(frame))):
+    levels, is_unique = frame.index.nlevels, frame.index.is_unique
+    if frame.index.names == [None] and frame.index.equals(pd.RangeIndex(len(frame))):
+        levels = 0
+    else:
         frame = frame.reset_index(names=[name or "" for name in frame.index.names], allow_duplicates=True)
 
     def read(some: Rows, columns: Rows) -> Any:
@@ -71,7 +74,12 @@ def read_parquet(path: Path) -> Table:
             start += len(batch)
         return x
 
-    return replace(from_frame(path.name, frame), stored=Stored(path.name, later, read) if later else None)
+    return replace(
+        from_frame(path.name, frame),
+        annotations=set(range(levels)),
+        row_names=0 if levels == 1 and is_unique else None,
+        stored=Stored(path.name, later, read) if later else None,
+    )
 
 
 def read_arff(path: Path) -> Table:

@@ -12,7 +12,7 @@ from .text_cells import from_columns, from_text
 from .text_rows import lines
 from .turning import transposed
 
-_OPENING = re.compile(r'"?#1\.[23]"?\s+(\d{1,12})\t(\d{1,12})(?:\t(\d{1,6})\t(\d{1,6}))?[\t ]*\n')
+_OPENING = re.compile(r'"?#1\.[23]"?\s+(\d{1,12})[\t ]+(\d{1,12})(?:\t(\d{1,6})\t(\d{1,6}))?[\t ]*\n')
 
 
 def is_gct(opening: str) -> bool:

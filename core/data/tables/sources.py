@@ -138,8 +138,10 @@ def samples_table(
 
 def _oriented(table: Table, spec: TableData, seems_turned: bool, layout: Mapping[str, Any]) -> Table:
     turned = seems_turned if spec.orientation == "auto" else spec.orientation == "features_in_rows"
-    if table.index is not None or not turned:
+    if table.index is not None:
         return table
+    if not turned:
+        return table if table.row_names is None else replace(table, index=table.row_names)
     table = transposed(table, frame=layout.get("sample_frame"))
     table.notes.append(f"{table.source} has features in rows.")
     return table

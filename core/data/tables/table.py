@@ -102,6 +102,7 @@ class Table(Named):
     #: The columns whose digits matter, where `numbers` has single precision.
     exact: dict[int, Values] = field(default_factory=dict)
     index: int | None = None  # the column of sample names, if the format has one
+    row_names: int | None = None  # one that the format says names the rows, be they samples or features
     annotations: set[int] = field(default_factory=set)  # columns about the samples, not measured on them
     categorical: set[int] = field(default_factory=set)  # columns that the file declares to be categories
     stored: Stored | None = None  # further features

@@ -22,7 +22,7 @@ END = "\x1e"  # a cell that is put after each row's last
 SPARE_COLUMNS = 100  # without a name, after the last that has one
 TELLING_CELLS = 2000  # with each mark, which are looked at to settle the decimal mark
 MOST_PLAIN_COLUMNS = 1200  # beyond which Arrow is faster on all cells as one column
-GAPS = ["", "NA", "null"]  # the usual spellings of a missing number
+GAPS = ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "?", "."]  # usual spellings of a missing number
 
 
 def from_text(
@@ -226,6 +226,8 @@ class _Builder:
         numerals = _translated(cells, b",.", b".,") if self.mark == "," else cells
         gaps = _flags(compute.is_in(cells, pa.array(GAPS)))
         odd = np.tile(self.textual if block is None else self.textual[columns], len(lines))
+        if table.words_or_missing:
+            odd |= _flags(compute.is_in(cells, pa.array(["-", "None"])))
         try:
             numbers = _cast(numerals, ~(odd | gaps))
         except pa.ArrowInvalid:

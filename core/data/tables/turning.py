@@ -35,6 +35,8 @@ def _text_columns(table: Table) -> list[int]:
 def key_of(table: Table) -> int:
     """The column of names: the first, unless that numbers the rows or holds decimals, and another holds
     text."""
+    if table.row_names is not None:
+        return table.row_names
     plain = (
         counts_rows(table) or (np.nan_to_num(table.numbers[:, 0], posinf=0, neginf=0) % 1 > 0).mean() > 0.5
     )

@@ -15,8 +15,9 @@ from .table import Table
 from .text_cells import from_rows
 from .text_rows import Row, split_header
 
-#: A sheet is held as a rectangle around all its cells, which may have this many empty ones.
-MOST_EMPTY_CELLS = 2**22
+#: A sheet is held as a rectangle around all its cells, which may have this many empty cells and rows.
+MOST_EMPTY_CELLS, MOST_EMPTY_ROWS = 2**22, 2**15
+STRAY_ADVICE = "Delete the stray cells, or copy the table to a new sheet."
 _FILLED_CELL = re.compile(rb'c r="([A-Z]+)(\d+)"[^>/]*>')
 #: A formula whose result is text may well give the empty text.
 _BARE_FORMULA = re.compile(
@@ -27,6 +28,8 @@ _BARE_FORMULA = re.compile(
 def read_workbook(path: Path, labels: Collection[str] | None, decimal: str, name: str | None) -> Table:
     """The sheet of this name, or else the first that is visible and not empty."""
     calamine = optional("python_calamine", "formats", "Reading a workbook")
+    if path.suffix.lower() == ".ods":
+        _check_empty_rows(path)
     book = calamine.CalamineWorkbook.from_path(path)
     if name is not None and name not in book.sheet_names:
         raise InputError(
@@ -65,6 +68,16 @@ def read_workbook(path: Path, labels: Collection[str] | None, decimal: str, name
     return table
 
 
+def _check_empty_rows(path: Path) -> None:
+    """OpenDocument writes a run of empty rows as one, with its length."""
+    with zipfile.ZipFile(path) as archive:
+        sheets = archive.read("content.xml").split(b"</table:table>")
+    for sheet in sheets:
+        runs = re.findall(rb'number-rows-repeated="(\d+)"', sheet.rpartition(b"office:value-type")[0])
+        if (empty := sum(map(int, runs))) > MOST_EMPTY_ROWS:
+            raise InputError(f"{path.name} has a cell below {empty:,} empty rows. {STRAY_ADVICE}")
+
+
 def _check_cells(path: Path, name: str) -> None:
     """Stop at what the library would not report: a formula without a value, or a cell far from the rest."""
     with zipfile.ZipFile(path) as archive:
@@ -85,5 +98,5 @@ def _check_cells(path: Path, name: str) -> None:
             far = listing(dict.fromkeys(b"".join(cell).decode() for cell in (lowest, widest)))
             raise InputError(
                 f"{path.name}: the sheet {name!r} has {len(cells):,} filled cells, but reaches as far as "
-                f"{far}. Delete the stray cells, or copy the table to a new sheet."
+                f"{far}. {STRAY_ADVICE}"
             )

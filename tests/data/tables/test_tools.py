@@ -1,6 +1,7 @@
 """Tables as omics tools write them, and several files together."""
 
 import gzip
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -268,8 +269,10 @@ def test_h5ad_has_layers_and_categories():
 def test_parquet_keeps_long_ids_and_its_index():
     rows = WIDE.assign(y=Y, patient=10**17 + np.arange(24) // 2)
     rows.set_axis(pd.Index(2**60 + np.arange(24), name="sample")).to_parquet("t.parquet")
-    data = read(path="t.parquet", group="patient", id="sample")
+    data = read(path="t.parquet", group="patient")
     assert len(set(data.groups)) == 12 and data.samples[1] == str(2**60 + 1)
+    TALL.to_parquet("t.parquet")
+    assert_clean(read(path="t.parquet", labels=labels()))
 
 
 def test_geo_keeps_every_line_about_the_samples():
@@ -321,6 +324,15 @@ def test_workbooks_with_errors_formulas_merged_cells_hidden_sheets_and_stray_cel
     ):
         with pytest.raises(InputError, match=message):
             with_cells(**cells)
+
+
+def test_an_opendocument_sheet_with_a_stray_cell_is_refused_unread():
+    pytest.importorskip("python_calamine")
+    row = '<table:table-row><table:table-cell office:value-type="float" office:value="1"/></table:table-row>'
+    with zipfile.ZipFile("t.ods", "w") as archive:
+        archive.writestr("content.xml", f'{row}<table:table-row table:number-rows-repeated="1000000"/>{row}')
+    with pytest.raises(InputError, match="below 1,000,000 empty rows"):
+        read(path="t.ods")
 
 
 def test_blocks_are_joined_by_sample_and_named_in_the_support(train, cli):
