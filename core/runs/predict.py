@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from ..arrays import Floats
-from ..data.tables.features import feature_columns, feature_values
+from ..data.tables.features import Wanted, feature_columns, feature_values
 from ..data.tables.formats import read_table
 from ..data.tables.identifiers import names_column
 from ..data.tables.missing import mark_missing, refuse_codes
 from ..data.tables.samples import set_labels
 from ..data.tables.sources import new_table
-from ..data.tables.table import Table, is_blank
+from ..data.tables.table import Table
 from ..errors import InputError, listing
 from ..models.portable import Inputs, PortableModel
 from ..models.scale_check import scale_problem
@@ -157,11 +157,12 @@ def _table(new: NewData, model: PortableModel) -> tuple[Table, Floats]:
         at for name in inputs.features for at in feature_columns(table, name)
     }
     mark_missing(table, [*(in_training or ()), *(new.missing or ())], others)
-    values = feature_values(table, rows, inputs.features, inputs.levels, inputs.categories, table.notes)
-    x = np.asarray(values, np.float64)
+    wanted = Wanted(
+        inputs.features, inputs.levels, inputs.categories, inputs.reading.get("zero_if_blank", [])
+    )
+    x = np.asarray(feature_values(table, rows, wanted, table.notes), np.float64)
     if "missing" in inputs.reading and in_training != [] and new.seek_codes:
         refuse_codes(table, rows, inputs.features, x, MISSING_ADVICE, model.ordinary_range(x))
-    x[is_blank(x) & np.isin(inputs.features, inputs.reading.get("zero_if_blank", []))] = 0
     return table, x
 
 

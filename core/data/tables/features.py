@@ -1,6 +1,7 @@
 """Which columns of a table are features, and their values. A category has a 0/1 column for each value."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from .identifiers import identifiers
 from .numbers import DECORATED
 from .outcome import are_measurements, refuse_twins
 from .samples import Samples
-from .table import NO_LABEL, Named, Table, check_cells, refuse_huge
+from .table import NO_LABEL, Named, Table, check_cells, is_blank, refuse_huge
 
 FEW_VALUES = 20  # of a text column that is a category without being asked for
 MOST_VALUES = 1000
@@ -168,15 +169,24 @@ def _levels(values: list[str], where: str) -> list[str]:
     return levels
 
 
-def feature_values(
-    table: Table,
-    rows: Rows,
-    features: list[str],
-    levels: Mapping[int, str],
-    categories: Mapping[str, list[str]],
-    notes: list[str],
-) -> Features:
+@dataclass(frozen=True)
+class Wanted:
+    """The features to take from a table."""
+
+    features: list[str]  # the name of each column; a category's columns all have its name
+    levels: Mapping[int, str]  # by column, the value that each of a category's stands for
+    categories: Mapping[str, list[str]]  # each category's values in training
+    zero_if_blank: Collection[str] = ()
+
+    def only(self, columns: list[int]) -> "Wanted":
+        """Some of these columns."""
+        levels = {place: self.levels[at] for place, at in enumerate(columns) if at in self.levels}
+        return replace(self, features=[self.features[at] for at in columns], levels=levels)
+
+
+def feature_values(table: Table, rows: Rows, wanted: Wanted, notes: list[str]) -> Features:
     """These features of a table, wherever they stand in it. Columns that share a name are averaged."""
+    features, levels = wanted.features, wanted.levels
     stored = table.stored or Named(table.source, [])
     if absent := [name for name in features if not (table.find_all(name) or stored.find_all(name))]:
         raise InputError(
@@ -184,13 +194,12 @@ def feature_values(
             f"{listing(dict.fromkeys(absent), 30)}."
         )
     if not stored.names:
-        return _own_values(table, rows, features, levels, categories, notes)
+        return _own_values(table, rows, wanted, notes)
     in_store = np.array(
         [at not in levels and bool(stored.find_all(name)) for at, name in enumerate(features)]
     )
     theirs, own = np.flatnonzero(in_store).tolist(), np.flatnonzero(~in_store).tolist()
-    own_levels = {place: levels[at] for place, at in enumerate(own) if at in levels}
-    others = _own_values(table, rows, [features[at] for at in own], own_levels, categories, notes)
+    others = _own_values(table, rows, wanted.only(own), notes)
     if not theirs:
         return others
     x = _stored_values(table, rows, [features[at] for at in theirs], notes)
@@ -200,25 +209,22 @@ def feature_values(
     return x if max(theirs) < min(own) else x.take(np.argsort([*theirs, *own]).tolist(), axis=1)
 
 
-def _own_values(
-    table: Table,
-    rows: Rows,
-    features: list[str],
-    levels: Mapping[int, str],
-    categories: Mapping[str, list[str]],
-    notes: list[str],
-) -> Values:
+def _own_values(table: Table, rows: Rows, wanted: Wanted, notes: list[str]) -> Values:
     """The features that are columns of the table itself."""
+    features, levels = wanted.features, wanted.levels
     names = [name for place, name in enumerate(features) if place not in levels]
     columns, counts = _flattened(feature_columns(table, name) for name in names)
-    values = _merged(table.values(columns, rows, "; data.drop leaves out a whole column"), counts)
+    values = table.values(columns, rows, "; data.drop leaves out a whole column")
+    if zeros := set(wanted.zero_if_blank):
+        values[is_blank(values) & np.repeat([name in zeros for name in names], counts).astype(bool)] = 0
+    values = _merged(values, counts)
     notes += _on_repeats(table, names, counts)
     if not levels:
         return values
     x = np.empty((len(rows), len(features)), values.dtype)
     x[:, [place for place in range(len(features)) if place not in levels]] = values
     for name, places in grouped(levels, features.__getitem__).items():
-        known = {level.casefold() for level in categories[name]}
+        known = {level.casefold() for level in wanted.categories[name]}
         written = _labels(table, feature_columns(table, name)[0], rows)
         texts = np.array([text.casefold() for text in written])
         x[:, places] = texts[:, None] == [levels[place].casefold() for place in places]

@@ -9,12 +9,12 @@ from ..dataset import Dataset, file_hashes
 from ..leaks.giveaways import without_giveaways
 from ..leaks.subjects import with_subjects
 from ..sparse import SparseValues, joined
-from .features import choose_features, feature_values, remarks
+from .features import Wanted, choose_features, feature_values, remarks
 from .formats import files_of
 from .missing import refuse_codes, refuse_doubtful_blanks
 from .samples import Part, Samples
 from .sources import spec_tables
-from .table import Table, is_blank
+from .table import Table
 
 MISSING_ADVICE = (
     "If it is one, set data.missing: [{}]. If every number is a true value, set data.missing: []."
@@ -30,13 +30,11 @@ def dataset_of(spec: TableData, tables: list[Table], fold_column: str | None) ->
     """The dataset in a training table, and in the test table that may follow it."""
     samples = Samples(tables, spec, fold_column)
     features, levels, categories = choose_features(samples, spec)
-    blocks = [
-        feature_values(part.table, part.rows, features, levels, categories, samples.notes)
-        for part in samples.parts
-    ]
     covariates = _covariates(samples)
     measured = [at for at, name in enumerate(features) if at not in levels and name not in covariates]
     zero_if_blank = [features[at] for at in measured] if spec.blank == "zero" else []
+    wanted = Wanted(features, levels, categories, zero_if_blank)
+    blocks = [feature_values(part.table, part.rows, wanted, samples.notes) for part in samples.parts]
     for part, block in zip(samples.parts, blocks, strict=True):
         if spec.missing != []:
             _refuse_codes_in_outcome(part)
@@ -44,9 +42,7 @@ def dataset_of(spec: TableData, tables: list[Table], fold_column: str | None) ->
             continue  # its format writes zeros as zeros, and has no codes
         if spec.missing != []:
             refuse_codes(part.table, part.rows, features, block, MISSING_ADVICE)
-        if spec.blank == "zero":
-            block[is_blank(block) & np.isin(np.arange(len(features)), measured)] = 0
-        elif spec.blank == "auto" and part is samples.parts[0] and np.isnan(block.sum()):
+        if spec.blank == "auto" and part is samples.parts[0] and np.isnan(block.sum()):
             own = block if len(measured) == len(features) else block.take(measured, axis=1)
             refuse_doubtful_blanks(part.table.source, own)
     # New samples are searched for codes only if the training samples were.

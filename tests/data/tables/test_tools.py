@@ -142,6 +142,7 @@ def test_repeated_features_are_averaged_in_training_and_prediction(train, cli, t
     data = read(labels=labels())
     assert_clean(data)
     assert "mean of its known values: 'G2'" in said(data)
+    assert read(labels="labels.csv", blank="zero").x[0, 2] == X[0, 2] / 2
     assert "G2" not in read(labels="labels.csv", drop="G2").features
     run = train(data={"path": "t.tsv", "labels": "labels.csv"}, evaluation=NONE)
     cli("predict", run, "t.tsv", "--out", "twice.csv")
