@@ -53,7 +53,10 @@ class Path:
         if not design.streams():
             self.x = design.features().sub_(design.mean).mul_(self.inverse_sd)
             tall = design.family.quadratic and len(y) > TALL * len(self.sd)
-            if tall and (short := _gram_shortcut(self.x, y, weights)):
+            short = _gram_shortcut(self.x, y, weights) if tall else None
+            if tall and short is None:  # nearly collinear features need more digits
+                short = _gram_shortcut(self.x.double(), y.double(), weights.double())
+            if short:
                 self.x, y, self.unexplained = short
                 weights, padded_rows = y.new_full((len(y),), 1 / len(y)), 0
         padded_rows = max(padded_rows, len(y))
@@ -245,12 +248,16 @@ def _gram_shortcut(x: Tensor, y: Tensor, weights: Tensor) -> tuple[Tensor, Tenso
     constant = gram.diagonal() == 0
     gram.diagonal().add_(constant)
     factor, failed = torch.linalg.cholesky_ex(gram)
-    if failed or factor.diagonal().min() < 1e-2:
+    if failed or factor.diagonal().min() < 30 * torch.finfo(x.dtype).eps ** 0.5:
         return None
     reduced = torch.linalg.solve_triangular(factor, (weighted.T @ (y - y_mean)).double(), upper=False)
     rows, outcome = (factor.T * ~constant * features**0.5).float(), (reduced * features**0.5).float()
     unexplained = float(weights.double() @ (y - y_mean).double().square().sum(1) - reduced.square().sum())
-    return x_mean + torch.cat([rows, -rows]), y_mean + torch.cat([outcome, -outcome]), unexplained
+    return (
+        x_mean.float() + torch.cat([rows, -rows]),
+        y_mean.float() + torch.cat([outcome, -outcome]),
+        unexplained,
+    )
 
 
 def _bridged(path: list[Problem], top: float, stride: float) -> list[Problem]:
