@@ -6,11 +6,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from ..arrays import Floats, Rows, Values
-from ..device import require
 from .precision import LARGEST_WHOLE, extremes
 
 CELLS_AT_ONCE = 2**22
@@ -58,6 +56,10 @@ class SparseValues:
     def dense(self, rows: Rows, columns: Rows) -> Values:
         """A copy of some rows and columns, with its zeros."""
         if (size := len(rows) * len(columns)) > 16 * CELLS_AT_ONCE:
+            import torch  # late, since reading a run must not load it
+
+            from ..device import require
+
             work = f"Holding {len(rows):,} × {len(columns):,} sparse values with their zeros"
             require(size * self.dtype.itemsize, torch.device("cpu"), work)
         distinct, order = np.unique(columns, return_inverse=True)
@@ -127,6 +129,8 @@ class SparseValues:
 
     def _in_threads(self, count: int, work: Callable[[slice], Any]) -> list[Any]:
         """The results for some parts of this many rows, one for each thread if there is enough to do."""
+        import torch
+
         threads = min(torch.get_num_threads(), 1 + count * self.csr.nnz // (len(self) * CELLS_AT_ONCE))
         edges = np.linspace(0, count, threads + 1).astype(int)
         with ThreadPoolExecutor(threads) as pool:

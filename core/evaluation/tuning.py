@@ -86,7 +86,7 @@ def _tune_together(
                 "No feature varies among the training rows of one of the folds. Use other folds."
             )
         grid = method.grid(design) if task.setting is None else [task.setting]
-        choice = len(grid) * len(preprocessors) > 1 or (design.classifies_elsewhere and task.setting is None)
+        choice = len(grid) * len(preprocessors) > 1 or design.classifies_elsewhere
         folds = split(task.rows, method.inner_folds(len(task.rows)), task.seed(0)) if choice else []
         searches.append(Search(method, preprocessor, design, grid, folds, partial(task.seed, 1)))
     # The settings of a path share most of their work.

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-from ..constants import USUAL_PANEL
 from ..models.fitted import FittedModel
 from ..models.linear import LinearModel
-from ..preprocess.design import Design
 from ..solvers.linear.problem import Optimum
 from ..solvers.results import Advance, Stop, part
 from .method import Method, Request, Wrapper, fit_some
-from .panel import Panel, candidates
+from .panel import Panel, screened
 
 
 class Capped(Wrapper):
@@ -23,15 +21,10 @@ class Capped(Wrapper):
         super().__init__(method)
         self.most = most
 
-    def _narrowed(self, design: Design) -> Design:
-        if design.pools is not None and design.transfers and design.family.categorical:
-            return candidates(design, self.most or USUAL_PANEL)
-        return design
-
     def fit(self, requests: Sequence[Request[Any]], advance: Advance) -> list[FittedModel]:
         if self.most is None and requests[0].design.pools is None:
             return list(self.method.fit(requests, advance))
-        narrowed = cache(self._narrowed)
+        narrowed = cache(partial(screened, most=self.most))
         firsts = [replace(request, design=narrowed(request.design)) for request in requests]
         fits = dict(zip(requests, self.method.fit(firsts, part(advance, 0.6)), strict=True))
         again, panels = {}, {}

@@ -19,7 +19,7 @@ from ..spec.model import ElasticNet, InvariantSearch
 from .linear_panels import LinearPanels
 from .linear_path import LinearElasticNet
 from .method import Method, Request, TieRule, fit_some
-from .panel import Panel
+from .panel import Panel, screened
 from .penalised import Penalised
 
 SEARCHED = Penalised(level=-1)  # the others are the lasso's
@@ -40,7 +40,7 @@ class Finder:
     def _find(self, design: Design) -> Finding:
         most = None if self.most is None else self.most - len(design.owners[design.kept].unique())
         for tolerance in TOLERATED_DIFFERENCES:
-            finding = SubsetSearch(design, self.gamma, most, tolerance).find()
+            finding = SubsetSearch(screened(design, self.most), self.gamma, most, tolerance).find()
             if finding.members or not finding.rejected:
                 break
         return finding

@@ -81,6 +81,13 @@ def candidates(design: Design, size: int) -> Design:
     return design.only(torch.isin(design.owners, design.owners[best]).nonzero()[:, 0])
 
 
+def screened(design: Design, most: int | None) -> Design:
+    """The design with only a panel's candidates, if it ranks its features to classify in new environments."""
+    if design.pools is not None and design.transfers and design.family.categorical:
+        return candidates(design, most or USUAL_PANEL)
+    return design
+
+
 def _references(design: Design, pools: Tensor, members: Tensor, room: int) -> Tensor:
     """Steady features whose levels lie within the members' ranges. They carry no weight themselves, but a
     member's rank can only change by passing another feature of the panel."""
