@@ -153,10 +153,9 @@ class LinearPanels(Method[LinearModel, Penalised]):
                 # The squared error of the classes' indicators makes this a discriminant analysis. The
                 # logistic loss would let the few rows at the boundary choose the features.
                 own = replace(candidates(design, max(size, self.usual)), family=Gaussian())
-            levels = sorted({each.level for each in selector.grid(own) if each.threshold == threshold})
             asked[design, threshold] = [
                 replace(alike[0], design=own, setting=Penalised(level, threshold, L2_RATIO))
-                for level in levels
+                for level in selector.levels(own, threshold)
             ]
         fits = fit_some(selector, list(chain(*asked.values())), sum(map(len, asked.values())), advance)
         # The fits past a path's end repeat its last solution, under penalties that were never applied.

@@ -56,16 +56,24 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
         plain = ilc.over != "environment" and ilc.order == "mask_first" and not ilc.rescale
         return plain and design.family.categorical and self.model.l1 != 0
 
+    def levels(self, design: Design, threshold: float) -> range:
+        """The levels of a path under this τ. Fits by Adam cost far more than convex ones, and get fewer."""
+        if "auto" not in (self.model.l1, self.model.l2):
+            return range(1)
+        count = TALL_LEVELS if self.model.l1 == "auto" and len(design) > len(design.usable) else LEVELS
+        return range(0, count, 1 if self._is_convex(design, threshold) else 3)
+
     def grid(self, design: Design) -> list[Penalised]:
-        free = [self.model.l1 == "auto", self.model.l2 == "auto"]
-        count = TALL_LEVELS if free[0] and len(design) > len(design.usable) else LEVELS
         settings = []
         for threshold in thresholds(self.model.ilc, design):
-            # Fits by Adam cost far more than a point of a convex path, so they get a coarser grid.
-            stride, ratios = (1, L2_RATIOS) if self._is_convex(design, threshold) else (3, L2_RATIOS[1:2])
-            levels = range(0, count if any(free) else 1, stride)
-            for ratio in ratios if all(free) else [0.0]:
-                settings += [Penalised(level, threshold, ratio) for level in levels]
+            ratios: tuple[float, ...] = (0.0,)
+            if self.model.l1 == self.model.l2 == "auto":
+                ratios = L2_RATIOS if self._is_convex(design, threshold) else L2_RATIOS[1:2]
+            settings += [
+                Penalised(level, threshold, ratio)
+                for ratio in ratios
+                for level in self.levels(design, threshold)
+            ]
         return settings
 
     def fit(self, requests: Sequence[Request[Penalised]], advance: Advance) -> list[LinearModel]:

@@ -48,7 +48,9 @@ def test_of_two_equal_markers_the_one_whose_level_holds_is_taken(train):
     x[:, :2] += np.outer(y, [2, 2.4])
     x[:, 1] += np.array([-2, 2, 0, 3])[SITE]
     write(x, y, site=SITE)
-    assert selected(train(data=SITES, model={"kind": "elastic_net", "max_features": 1})) == {"g0"}
+    model = {"kind": "elastic_net", "max_features": 1}
+    assert selected(train(data=SITES, model=model)) == {"g0"}
+    assert selected(train(data=SITES, model=model | {"ilc": {}}, evaluation={"kind": "none"})) == {"g0"}
 
 
 def test_shifted_sites_give_a_model_that_orders_samples_and_is_modest(train):
