@@ -43,8 +43,13 @@ OTHER_SPREAD = 4.0
 
 # Normalising within samples
 
-#: With fewer features, a table is more likely a clinical one than the output of one assay.
-LEAST_SHARED_FEATURES = 50
+#: With fewer features, a table is more likely a clinical one than the output of one assay. Counts are easier
+#: to tell.
+LEAST_SHARED_FEATURES, LEAST_COUNTED_FEATURES = 50, 20
+#: A rank moves only by passing a neighbour, so the sds of intensities may span this factor for each feature.
+SPAN_FOR_EACH_FEATURE = 5
+#: No logarithm of a measurement is larger than this.
+LARGEST_LOGARITHM = 40
 #: Features share a unit if samples follow the others' profile of levels with this rank correlation. Arrays
 #: and sequencing reach 0.6 to 0.95; centred or generated data have no such profile.
 PROFILE_CORRELATION = 0.5
@@ -54,6 +59,11 @@ UNIT_FACTOR = 10.0
 LEAST_SKEWNESS = 0.5
 #: Counts are thinned if the outcome goes with sequencing depth at this p-value, and by this factor or more.
 DEPTH_LEVEL, DEPTH_FACTOR = 0.01, 1.2
+#: From this factor on, depth would also sway the scores, so the held-out samples are thinned too.
+GROSS_DEPTH_FACTOR = 2.0
+#: Under a cap below this, half of a ranked panel is kept for reference features. Its few markers may all rise
+#: together, which leaves their ranks as they were.
+SMALL_PANEL = 8
 #: The size of a panel where no cap is given. Ranks among fewer features are coarse, and more add little.
 USUAL_PANEL = 30
 #: Ranks within a panel of k features move in steps of about 1/k. This over k² is the variance that they add,

@@ -54,6 +54,7 @@ class Search:
         self.trials: list[Trial] = []
         self.row_losses: dict[Setting, Floats] = {}
         self.predicted: dict[Setting, Floats] = {}
+        self.shifted_losses: list[float] = []  # of a number, with the shifts of environments left in
         self.asked: list[Setting] = []
 
     def requests(self, depth: float) -> list[Request[Any]]:
@@ -93,6 +94,10 @@ class Search:
             if np.isfinite(predicted).all() and not any(fit.stop is Stop.DIVERGED for fit in own):
                 self.row_losses[setting] = self.held_out.losses(predicted)
                 loss = float(self.row_losses[setting].mean())
+                if not self.design.family.categorical:
+                    self.shifted_losses.append(
+                        float(self.design.family.held_out_losses(predicted, self.held_out.y).mean())
+                    )
                 if self.held_out.calibrates:
                     self.predicted[setting] = predicted
             values = {name: sum(fit.chosen.get(name, 1) for fit in own) / len(own) for name in own[0].chosen}
@@ -107,8 +112,8 @@ class Search:
         return self.held_out.calibration(self.predicted[setting])
 
     def least_loss(self) -> float:
-        """The lowest held-out loss of any setting."""
-        return min((trial.loss for trial in self.trials), default=0)
+        """The lowest held-out loss of any setting, by which choices of preprocessing are compared."""
+        return min(self.shifted_losses or (trial.loss for trial in self.trials), default=0)
 
     def ranking(self, tie_rule: TieRule) -> list[Trial]:
         """The chosen trial, then the others that did not diverge, from the best down."""

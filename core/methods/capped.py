@@ -10,7 +10,7 @@ from ..models.linear import LinearModel
 from ..solvers.linear.problem import Optimum
 from ..solvers.results import Advance, Stop, part
 from .method import Method, Request, Wrapper, fit_some
-from .panel import Panel, screened
+from .panel import Panel, most_members, screened
 
 
 class Capped(Wrapper):
@@ -32,9 +32,8 @@ class Capped(Wrapper):
             design, size = request.design, len(request.design.owners[fit.support].unique())
             if fit.stop is Stop.DIVERGED or not size:
                 continue
-            members = (
-                fit.support if self.most is None or size <= self.most else fit.leading(design, self.most)
-            )
+            most = most_members(design, self.most)
+            members = fit.support if most is None or size <= most else fit.leading(design, most)
             if design.pools is not None:
                 panels[request] = Panel.of(design, members, self.most)
                 again[request] = replace(request, design=panels[request].design)

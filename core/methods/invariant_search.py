@@ -19,7 +19,7 @@ from ..spec.model import ElasticNet, InvariantSearch
 from .linear_panels import LinearPanels
 from .linear_path import LinearElasticNet
 from .method import Method, Request, TieRule, fit_some
-from .panel import Panel, screened
+from .panel import Panel, most_members, screened
 from .penalised import Penalised
 
 SEARCHED = Penalised(level=-1)  # the others are the lasso's
@@ -38,7 +38,8 @@ class Finder:
         self.find = lru_cache(256)(self._find)
 
     def _find(self, design: Design) -> Finding:
-        most = None if self.most is None else self.most - len(design.owners[design.kept].unique())
+        most = most_members(design, self.most)
+        most = None if most is None else most - len(design.owners[design.kept].unique())
         for tolerance in TOLERATED_DIFFERENCES:
             finding = SubsetSearch(screened(design, self.most), self.gamma, most, tolerance).find()
             if finding.members or not finding.rejected:

@@ -14,6 +14,7 @@ from ..constants import (
     FINAL_TOLERANCE,
     PANEL_ERRORS,
     PANEL_RIDGES,
+    SMALL_PANEL,
     TRIAL_TOLERANCE,
     USUAL_PANEL,
 )
@@ -29,7 +30,7 @@ from ..solvers.results import Advance, Stop, part
 from ..spec.model import ElasticNet
 from .linear_path import LinearElasticNet
 from .method import Method, Request, TieRule, fit_some
-from .panel import Panel, candidates, has_rows_to_spare
+from .panel import Panel, candidates, has_rows_to_spare, most_members
 from .penalised import Penalised, thresholds
 
 #: Of the selection, if l2 is `auto`. It is nearly a lasso, but can select more features than there are rows.
@@ -46,7 +47,9 @@ class Sized(Penalised):
     @property
     def depth(self) -> float:
         # The usual panel is in the first stage, and far larger ones are tried only while they gain.
-        return 0 if self.level <= 1.5 * USUAL_PANEL else 16 if self.level <= 5 * USUAL_PANEL else 24
+        if self.level <= 1.5 * USUAL_PANEL:
+            return 0
+        return LinearElasticNet.depths[0 if self.level <= 5 * USUAL_PANEL else 1]
 
     def path_name(self) -> list[str]:
         return [*super().path_name(), f"ridge {self.ridge:g}"]
@@ -69,13 +72,15 @@ class LinearPanels(Method[LinearModel, Penalised]):
         if not self._is_sized(design):
             return self.plain.grid(design)
         kept, usable = (len(design.owners[columns].unique()) for columns in (design.kept, design.usable))
-        largest = min(self.most or max(2 * len(design), USUAL_PANEL), usable)
+        largest = min(most_members(design, self.most) or max(2 * len(design), USUAL_PANEL), usable)
         sizes = [*(size for size in SIZES if kept <= size < largest), largest]
         if design.pools is None and not kept:
             sizes.insert(0, 0)
         for_new = design.transfers and design.family.categorical
         if for_new and self.most is not None:
-            sizes = [largest]
+            # A short panel may do better with half of its places given to reference features.
+            is_short = design.pools is not None and SMALL_PANEL <= largest - kept < 2 * SMALL_PANEL
+            sizes = [(largest + kept) // 2, largest] if is_short else [largest]
         ridges = PANEL_RIDGES[:1] if for_new and not has_rows_to_spare(design, self.usual) else PANEL_RIDGES
         masks = thresholds(self.model.ilc, design)
         return [
@@ -99,17 +104,15 @@ class LinearPanels(Method[LinearModel, Penalised]):
         if not self._is_sized(requests[0].design):
             return self.plain.fit(requests, advance)
         paths = self._paths(requests, part(advance, 0.7))
+        sizes = {
+            key: [len(key[0].owners[fit.support].unique()) for fit in path] for key, path in paths.items()
+        }
 
         @cache
         def selected(design: Design, threshold: float, size: int) -> tuple[LinearModel, Panel | None]:
-            path = paths[design, threshold]
-            sizes = [len(design.owners[fit.support].unique()) for fit in path]
-            fit = path[
-                next(
-                    (at for at, own in enumerate(sizes) if own >= _selected_size(design, size)),
-                    int(np.argmax(sizes)),
-                )
-            ]
+            # The first fit with enough features, or else the first with the most.
+            path, counts = paths[design, threshold], sizes[design, threshold]
+            fit = path[int(np.argmax(np.minimum(counts, _selected_size(design, size))))]
             members = fit.leading(design, size)
             return fit, Panel.of(design, members, self.most) if len(members) else None
 
@@ -158,11 +161,7 @@ class LinearPanels(Method[LinearModel, Penalised]):
                 for level in selector.levels(own, threshold)
             ]
         fits = fit_some(selector, list(chain(*asked.values())), sum(map(len, asked.values())), advance)
-        # The fits past a path's end repeat its last solution, under penalties that were never applied.
-        return {
-            key: list({id(fits[each].slopes): fits[each] for each in reversed(own)}.values())[::-1]
-            for key, own in asked.items()
-        }
+        return {key: [fits[each] for each in own] for key, own in asked.items()}
 
 
 def _selected_size(design: Design, size: int) -> int:

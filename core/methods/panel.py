@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 import torch
 from torch import Tensor
 
-from ..constants import CANDIDATES, REFERENCE_PLACES, ROWS_TO_SPARE, USUAL_PANEL
+from ..constants import CANDIDATES, REFERENCE_PLACES, ROWS_TO_SPARE, SMALL_PANEL, USUAL_PANEL
 from ..data.matrix import DenseMatrix
 from ..models.fitted import FittedModel
 from ..preprocess.design import Design
@@ -71,6 +71,14 @@ class Panel:
 def has_rows_to_spare(design: Design, size: int) -> bool:
     """Whether a fit can tell the joint effects of a panel of this size."""
     return len(design) >= ROWS_TO_SPARE * size
+
+
+def most_members(design: Design, most: int | None) -> int | None:
+    """How many features may be selected under this cap, the kept ones included. References take the rest."""
+    if most is None or design.pools is None:
+        return most
+    free = most - len(design.owners[design.kept].unique())
+    return most - free // 2 if free < SMALL_PANEL else most
 
 
 def candidates(design: Design, size: int) -> Design:

@@ -87,6 +87,8 @@ def ranking_losses(probabilities: Floats, y: Rows, environments: Rows) -> Floats
     effects = np.linalg.lstsq(
         centred.T @ (centred * weights[:, None]), centred.T @ (centred_scores * weights[:, None]), rcond=1e-8
     )[0]
+    # What is left within environments, plus the part of each environment's mean that its mix of classes
+    # explains.
     evidence = centred_scores + (indicators - centred - weights @ indicators / rows) @ effects
     prior = _log(weights @ indicators / rows)
     sharpness = _sharpness(evidence, prior, _doubted(y, weights, classes, 1 / (rows + 2)), weights)

@@ -152,14 +152,19 @@ class PortableModel:
             return None
         low, high = self.ranges.low, self.ranges.high
         ranked = self.inputs.pipeline.normalised(len(low))
-        if not np.isnan(x[:, ranked]).all():
-            # Ranked features may come in any unit, so the bulk of the file's own values is ordinary too.
-            least, most = np.nanquantile(x[:, ranked], [0.1, 0.9], method="nearest")
-            low, high = (
-                np.where(ranked, np.fmin(low, least), low),
-                np.where(ranked, np.fmax(high, most), high),
-            )
+        values = x[:, ranked][~np.isnan(x[:, ranked])]
+        # Ranked features may come in any unit, and the training range says nothing of another one.
+        if len(values) and not low[ranked].min() <= np.median(values) <= high[ranked].max():
+            return None
         return np.stack([low, high])
+
+    def without_order(self, x: Floats) -> Flags:
+        """The rows whose ranked values are all equal, as a failed assay's are. Sparse counts may truly be
+        so."""
+        ranked = self.inputs.pipeline.normalised(x.shape[1]) & (self.inputs.normalize == "panel")
+        if self.ranges is None or ranked.sum() < 3 or np.mean(self.ranges.low[ranked] == 0) > 0.5:
+            return np.zeros(len(x), bool)
+        return np.asarray(np.fmin.reduce(x[:, ranked], axis=1) == np.fmax.reduce(x[:, ranked], axis=1))
 
     def own_columns(self, x: Floats) -> Floats:
         """From the columns of `inputs.to_read`, those that `predict` takes: normalised, if that needs

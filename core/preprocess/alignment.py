@@ -68,11 +68,13 @@ def differ_in_range(blocks: Blocks, y: Tensor, environments: Rows) -> bool:
     They then differ in their true range, as sites that enrol children or adults do, and that is signal.
     """
     fit = _within_fit(blocks, y, torch.ones_like(y[:, 0]), environments)
-    if (degrees := len(fit.means) - 2) < 1:
-        return False
     effects = (fit.slopes[0] / fit.variances.sqrt()).nan_to_num(0, 0, 0) * (fit.known > 0).all(0)
     top = effects.abs().topk(min(USUAL_PANEL, len(effects))).indices
     index = (fit.means[:, top] / fit.variances[top].sqrt().clamp_min(TINY)) @ effects[top]
+    if (degrees := len(fit.means) - 2) < 1:
+        # Two environments always lie on a line. It must then have about the slope that is seen within them.
+        within = (effects[top] ** 2).sum()
+        return bool(0.5 < index.diff() / fit.target_means[:, 0].diff() / within < 2)
     correlation = float(torch.corrcoef(torch.stack([index, fit.target_means[:, 0]]))[0, 1].nan_to_num(0))
     statistic = correlation * (degrees / max(1 - correlation**2, 1e-12)) ** 0.5
     return bool(stdtr(degrees, -statistic) < RANGE_LEVEL)

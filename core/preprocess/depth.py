@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import fdtrc
 
 from ..arrays import Floats, Rows, Values
-from ..constants import DEPTH_FACTOR, DEPTH_LEVEL
+from ..constants import DEPTH_FACTOR, DEPTH_LEVEL, GROSS_DEPTH_FACTOR
 
 
 def shares_to_keep(totals: Floats, targets: Floats, environments: Rows) -> Floats | None:
@@ -27,6 +27,19 @@ def shares_to_keep(totals: Floats, targets: Floats, environments: Rows) -> Float
         return None
     # A few extreme outcomes must not cost all other samples their reads.
     return np.asarray(np.exp(np.minimum(np.quantile(expected, 0.02, method="lower") - expected, 0)))
+
+
+def held_out_shares(totals: Floats, training_totals: Floats, training_shares: Floats) -> Floats | None:
+    """The share of each held-out sample's reads to keep, whatever its outcome, or None to keep all.
+
+    A model of noise still responds to depth, one way or the other. Where depth all but gives the outcome, its
+    scores are therefore taken at one depth: that which nine in ten of the thinned training samples reach.
+    """
+    if training_shares.min() * GROSS_DEPTH_FACTOR > 1:
+        return None
+    return np.asarray(
+        np.minimum(np.quantile(training_totals * training_shares, 0.1) / np.maximum(totals, 1), 1)
+    )
 
 
 def thinned(counts: Values, shares: Floats) -> Values:

@@ -89,6 +89,7 @@ class SampleRanks(Normalisation):
         return torch.where(ranks > 0, (ranks * known + zeros) / (known + zeros), ranks)
 
     def normalised(self, x: Tensor) -> Tensor:
+        # In sorted order, equal values form a run. Its mean place is halfway between its two ends.
         missing = x.isnan()
         ordered, order = x.nan_to_num(torch.inf).sort(1)
         starts = torch.ones_like(missing)
@@ -110,7 +111,8 @@ class _OfAmounts(Normalisation):
         if negative.size:
             raise InputError(
                 "preprocess.normalize: cpm and clr need values ≥ 0, and "
-                f"{listing((features[at] for at in negative), 4)} go below. Are the data logarithms already?"
+                f"{listing((features[at] for at in negative), 4)} has values below. Are the data "
+                "logarithms already?"
             )
 
 

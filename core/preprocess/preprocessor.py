@@ -17,7 +17,7 @@ from ..device import keep_freed_memory, require, wave_bytes
 from ..families.family import Outcomes
 from .alignment import aligned_outcomes, differ_in_range
 from .cleaning import Cleaned, wild_outcomes
-from .depth import shares_to_keep, thinned
+from .depth import held_out_shares, shares_to_keep, thinned
 from .design import Design, decide_outcome
 from .learning import learned, row_blocks
 from .pipeline import Pipeline, after, fitted_in_turn
@@ -66,11 +66,13 @@ class Preprocessor:
         that a step learns from."""
         x, training = self.x, np.isin(np.arange(len(self.data.y)), rows)
         if shares := self.reads_to_keep(rows):
-            x, counts = np.array(x), self.cleaned.x[rows]
+            counts, others = np.array(self.cleaned.x), np.flatnonzero(~training)
             for pool, own in shares.items():
-                columns = self.pipeline.pools == pool
-                counts[:, columns] = thinned(counts[:, columns], own)
-            x[rows] = self.pipeline.within_samples(counts)
+                columns, depths = np.flatnonzero(self.pipeline.pools == pool), self._depths[pool]
+                counts[np.ix_(rows, columns)] = thinned(counts[np.ix_(rows, columns)], own)
+                if (theirs := held_out_shares(depths[others], depths[rows], own)) is not None:
+                    counts[np.ix_(others, columns)] = thinned(counts[np.ix_(others, columns)], theirs)
+            x = self.pipeline.within_samples(counts)
         elif (
             not self.pipeline.by_environment
             or not np.intersect1d(self.data.cohorts[training], self.data.cohorts[~training]).size

@@ -1,15 +1,28 @@
 """What kind of values a table holds, and so whether its features share one unit. No outcome plays a part."""
 
+import re
 from enum import Enum
 
 import numpy as np
 from scipy.stats import rankdata
 
 from ..arrays import Floats, Labels, Rows
-from ..constants import LEAST_SHARED_FEATURES, LEAST_SKEWNESS, PROFILE_CORRELATION, UNIT_FACTOR
+from ..constants import (
+    LARGEST_LOGARITHM,
+    LEAST_COUNTED_FEATURES,
+    LEAST_SHARED_FEATURES,
+    LEAST_SKEWNESS,
+    PROFILE_CORRELATION,
+    SPAN_FOR_EACH_FEATURE,
+    UNIT_FACTOR,
+)
 from ..data.sparse import Features
 
 MOST_ROWS, MOST_COLUMNS = 400, 2000  # that are looked at, evenly spaced
+ROWS_FOR_COVARIATES, COLUMNS_AT_ONCE = 60, 2**16
+_COVARIATE = re.compile(
+    r"(age|sex|gender|male|female|bmi|weight|height|smoker|smoking)([ ._(].*)?", re.IGNORECASE
+)
 
 
 class Measurement(Enum):
@@ -23,34 +36,63 @@ class Measurement(Enum):
 
 def recognised(x: Features, rows: Rows, columns: Rows, environments: Labels) -> Measurement | None:
     """The kind of these rows and columns of a table. None for mixed units, centred data and few features."""
-    if len(columns) < LEAST_SHARED_FEATURES:
+    if len(columns) < LEAST_COUNTED_FEATURES:
         return None
     rows = rows[:: -(-len(rows) // MOST_ROWS)]
     totals = np.array([np.nansum(x[row, columns]) for row in rows])
     values = np.asarray(x[np.ix_(rows, columns[:: -(-len(columns) // MOST_COLUMNS)])], dtype=np.float64)
     values = values[:, np.fmax.reduce(values) > np.fmin.reduce(values)]
-    if values.shape[1] < LEAST_SHARED_FEATURES / 2 or _is_bounded(values):
+    if values.shape[1] < LEAST_COUNTED_FEATURES or _is_bounded(values):
         return None
     if _are_counts(values, totals):
         return Measurement.COUNTS
-    sds = np.nanstd(values, axis=0)
-    skewness = np.median(np.nanmean(((values - np.nanmean(values, axis=0)) / sds) ** 3, axis=0))
-    low, high = np.quantile(totals, [0.1, 0.9])
-    if (
-        np.nanmin(values) >= 0
-        and 0 < high <= 1.05 * low
-        and skewness >= LEAST_SKEWNESS
-        and (values == 0).any()
-    ):
+    sds, levels = np.nanstd(values, axis=0), np.nanmean(values, axis=0)
+    skewed = np.median(np.nanmean(((values - levels) / sds) ** 3, axis=0)) >= LEAST_SKEWNESS
+    signed, (low, high) = np.nanmin(values) < 0, np.quantile(totals, [0.1, 0.9])
+    if skewed and not signed and (values == 0).any() and 0 < high <= 1.05 * low:
         return Measurement.ABUNDANCES
-    if not _have_own_levels(values, environments[rows]):
+    if len(columns) < LEAST_SHARED_FEATURES or not _have_own_levels(values, environments[rows]):
         return None
     ladder = np.quantile(sds, np.linspace(0.05, 0.95, 19))
-    if (ladder[1:] > UNIT_FACTOR * ladder[:-1]).any():
+    span = ladder[-1] / ladder[0]
+    if span <= UNIT_FACTOR and np.quantile(abs(levels), 0.95) < LARGEST_LOGARITHM and (signed or not skewed):
+        return Measurement.LOGGED
+    if (ladder[1:] > UNIT_FACTOR * ladder[:-1]).any() or span > SPAN_FOR_EACH_FEATURE * len(columns):
         return None
-    if skewness >= LEAST_SKEWNESS and np.nanmean(values >= 0) > 0.5:
-        return Measurement.INTENSITIES
-    return Measurement.LOGGED if ladder[-1] <= UNIT_FACTOR * ladder[0] else None
+    return Measurement.INTENSITIES if skewed and np.nanmean(values >= 0) > 0.5 else None
+
+
+def covariates(x: Features, rows: Rows, columns: Rows, names: list[str]) -> Rows:
+    """Those of these columns that describe the sample, as age or sex does among genes.
+
+    Such a column has a covariate's name, or holds whole numbers among decimals or the reverse, or lies far
+    outside the range of logarithms.
+    """
+    rows = rows[:: -(-len(rows) // ROWS_FOR_COVARIATES)]
+    parts = []
+    for some in np.array_split(columns, -(-len(columns) // COLUMNS_AT_ONCE)):
+        values = np.nan_to_num(np.asarray(x[np.ix_(rows, some)], dtype=np.float64))
+        parts.append(
+            [
+                (values != 0).sum(0),
+                (values != values.round()).sum(0),
+                abs(values).sum(0),
+                np.ptp(values, axis=0),
+            ]
+        )
+    nonzero, decimals, totals, ranges = np.concatenate(parts, axis=1)
+    odd = np.array([_COVARIATE.fullmatch(names[at]) is not None for at in columns])
+    # A feature that is seldom above zero may be whole by chance.
+    judged, sizes = (ranges > 0) & (5 * nonzero >= len(rows)), totals / np.maximum(nonzero, 1)
+    if judged.any() and (decimals == 0)[judged].mean() > 0.9:
+        odd |= judged & (2 * decimals > nonzero)
+    elif judged.any() and (2 * decimals > nonzero)[judged].mean() > 0.9:
+        # A large value that is written with few digits is whole too.
+        odd |= judged & (decimals == 0) & (sizes < 200)
+        low, high = np.quantile(sizes[judged], [0.1, 0.9])
+        if high < min(LARGEST_LOGARITHM, UNIT_FACTOR * low):
+            odd |= sizes > max(3 * high, LARGEST_LOGARITHM / 2)
+    return np.asarray(columns[odd])
 
 
 def _is_bounded(values: Floats) -> bool:
@@ -63,7 +105,9 @@ def _are_counts(values: Floats, totals: Floats) -> bool:
     """Whole numbers ≥ 0 that vary at least as Poisson counts do, and that are often small or follow the
     total."""
     known = values[~np.isnan(values)]
-    if known.min() < 0 or (known != known.round()).any():
+    # Counts that were estimated, as by RSEM or salmon, have decimals, but most of the small ones are whole.
+    small = known[(known > 0) & (known <= np.median(known[known != 0]))]
+    if known.min() < 0 or np.mean(small == small.round()) < 0.5:
         return False
     if np.mean(np.nanvar(values, axis=0) >= 0.5 * np.nanmean(values, axis=0)) < 0.9:
         return False
@@ -81,15 +125,17 @@ def _have_own_levels(values: Floats, environments: Labels) -> bool:
     ranks = _unit_length(rankdata(values, axis=1) - (values.shape[1] + 1) / 2)
     names, sets = np.unique(environments, return_inverse=True)
     if not 1 < len(names) <= len(ranks) / 5:
-        sets = np.arange(len(ranks)) % 2
+        sets = np.arange(len(ranks)) % 2  # without environments to compare, two halves of the samples serve
     members = [sets == label for label in np.unique(sets) if (sets == label).sum() > 2]
     if len(members) < 2:
         return False
     profiles = _unit_length(np.array([ranks[own].sum(0) for own in members]))
+    # [set, profile]: whether the typical sample of one set follows the profile of another, or its own.
     follows = np.array([np.median(ranks[own] @ profiles.T, axis=0) for own in members]) >= PROFILE_CORRELATION
     low, high = np.array([np.quantile(values[own], [0.25, 0.75]) for own in members]).T
     apart = (low > high.min()) | (high < low.max())
-    return bool((follows & (apart[:, None] | ~np.eye(len(members), dtype=bool))).any())
+    recurs = follows[~np.eye(len(members), dtype=bool)].any()
+    return bool(recurs or (follows.diagonal() & apart).any())
 
 
 def _unit_length(rows: Floats) -> Floats:

@@ -97,12 +97,14 @@ def predict(folder: Path, new: NewData, out: Path) -> list[str]:
 
 
 def _unscored(x: Floats, model: PortableModel) -> dict[int, str]:
-    """Why not, for each row that has under half of the model's features. Models of format 1 score all."""
+    """Why not, for each row that has under half of the model's features, or no order among them. Models of
+    format 1 score all."""
     firsts = np.unique(model.inputs.features, return_index=True)[1]
     counts = (~np.isnan(x[:, firsts])).sum(1)
     if model.ranges is None:
         return {}
-    return {
+    tied = np.flatnonzero(model.without_order(x)).tolist()
+    return dict.fromkeys(tied, "Not scored: its values are all equal, so they have no ranks.") | {
         row: f"Not scored: it has {counts[row]} of the model's {len(firsts)} features."
         for row in np.flatnonzero(2 * counts < len(firsts)).tolist()
     }

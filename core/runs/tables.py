@@ -126,23 +126,24 @@ def history_rows(result: Result) -> Iterator[Record]:
 def tuning_rows(result: Result) -> Iterator[Record]:
     """The rows of tuning.csv."""
     for fold, tuned in _own_fits(result).items():
+        several = len({trial.preprocessor.pipeline for trial in tuned.trials}) > 1
         for trial in sorted(tuned.trials, key=_in_paths):
             loss = trial.loss if np.isfinite(trial.loss) else None
             chosen = int(trial.setting == tuned.setting and trial.preprocessor is tuned.preprocessor)
             yield {
                 "fold": fold,
-                "path": _path_name(trial, len(result.spec.preprocess.choices()) > 1),
+                "path": _path_name(trial, several),
                 "chosen": chosen,
                 "inner_loss": loss,
                 "n_selected": trial.size,
                 **trial.values,
-                **(trial.preprocessor.pipeline.choices if len(result.spec.preprocess.choices()) > 1 else {}),
+                **(trial.preprocessor.pipeline.choices if several else {}),
             }
 
 
 def _path_name(trial: Trial, several_pipelines: bool) -> str:
     choices = trial.preprocessor.pipeline.choices.values() if several_pipelines else ()
-    words = [value for value in choices if value not in ("none", "standard", "panel")]
+    words = [value for value in choices if value not in ("none", "standard")]
     return ", ".join(words + trial.setting.path_name()) or "plain"
 
 

@@ -2,27 +2,29 @@
 them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from enum import Enum
 from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Rows
-from ..constants import LEAST_SHARED_FEATURES
+from ..constants import LEAST_COUNTED_FEATURES, LEAST_SHARED_FEATURES
 from ..data.dataset import Dataset
 from ..data.sparse import SparseValues
-from ..errors import InputError
+from ..errors import InputError, listing
+from ..preprocess.depth import shares_to_keep
 from ..preprocess.pipeline import Pipeline
 from ..preprocess.preprocessor import Preprocessor
-from ..preprocess.recognition import Measurement, recognised
+from ..preprocess.recognition import Measurement, covariates, recognised
 from ..spec.model import ElasticNet, Model
 from ..spec.run import Spec
 
 AMOUNTS = (Measurement.COUNTS, Measurement.ABUNDANCES)
 DONE = {
     "panel": (
-        "Each sample's values are ranked among the model's own features, so that units, logarithms "
-        "and sequencing depth play no part. normalize: none turns this off."
+        "Each sample's values are ranked among the model's own features, so that units and logarithms "
+        "play no part. normalize: none turns this off."
     ),
     "cpm": "They are taken as log counts per million of each sample, so a new sample needs all of them.",
     "clr": "They are taken as centred log ratios within each sample, so a new sample needs all of them.",
@@ -34,7 +36,8 @@ class Role(Enum):
 
     TUNED = "tuned"  # the spec's model, with something to choose
     #: The same, where nothing asks for a panel or another environment, and ranks would lose what it can use.
-    EXACT = "exact"
+    UNRANKED = "unranked"
+    LONE = "lone"  # the same, under a cap of one feature, which has no other to be ranked against
     GIVEN = "given"  # the spec's model, whose penalties apply to the data as they are
     BASELINE = "baseline"  # what a careful user would run: log counts per million, and nothing more
 
@@ -45,10 +48,20 @@ class Preparation:
     def __init__(self, spec: Spec, data: Dataset, training: Rows) -> None:
         self.preprocess, self.data, self.training = spec.preprocess, data, training
         self.is_table = spec.data.kind == "table"
-        #: For each column the number of its block, or −1 for categories and kept features.
+        #: For each column the number of its block, or −1 for categories, kept features and covariates.
         self.names, self.blocks = np.unique(data.blocks or [""], return_inverse=True)
         self.blocks = np.broadcast_to(self.blocks, data.x.shape[1]).copy()
         self.blocks[list(data.untransformed)] = -1
+        self.covariates: list[int] = []
+        for at in range(len(self.names)):
+            columns = np.flatnonzero(self.blocks == at)
+            if (
+                self.is_table
+                and self.preprocess.normalize != "none"
+                and len(columns) >= LEAST_COUNTED_FEATURES
+            ):
+                self.covariates += covariates(data.x, training, columns, data.features).tolist()
+        self.blocks[self.covariates] = -1
 
     @cached_property
     def kinds(self) -> list[Measurement | None]:
@@ -66,10 +79,12 @@ class Preparation:
         ranks."""
         if model.given() is not None:
             return Role.GIVEN
+        if model.max_features == len(self.data.whole(self.data.kept)) + 1:
+            return Role.LONE
         if model.max_features is not None or self.data.environments is not None or self.data.test_rows:
             return Role.TUNED
         is_linear = isinstance(model, ElasticNet) and not model.hidden
-        return Role.TUNED if is_linear and self.data.family.categorical else Role.EXACT
+        return Role.TUNED if is_linear and self.data.family.categorical else Role.UNRANKED
 
     def _is_automatic(self, role: Role) -> bool:
         return self.preprocess.is_open and role is not Role.GIVEN
@@ -81,10 +96,17 @@ class Preparation:
             return "none", []
         if name in ("cpm", "clr") or (name == "panel" and role is not Role.BASELINE):
             return name, list(range(len(self.names)))
-        name = "cpm" if role is Role.BASELINE else "panel"
+        name = "cpm" if role in (Role.BASELINE, Role.LONE) else "panel"
         suited = tuple(Measurement) if role is Role.TUNED else AMOUNTS
         blocks = [at for at, kind in enumerate(self.kinds) if kind in suited]
         return name if blocks else "none", blocks
+
+    def _may_keep_values(self, role: Role) -> bool:
+        """Ranks cannot follow a numeric outcome beyond the range in which features cross, so the inner folds
+        may prefer the values themselves. Counts and abundances are never left as they are."""
+        kinds = {self.kinds[at] for at in self._normalisation(role)[1]}
+        is_open = self.preprocess.normalize == "auto" and not self.data.family.categorical
+        return is_open and bool(kinds) and kinds.isdisjoint(AMOUNTS)
 
     def pipelines(self, role: Role) -> tuple[list[Pipeline], list[str]]:
         """The choices of preprocessing that these data allow, and why the others are not tried."""
@@ -105,6 +127,8 @@ class Preparation:
                 allowed.append(pipeline)
             except InputError as error:
                 refusals.append(str(error))
+        if allowed and self._may_keep_values(role):
+            allowed.append(replace(allowed[0], normalize="none"))
         if not allowed:
             raise InputError(refusals[0])
         return allowed, [
@@ -124,6 +148,8 @@ class Preparation:
                 )
                 if at in blocks:
                     yield f"{found}. {DONE[normalize]}"
+                elif kind and role is Role.LONE:
+                    yield f"{found}, and are used as they are, since one feature cannot be ranked."
                 elif kind and self._is_automatic(role):
                     yield (
                         f"{found}, and are used as they are. For a model that carries over to other "
@@ -136,11 +162,20 @@ class Preparation:
                     )
                 elif (self.blocks == at).sum() >= LEAST_SHARED_FEATURES:
                     yield f"{found} and with levels of their own, so they are not normalised within samples."
+        if self._may_keep_values(role):
+            yield (
+                "The inner folds may instead keep the values as they are. run.json has their choice "
+                "under preprocess."
+            )
+        if blocks and self.covariates:
+            yield (
+                "Taken for covariates, and not normalised: "
+                f"{listing(self.data.features[at] for at in self.covariates)}."
+            )
         for shares in preprocessor.reads_to_keep(self.training).values():
             yield (
                 f"Sequencing depth differs with the outcome, by a factor of up to {1 / shares.min():.1f}. "
-                "The deeper "
-                "training samples' reads are thinned at random, so that depth cannot pass for biology."
+                "The deeper samples' reads are thinned at random, so that depth cannot pass for biology."
             )
         if preprocessor.pipeline.align:
             design = preprocessor(self.training)
@@ -153,4 +188,25 @@ class Preparation:
                 yield (
                     "The environments' mean outcomes follow their features, so that range is used as "
                     "signal, and they share one intercept."
+                )
+
+    def warnings(self, preprocessor: Preprocessor) -> Iterator[str]:
+        """Where the spec keeps counts as they are, whether their depth goes with the outcome."""
+        data, rows = self.data, self.training
+        for at, kind in enumerate(self.kinds):
+            if (
+                kind is not Measurement.COUNTS
+                or at in preprocessor.pipeline.counted
+                or isinstance(data.x, SparseValues)
+            ):
+                continue
+            totals = np.nansum(data.x, axis=1, where=self.blocks == at)[rows]
+            if (
+                shares_to_keep(totals, data.family.targets(data.y[rows], True)[0], np.zeros_like(rows))
+                is not None
+            ):
+                yield (
+                    "Sequencing depth differs with the outcome, and this spec keeps the counts as they "
+                    "are, so the "
+                    "model may be reading depth and not biology. Set preprocess.normalize: panel or cpm."
                 )

@@ -112,7 +112,11 @@ class Study:
             for task in self._tasks(final=tuned):
                 if _is_one_unit(self.data, task.rows):
                     inner_folds(self.data, task.rows, 2, 0)
-        warnings = [*self._refusals[role], *cautions(self.data, self.folds)]
+        warnings = [
+            *self._refusals[role],
+            *cautions(self.data, self.folds),
+            *self.preparation.warnings(first),
+        ]
         if tuned or self.data.places:
             wild = (
                 first.cleaned.wild if tuned else cleaned(self.data, self.training, first.pipeline, True).wild

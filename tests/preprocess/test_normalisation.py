@@ -46,6 +46,8 @@ def tables():
         "shares": (reads / reads.sum(1, keepdims=True), Measurement.ABUNDANCES),
         "intensities": (np.exp(x), Measurement.INTENSITIES),
         "logged": (x, Measurement.LOGGED),
+        "estimated counts": (reads + (reads > 9) * random.random(x.shape), Measurement.COUNTS),
+        "skewed units": (np.exp(normal / 2) * 10 ** random.uniform(-2, 4, 80), None),
         "few features": (x[:, :30], None),
         "centred": (normal, None),
         "shifted by site": (normal + 2 * random.normal(size=(3, 80))[np.arange(90) % 3], None),
@@ -172,3 +174,52 @@ def test_the_lasso_baseline_has_log_cpm_and_the_cap(train):
     write(counts(x, np.random.default_rng(5).choice([2000, 200_000], 90)), y)
     run = train(model={"kind": "elastic_net", "max_features": 3}, baselines=["lasso"], evaluation=ONE_SPLIT)
     assert mean(run, "n_selected", "baseline:lasso") <= 3 and mean(run, "accuracy", "baseline:lasso") > 0.85
+
+
+@pytest.mark.parametrize("name", ["age", "visits"])
+def test_a_covariate_among_genes_keeps_its_own_values(train, name):
+    x, y = logged(effect=0)
+    write(x, y, **{name: (55 + 25 * y + 5 * np.random.default_rng(6).normal(size=90)).round()})
+    run = train(model={"kind": "elastic_net", "max_features": 10}, evaluation=ONE_SPLIT)
+    assert about(run)["preprocess"]["normalize"] == "panel" and mean(run, "auc") > 0.95
+
+
+@pytest.mark.parametrize("most", [1, 2, 3, 5])
+def test_a_short_panel_of_markers_that_rise_together_predicts(train, most):
+    x, y = logged(150, effect=0)
+    x[:, :4] += 2.5 * y[:, None]
+    write(x, y, site=np.arange(150) // 50)
+    run = train(data={"environment": "site"}, model={"kind": "elastic_net", "max_features": most})
+    assert mean(run, "auc") > 0.8 and len(selected(run)) <= most
+
+
+def test_a_regression_keeps_a_range_that_ranks_cannot_follow(train):
+    x, site = logged(150, effect=0)[0], np.arange(150) // 50
+    y = 4.0 * site + np.random.default_rng(7).normal(size=150)
+    x[:, :4] += np.outer(y, [1, -1, 1, -1])
+    write(x, y, site=site)
+    assert (
+        mean(train(data={"environment": "site"}, model={"kind": "elastic_net", "max_features": 10}), "r2")
+        > 0.5
+    )
+
+
+def test_codes_and_failed_assays_are_not_ranked(train, cli):
+    x, y = logged()
+    write(x, y)
+    run = train(model={"kind": "elastic_net", "max_features": 10}, evaluation={"kind": "none"})
+    new = frame(x[:2], y[:2])[sorted(selected(run))]
+    new.iloc[0] = 3.0
+    new.to_csv("tied.csv", index=False)
+    cli("predict", run, "tied.csv", "--out", "out.csv")
+    assert table(Path(), "out").prediction.isna().tolist() == [True, False]
+    new.iloc[1, :3] = -999
+    new[1:].to_csv("codes.csv", index=False)
+    assert "-999" in cli("predict", run, "codes.csv", "--out", "never.csv", status=2).stderr
+
+
+def test_depth_is_named_where_the_spec_keeps_the_counts(train):
+    x, y = logged(effect=0)
+    write(counts(x, np.where(y, 1500, 6000)), y)
+    train(evaluation={"kind": "none"})
+    assert "reading depth" in " ".join(train.result.stderr.split())

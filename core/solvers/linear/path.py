@@ -27,7 +27,7 @@ ROOM = 64  # features that may join a working set at once; a large one may doubl
 ROUNDS = 30  # working sets tried for one problem
 SETBACKS = 5  # of those, how many may end with the solver out of steps
 STRIDE = 0.5  # of the penalty, from one problem to the next where features outnumber rows
-CAP_STRIDE = 0.8  # the same on the way to a cap, whose last solution within it must be found
+CAP_STRIDE = 0.9  # the same on the way to a cap, whose last solution within it must be found
 TALL = 3  # rows for each feature, beyond which a quadratic loss is solved from its Gram matrix
 
 
