@@ -56,7 +56,8 @@ def recognised(x: Features, rows: Rows, columns: Rows, environments: Labels) -> 
     ladder = np.quantile(sds, np.linspace(0.05, 0.95, 19))
     span = ladder[-1] / ladder[0]
     if span <= UNIT_FACTOR and np.quantile(abs(levels), 0.95) < LARGEST_LOGARITHM and (signed or not skewed):
-        return Measurement.LOGGED
+        # Proportions, such as methylation's beta values, mean the same on every platform.
+        return Measurement.LOGGED if signed or np.nanmax(values) > 1 else None
     if (ladder[1:] > UNIT_FACTOR * ladder[:-1]).any() or span > SPAN_FOR_EACH_FEATURE * len(columns):
         return None
     return Measurement.INTENSITIES if skewed and np.nanmean(values >= 0) > 0.5 else None

@@ -48,6 +48,7 @@ def tables():
         "logged": (x, Measurement.LOGGED),
         "estimated counts": (reads + (reads > 9) * random.random(x.shape), Measurement.COUNTS),
         "skewed units": (np.exp(normal / 2) * 10 ** random.uniform(-2, 4, 80), None),
+        "proportions": (1 / (1 + np.exp(3 - x)), None),
         "few features": (x[:, :30], None),
         "centred": (normal, None),
         "shifted by site": (normal + 2 * random.normal(size=(3, 80))[np.arange(90) % 3], None),
