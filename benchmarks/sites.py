@@ -156,7 +156,7 @@ if __name__ == "__main__":
     trainers = ("elastic_net", "spinn", "sier_net", "easier_net")
     main(
         *(case(kind, {"kind": kind}) for kind in (*trainers, "invariant_search")),
-        *(case(f"{kind}_mask", {"kind": kind, "ilc": {}}) for kind in trainers),
+        *(case(f"{kind}_mask", {"kind": kind, "ilc": {"threshold": 0.5}}) for kind in trainers),
         *(case(name, {"kind": "elastic_net"}, name) for name in ("lasso", "forest")),
         glmnet,
         further,

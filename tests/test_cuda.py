@@ -52,3 +52,17 @@ def test_images_that_stay_on_the_cpu_are_fitted_on_cuda(train, monkeypatch):
     keys = {"data": source, "evaluation": {"held_out": [3], "groups_may_span": True}}
     cpu, cuda = (table(train(device, device=device, **keys), "predictions") for device in ("cpu", "cuda"))
     np.testing.assert_allclose(cuda["p:go-success"], cpu["p:go-success"], atol=0.01)
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+@pytest.mark.parametrize("model", [SMALL["elastic_net"], SMALL["spinn"], {"kind": "invariant_search"}])
+def test_a_ranked_panel_for_new_environments_runs_on_cuda(train, model, classes):
+    x, y = planted(classes, 150, 12)
+    write(x, y, site=np.arange(150) % 3)
+    keys = {
+        "data": {"environment": "site"},
+        "preprocess": {"normalize": "panel"},
+        "evaluation": {"held_out": [2]},
+    }
+    run = train(device="cuda", model=model | {"max_features": 10}, **keys)
+    assert selected(run) >= {"g0", "g1"} and mean(run, "auc" if classes else "r2") > 0.7

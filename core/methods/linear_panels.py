@@ -35,6 +35,8 @@ from .penalised import Penalised, thresholds
 
 #: Of the selection, if l2 is `auto`. It is nearly a lasso, but can select more features than there are rows.
 L2_RATIO = 0.1
+#: A masked path ends where the plain one has this many times the features that are wanted.
+MASKED_REACH = 3
 SIZES = (1, 2, 3, 5, 7, 10, 15, 20, 30, 45, 70, 100, 150, 220, 330, 500, 750, 1000)
 
 
@@ -156,12 +158,31 @@ class LinearPanels(Method[LinearModel, Penalised]):
                 # The squared error of the classes' indicators makes this a discriminant analysis. The
                 # logistic loss would let the few rows at the boundary choose the features.
                 own = replace(candidates(design, max(size, self.usual)), family=Gaussian())
+            first, levels = replace(alike[0], design=own), list(selector.levels(own, threshold))
+            if threshold:
+                levels = self._masked_levels(
+                    first, levels, int(min(each.setting.level for each in alike)), size
+                )
             asked[design, threshold] = [
-                replace(alike[0], design=own, setting=Penalised(level, threshold, L2_RATIO))
-                for level in selector.levels(own, threshold)
+                replace(first, setting=Penalised(level, threshold, L2_RATIO)) for level in levels
             ]
         fits = fit_some(selector, list(chain(*asked.values())), sum(map(len, asked.values())), advance)
         return {key: [fits[each] for each in own] for key, own in asked.items()}
+
+    def _masked_levels(
+        self, request: Request[Penalised], levels: list[int], least: int, most: int
+    ) -> list[int]:
+        """The levels at which a masked fit, which is costly, may have `least` to `most` features.
+
+        The mask removes features, so these run from where the plain path has nearly enough to where it has
+        far more.
+        """
+        plain = LinearElasticNet(ElasticNet(l2=self.model.l2), MASKED_REACH * most, overshoots=True)
+        requests = [replace(request, setting=Penalised(level, 0, L2_RATIO), trial=True) for level in levels]
+        sizes = np.array([len(fit.support) for fit in plain.fit(requests, lambda share: None)])
+        start = max(int(np.argmax(sizes >= least)) - 1, 0)
+        end = int(np.argmax(sizes)) + 1 if sizes.max() >= MASKED_REACH * most else len(levels)
+        return levels[start:end]
 
 
 def _selected_size(design: Design, size: int) -> int:
