@@ -48,12 +48,8 @@ class HeldOut:
             return ranking_losses(predicted, self.y, self.environments)
         if aligned and family.quadratic:
             errors = self.y - predicted[:, 0]
-            predicted = (
-                predicted
-                + (np.bincount(self.environments, errors) / np.bincount(self.environments))[
-                    self.environments, None
-                ]
-            )
+            shifts = np.bincount(self.environments, errors) / np.bincount(self.environments)
+            predicted = predicted + shifts[self.environments, None]
         elif self.calibrates:
             predicted = self.calibration(predicted).apply(predicted)
         return self.weights * family.held_out_losses(predicted, self.y)

@@ -29,7 +29,7 @@ class Capped(Wrapper):
         fits = dict(zip(requests, self.method.fit(firsts, part(advance, 0.6)), strict=True))
         again, panels = {}, {}
         for request, fit in fits.items():
-            design, size = request.design, len(request.design.owners[fit.support].unique())
+            design, size = request.design, request.design.feature_count(fit.support)
             if fit.stop is Stop.DIVERGED or not size:
                 continue
             most = most_members(design, self.most)

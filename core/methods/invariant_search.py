@@ -39,7 +39,7 @@ class Finder:
 
     def _find(self, design: Design) -> Finding:
         most = most_members(design, self.most)
-        most = None if most is None else most - len(design.owners[design.kept].unique())
+        most = None if most is None else most - design.feature_count(design.kept)
         for tolerance in TOLERATED_DIFFERENCES:
             finding = SubsetSearch(screened(design, self.most), self.gamma, most, tolerance).find()
             if finding.members or not finding.rejected:

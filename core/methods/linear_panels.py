@@ -73,12 +73,12 @@ class LinearPanels(Method[LinearModel, Penalised]):
     def grid(self, design: Design) -> list[Penalised]:
         if not self._is_sized(design):
             return self.plain.grid(design)
-        kept, usable = (len(design.owners[columns].unique()) for columns in (design.kept, design.usable))
+        kept, usable = (design.feature_count(columns) for columns in (design.kept, design.usable))
         largest = min(most_members(design, self.most) or max(2 * len(design), USUAL_PANEL), usable)
         sizes = [*(size for size in SIZES if kept <= size < largest), largest]
         if design.pools is None and not kept:
             sizes.insert(0, 0)
-        for_new = design.transfers and design.family.categorical
+        for_new = design.classifies_new_environments
         if for_new and self.most is not None:
             # A short panel may do better with half of its places given to reference features.
             is_short = design.pools is not None and SMALL_PANEL <= largest - kept < 2 * SMALL_PANEL
@@ -106,9 +106,7 @@ class LinearPanels(Method[LinearModel, Penalised]):
         if not self._is_sized(requests[0].design):
             return self.plain.fit(requests, advance)
         paths = self._paths(requests, part(advance, 0.7))
-        sizes = {
-            key: [len(key[0].owners[fit.support].unique()) for fit in path] for key, path in paths.items()
-        }
+        sizes = {key: [key[0].feature_count(fit.support) for fit in path] for key, path in paths.items()}
 
         @cache
         def selected(design: Design, threshold: float, size: int) -> tuple[LinearModel, Panel | None]:

@@ -35,7 +35,7 @@ class Panel:
         members = torch.cat([members, design.kept]).unique()
         columns, steps = members, design.scaling.select(members).earlier
         if design.pools is not None:
-            room = min(most or USUAL_PANEL, USUAL_PANEL) - len(design.owners[members].unique())
+            room = min(most or USUAL_PANEL, USUAL_PANEL) - design.feature_count(members)
             columns = torch.cat([members, _references(design, design.pools, members, room)]).sort().values
             steps = (SampleRanks(pools=design.pools[columns]),)
         draft = replace(
@@ -77,7 +77,7 @@ def most_members(design: Design, most: int | None) -> int | None:
     """How many features may be selected under this cap, the kept ones included. References take the rest."""
     if most is None or design.pools is None:
         return most
-    free = most - len(design.owners[design.kept].unique())
+    free = most - design.feature_count(design.kept)
     return most - free // 2 if free < SMALL_PANEL else most
 
 
@@ -91,7 +91,7 @@ def candidates(design: Design, size: int) -> Design:
 
 def screened(design: Design, most: int | None) -> Design:
     """The design with only a panel's candidates, if it ranks its features to classify in new environments."""
-    if design.pools is not None and design.transfers and design.family.categorical:
+    if design.pools is not None and design.classifies_new_environments:
         return candidates(design, most or USUAL_PANEL)
     return design
 

@@ -64,6 +64,15 @@ class Design:
         """Whether it is a classification for new environments, or by ranks within a panel."""
         return self.family.categorical and (self.transfers or self.pools is not None)
 
+    @property
+    def classifies_new_environments(self) -> bool:
+        """Whether it is a classification for new environments."""
+        return self.transfers and self.family.categorical
+
+    def feature_count(self, columns: Tensor) -> int:
+        """How many features these columns belong to. A category's columns are one feature."""
+        return len(self.owners[columns].unique())
+
     def streams(self, columns: int | None = None) -> bool:
         """Whether a copy of this many columns, or of all, has no room, and must be read in blocks."""
         if columns is None and self.matrix.multiplies:

@@ -207,6 +207,6 @@ class Preparation:
             ):
                 yield (
                     "Sequencing depth differs with the outcome, and this spec keeps the counts as they "
-                    "are, so the "
-                    "model may be reading depth and not biology. Set preprocess.normalize: panel or cpm."
+                    "are, so the model may be reading depth and not biology. Set preprocess.normalize: "
+                    "panel or cpm."
                 )

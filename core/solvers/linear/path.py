@@ -134,9 +134,7 @@ class Path:
         if first.most is None:
             return False
         for at in range(max(len(found) - AT_ONCE, 0), len(found)):
-            if len(self.design.owners[found[path[at]].columns].unique()) >= first.most + (
-                not first.overshoots
-            ):
+            if self.design.feature_count(found[path[at]].columns) >= first.most + (not first.overshoots):
                 last = found[path[at if first.overshoots else max(at - 1, 0)]]
                 found |= dict.fromkeys(path[at:], last)
                 return True
