@@ -16,6 +16,12 @@ def init(
     target: Annotated[
         list[str], typer.Option(metavar="COLUMN", help="The outcome. Repeat it if each table has its own.")
     ],
+    event: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN", help="For survival, the status. The usual names are found without it."
+        ),
+    ] = None,
     environment: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The site, cohort or batch.")
     ] = None,
@@ -31,5 +37,7 @@ def init(
     from sparsinv.runs.listener import Listener
     from sparsinv.runs.starter import write_starter
 
-    path = write_starter(data, target, environment, labels, settings or [], out, Listener(say=say))
+    path = write_starter(
+        data, target, environment, labels, settings or [], out, Listener(say=say), event or []
+    )
     say(f"Wrote {path}. Next: sparsinv check {path}, then sparsinv train {path}")

@@ -80,10 +80,12 @@ class Dataset:
     """Features, outcomes and what is known of each sample. Test rows, where there are any, come last."""
 
     x: Features  # NaN where a value is missing; images are a file mapped into memory
-    y: NDArray[Any]  # a place in `classes`, or the outcome of a regression
+    #: A place in `classes`, the outcome of a regression, or for survival the fields `time` and `event`.
+    y: NDArray[Any]
     features: list[str]  # the name of each column; a category's columns all have its name
     samples: list[str]
-    classes: list[str] = field(default_factory=list)  # as written; empty for regression
+    #: As written; empty unless the task is classification. Of two, the second counts as the event.
+    classes: list[str] = field(default_factory=list)
     environments: NDArray[np.str_] | None = None
     groups: NDArray[np.str_] | None = None  # as the spec names them
     #: A label for each row, which the rows that were found to be of one subject share.
@@ -107,11 +109,17 @@ class Dataset:
     notes: list[str] = field(default_factory=list)  # what the reader decided, to be said aloud
     places: list[str] = field(default_factory=list)  # where each row stands in its file, for messages
     task: str = ""  # as under `data.task`; by default it follows from `classes`
+    display_names: dict[str, str] = field(default_factory=dict)  # by feature, for those that have one
 
     @cached_property
     def family(self) -> Family:
         """The type of the outcome."""
         return family_for(self.task, self.classes)
+
+    @property
+    def plain_outcome(self) -> NDArray[Any]:
+        """One number for each row: `y`, or for survival the time."""
+        return np.asarray(self.y["time"]) if self.task == "survival" else self.y
 
     @cached_property
     def cohorts(self) -> Labels:

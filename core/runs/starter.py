@@ -9,10 +9,11 @@ from typing import Any
 
 from ..data.tables.identifiers import names_a_sample, names_a_subject, names_column
 from ..data.tables.read import dataset_of
-from ..data.tables.sources import spec_tables, stem
+from ..data.tables.sources import spec_tables, status_columns, stem
 from ..data.tables.table import Table
 from ..errors import InputError
 from ..spec.load import Draft, resolved
+from ..spec.run import Spec
 from ..spec.tables import TableData
 from ..study.study import Study
 from .folder import replacing
@@ -23,10 +24,13 @@ KEYS = {
     "path": ("from this file's folder", ""),
     "labels": ("a table of outcomes, joined by sample name", "FILE"),
     "target": ("the outcome", ""),
-    "task": ("classification or regression", ""),
+    "event": ("for survival, the status; target is then the time", "COLUMN"),
+    "task": ("classification, regression or survival", ""),
+    "positive": ("the class or status that counts as the event", "VALUE"),
     "id": ("sample names", "COLUMN"),
     "environment": ("sites or batches; each is held out in turn", "COLUMN"),
     "group": ("rows that must stay in one fold, such as a patient's", "COLUMN"),
+    "names": ("a table of features and the names to show, such as genes", "FILE"),
     "drop": ("columns that are no features", "[COLUMN]"),
     "keep": ("features that are always in the model", "[COLUMN]"),
 }
@@ -40,18 +44,22 @@ def write_starter(
     settings: Sequence[str],
     out: Path | None,
     listener: Listener,
+    events: Sequence[str] = (),
 ) -> Path:
     """Write a commented spec for these tables, never over another file, and return its path.
 
-    There is one target for all the tables, or one for each. `settings` are as for `--set`.
+    There is one target for all the tables, or one for each, and so it is with `events`. Without those, the
+    status of a survival time is looked for. `settings` are as for `--set`.
     """
     out = out or Path(f"{stem(paths[0])}.yaml")
     if resolved(out).exists():
         raise InputError(f"{out} exists, and is left alone. Give --out another name.")
-    if not all(name.strip() for name in targets) or (environment is not None and not environment.strip()):
-        raise InputError("--target and --environment each need a column's name.")
-    if len(targets) not in (1, len(paths)):
-        raise InputError(f"--target is given {len(targets)} times. Give it once, or once for each file.")
+    if any(name is not None and not name.strip() for name in (*targets, *events, environment)):
+        raise InputError("--target, --event and --environment each need a column's name.")
+    for option, given in (("--target", targets), ("--event", events)):
+        if len(given) not in (0, 1, len(paths)):
+            raise InputError(f"{option} is given {len(given)} times. Give it once, or once for each file.")
+    statuses: Sequence[str | None] = events
 
     def files(start: Path | None) -> dict[str, Any]:
         """The keys that name files, from this folder or else in full."""
@@ -59,26 +67,46 @@ def write_starter(
             path and (os.path.relpath(resolved(path), start) if start else str(resolved(path)))
             for path in (*paths, labels)
         )
-        own = [{"path": table, "target": target} for table, target in zip(tables, targets, strict=False)]
-        return {
-            "path": own if len(set(targets)) > 1 else tables if tables[1:] else tables[0],
-            "labels": labelled,
-        }
+        return {"path": _listed(tables, target=targets, event=statuses), "labels": labelled}
 
-    keys: dict[str, Any] = {"target": targets[0], "environment": environment}
-    with replacing(out) as draft:
+    def drafted(draft: Path) -> tuple[Spec, TableData]:
         draft.write_text(_text(files(None) | keys), encoding="utf-8")
         spec = Draft.read(draft, settings).spec()
-        keys |= _given(spec.data, settings)
+        keys.update(_given(spec.data, settings))
         assert isinstance(spec.data, TableData)
-        source, tables = spec_tables(spec.data, None)
+        return spec, spec.data
+
+    keys: dict[str, Any] = {
+        "target": targets[0],
+        "event": next(iter(events), None),
+        "environment": environment,
+    }
+    with replacing(out) as draft:
+        spec, source = drafted(draft)
+        if source.event is None and source.task in ("auto", "survival"):
+            unwanted = {*source.drop, *source.keep}
+            statuses = [None if name in unwanted else name for name in status_columns(source)]
+            keys["event"] = next(filter(None, statuses), None)
+            spec, source = drafted(draft)
+        source, tables = spec_tables(source, None)
         data = dataset_of(source, tables, None)
         listener.describe(data)
         Study(spec.model_copy(update={"device": "cpu"}), data).check(spec)
-        names = _id_column(tables[0], {*targets, *data.features, environment or ""})
+        names = _id_column(tables[0], {*targets, source.event or "", *data.features, environment or ""})
         found = {"task": data.family.task, "id": names}
         draft.write_text(_text(files(resolved(out).parent) | found | keys), encoding="utf-8")
     return out
+
+
+def _listed(tables: Sequence[object], **columns: Sequence[str | None]) -> Any:
+    """The value of `data.path`. It names each file's own outcome columns only where those differ."""
+    differing = {key: names for key, names in columns.items() if len(set(filter(None, names))) > 1}
+    if not differing:
+        return list(tables) if len(tables) > 1 else tables[0]
+    return [
+        {"path": table} | {key: names[at] for key, names in differing.items() if names[at]}
+        for at, table in enumerate(tables)
+    ]
 
 
 def _given(source: Any, settings: Sequence[str]) -> dict[str, Any]:

@@ -22,6 +22,7 @@ class Cohort(Section):
         None, description="The name of its environment or block. The default is the file's."
     )
     target: Name | None = Field(None, description="Its outcome column, if not `data.target`.")
+    event: Name | None = Field(None, description="Its status column, if not `data.event`.")
     labels: File | None = Field(None, description="Its table of labels, if not `data.labels`.")
 
 
@@ -32,8 +33,21 @@ class Labelled(Source):
     target: Name | None = Field(
         None, validate_default=True, description="The outcome column. Required, except for an npz file's `y`."
     )
-    task: Literal["auto", "classification", "regression"] = Field(
-        "auto", description="`auto` takes text, or whole numbers with at most 10 values, for classes."
+    event: Name | None = Field(
+        None,
+        description="For survival, the column that says whether the event happened. `target` is then "
+        "the time.",
+    )
+    task: Literal["auto", "classification", "regression", "survival"] = Field(
+        "auto",
+        description="`auto` is `survival` with `event`. Otherwise it takes text, or whole numbers with "
+        "at most "
+        "10 values, for classes.",
+    )
+    positive: Name | None = Field(
+        None,
+        description="The one of two classes, or the value of `event`, that counts as the event. "
+        "The usual names are recognised without it.",
     )
     classes: dict[Name, Names] = Field(
         {}, description="Spellings to merge, as `{class: [spellings]}`. Other values stay as they are."
@@ -78,6 +92,16 @@ class Labelled(Source):
         ):
             raise PydanticCustomError(OWN, "this key is required. Add target: <the outcome's column>.")
         return target
+
+    @model_validator(mode="after")
+    def _has_event(self) -> Self:
+        files = self.path if isinstance(self.path, list) else []
+        is_survival = self.event is not None or any(each.event for each in files)
+        if self.task == "survival" and not is_survival:
+            raise complaint({"task": "survival needs data.event, the column of each sample's status."})
+        if is_survival and self.task not in ("auto", "survival"):
+            raise complaint({"task": f"found {self.task!r}, but data.event makes it survival. Remove one."})
+        return self
 
     @model_validator(mode="after")
     def _has_group(self) -> Self:

@@ -20,7 +20,8 @@ from .run import Spec
 from .tree import MOST_BYTES, Key, parse
 
 PATHS = (
-    *(("data", key) for key in ("path", "test", "labels", "mask", "events", "atlas", "region_names")),
+    *(("data", key) for key in ("path", "test", "labels", "names")),
+    *(("data", key) for key in ("mask", "events", "atlas", "region_names")),
     *(("data", files, key) for files in ("path", "test") for key in ("path", "labels")),
 )
 REQUIRED_EXAMPLES = {

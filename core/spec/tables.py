@@ -60,6 +60,9 @@ class TableData(Labelled):
     labels: File | None = Field(
         None, description="A table of the outcome and other sample columns, joined by name."
     )
+    names: File | None = Field(
+        None, description="A table of each feature and the name to show beside it, such as a probe's gene."
+    )
     orientation: Literal["auto", "samples_in_rows", "features_in_rows"] = Field(
         "auto", description="`auto` looks for the outcome, or the labels' sample names, on both edges."
     )

@@ -68,7 +68,7 @@ def read_nifti(spec: NiftiData, fold_column: str | None) -> Dataset:
 
 def _with_blocks(data: Dataset, volumes: Rows) -> Dataset:
     """In a single time series, neighbouring volumes share their noise. Those with one outcome are a block."""
-    blocks = np.cumsum(np.append(0, (np.diff(data.y) != 0) | (np.diff(volumes) > 1)))
+    blocks = np.cumsum(np.append(0, (np.diff(data.plain_outcome) != 0) | (np.diff(volumes) > 1)))
     count = blocks[-1] + 1
     # A few long stretches are images that were sorted by outcome.
     if data.subjects is not None or not 3 * max(len(data.classes), 2) <= count <= len(blocks) / 3:

@@ -28,7 +28,8 @@ class Evidence:
 
     def __init__(self, data: Dataset, rows: Rows) -> None:
         self.data, self.rows = data, rows
-        self.outcome = data.family.perfect(data.y[rows])  # a 0/1 column for each class, or one of numbers
+        y = data.plain_outcome[rows]
+        self.outcome = data.family.perfect(y) if data.classes else y[:, None]
 
     def unexplained(self, candidate: Candidate) -> float:
         """The outcome's variance among the rows of one label, as a share of its whole variance."""

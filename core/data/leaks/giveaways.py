@@ -20,6 +20,7 @@ FALSE_ALARM = 0.001
 TELLING_GAP = 0.5
 HARDLY_EVER = 0.02  # the share of a class's rows that have a value, if it "was not recorded for that class"
 LEAST_ROWS = 6  # that have a value in a copy of a number, or that are of a class whose gaps are judged
+LEAST_SHARED_TIMES = 10  # different values at which another endpoint's time equals the outcome's
 ROWS_FOR_EACH_SLIP = 100  # a copy of the outcome may be wrong in one cell, or in one of this many
 
 
@@ -30,18 +31,24 @@ def without_giveaways(data: Dataset, asked: Collection[str]) -> Dataset:
     """
     if isinstance(data.x, SparseValues):
         return data
-    x, y = data.x[: len(data.train)], data.y[: len(data.train)]
+    x, y = data.x[: len(data.train)], data.plain_outcome[: len(data.train)]
     names, wanted = np.array(data.features), {name.casefold() for name in asked}
     if data.classes:
         copies, doubtful = _copies_of_classes(x, y)
     else:
         copies = doubtful = _copies_of_numbers(x, y)
     sites = np.zeros(len(y), np.int64) if data.environments is None else merged([data.environments[: len(y)]])
+    telling = _missing_by_outcome(x, y if data.classes else y > np.median(y), sites)
+    endpoints = np.zeros_like(copies)
+    if data.task == "survival":
+        events = data.y["event"][: len(y)].astype(np.int64)
+        copies = copies | _copies_of_classes(x, events)[0]
+        telling |= _missing_by_outcome(x, events, sites)
+        endpoints = _other_endpoints(x, y)
     reasons = {
         "it is a copy of the outcome": copies,
-        "whether it was recorded gives the outcome away": _missing_by_outcome(
-            x, y if data.classes else y > np.median(y), sites
-        ),
+        "it is the time or the status of another endpoint": endpoints & ~copies,
+        "whether it was recorded gives the outcome away": telling & ~copies,
     }
     notes, left_out = [], set[str]()
     for reason, found in reasons.items():
@@ -120,6 +127,26 @@ def _is_a_line(values: Floats, y: Values) -> bool:
     residuals = values - slope * y
     best = np.argsort(np.abs(residuals - np.median(residuals)))[:kept]
     return bool(residuals[best].var() < 1e-9 * values[best].var())
+
+
+def _other_endpoints(x: Values, times: Values) -> Flags:
+    """The times of other endpoints of the same follow-up, and the status that stands beside each.
+
+    A time to relapse never exceeds the time to death, and equals it for all who were censored. Its status
+    has one value wherever the two times differ.
+    """
+    times = times.astype(x.dtype)
+    found = np.zeros(x.shape[1], dtype=bool)
+    for column in np.flatnonzero((x == times[:, None]).sum(0) >= LEAST_SHARED_TIMES):
+        differences = x[:, column] - times
+        is_bounded = min((differences > 0).sum(), (differences < 0).sum()) <= _most_slips(len(x))
+        if not is_bounded or len(np.unique(times[differences == 0])) < LEAST_SHARED_TIMES:
+            continue
+        found[column] = True
+        for beside in {column - 1, column + 1} & set(range(x.shape[1])):
+            status = pd.Series(x[:, beside])
+            found[beside] |= status.nunique() == 2 and status[differences < 0].nunique() == 1
+    return found
 
 
 def _missing_by_outcome(x: Values, labels: NDArray[Any], sites: Rows) -> Flags:

@@ -36,9 +36,9 @@ def with_subjects(data: Dataset, samples: Samples) -> Dataset:
     found = candidates(samples)
     if samples.spec.group is None:
         data = _with_best(data, found)
-    sets = [data.y, *(each.labels for each in found if may_name_a_batch(each.column))]
+    sets = [data.plain_outcome, *(each.labels for each in found if may_name_a_batch(each.column))]
     if data.environments is not None:
-        sets += [data.environments, np.char.add(data.environments, data.y.astype(str))]
+        sets += [data.environments, np.char.add(data.environments, data.plain_outcome.astype(str))]
     alike = copies(profiles(data.x, numeric_columns(data)), sets)
     _refuse_shared_rows(data, alike)
     known = np.arange(len(alike)) if data.units is None else data.units

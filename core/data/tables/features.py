@@ -14,6 +14,7 @@ from ..outliers import constant_up_to_rounding
 from ..precision import extremes, is_small, narrowed, needs_double
 from ..sparse import Features, SparseValues, column_extremes, joined, missing_counts
 from .conventions import names_no_feature, on_dates
+from .endpoints import Endpoints, may_name_an_endpoint
 from .identifiers import identifiers
 from .numbers import DECORATED
 from .outcome import are_measurements, refuse_twins
@@ -49,8 +50,10 @@ def choose_features(
         if not table.names[at] and at not in table.words and np.isnan(numbers[:, place]).all()
     }
     reasons |= {at: "it is a tool's summary or decoy" for at in others if names_no_feature(table.names[at])}
+    follow_up = _follow_up_columns(samples, set(others))
+    reasons |= dict.fromkeys(follow_up, "it is the time or the status of an endpoint, and so no predictor")
     categories = {}
-    for column in sorted({*table.words, *table.categorical} & {*others, *asked} - dropped):
+    for column in sorted({*table.words, *table.categorical} & {*others, *asked} - dropped - follow_up):
         if (values := _values(table, column, rows)) is None:
             continue
         if column not in asked and (why := _not_a_category(values, table.names[column], samples)):
@@ -90,6 +93,39 @@ def choose_features(
     return [name for name, _ in spread], levels, by_name
 
 
+def _follow_up_columns(samples: Samples, possible: set[int]) -> set[int]:
+    """If the outcome is a time or a status, those of the `possible` features that are times or statuses too.
+
+    A regression on a time stops if its status would be a feature.
+    """
+    part = samples.parts[0]
+    table = part.table
+    if samples.task != "survival" and not may_name_an_endpoint(table.names[part.target]):
+        return set()
+    endpoints = Endpoints(table, part.rows)
+    if samples.task == "survival":
+        return endpoints.columns(samples.taken) & possible
+    if times := endpoints.times_of(part.target):
+        samples.notes.append(
+            f"The outcome looks like the status of a survival time. To model that, set "
+            f"data.target: {table.names[times[0]]} and data.event: {table.names[part.target]}."
+        )
+    elif statuses := endpoints.statuses_of(part.target):
+        problem = (
+            f"{table.title(part.target)} looks like a survival time, with its status in "
+            f"{table.title(statuses[0])}. To allow for censoring, set data.event: {table.names[statuses[0]]}."
+        )
+        if possible.intersection(statuses):
+            raise InputError(
+                f"{table.source}: {problem} If the outcome is no survival time, list "
+                f"{listing(table.names[at] for at in statuses)} in data.drop or data.keep."
+            )
+        samples.notes.append(f"Warning: {problem}")
+    else:
+        return set()
+    return endpoints.columns(()) & possible
+
+
 def _listed(table: Table, names: list[str], key: str) -> set[int]:
     """The columns that a key of the spec lists. Its other names must be those of stored features."""
     stored = table.stored or Named(table.source, [])
@@ -104,7 +140,9 @@ def _stored_features(table: Table, spec: TableData) -> list[str]:
     if (stored := table.stored) is None:
         return []
     # One that the table has as well was taken out of the matrix because it has a role.
-    closed = {at for name in (*spec.drop, spec.target or "") for at in stored.find_all(name)}
+    closed = {
+        at for name in (*spec.drop, spec.target or "", spec.event or "") for at in stored.find_all(name)
+    }
     asked = {at for name in (*(spec.features or ()), *spec.keep) for at in stored.find_all(name)}
     return [
         name
@@ -153,10 +191,12 @@ def _not_a_category(values: list[str], name: str, samples: Samples) -> str | Non
         return "it names the samples"
     if not 1 < len(distinct) <= FEW_VALUES:
         return "it holds one value" if len(distinct) == 1 else f"it holds text with over {FEW_VALUES} values"
-    pairs = {(label, value) for label, value in zip(samples.y.tolist(), values, strict=False) if value}
-    if samples.classes and len(pairs) == len({label for label, _ in pairs}):
+    if (codes := samples.class_codes) is None:
+        return None
+    pairs = {(label, value) for label, value in zip(codes.tolist(), values, strict=False) if value}
+    if len(pairs) == len({label for label, _ in pairs}):
         return "the outcome alone decides it, so it gives the outcome away"
-    if samples.classes and len(pairs) == len(distinct) and sum(map(bool, values)) >= 5 * len(distinct):
+    if len(pairs) == len(distinct) and sum(map(bool, values)) >= 5 * len(distinct):
         return "it alone decides the outcome, so it gives the outcome away"
     return None
 

@@ -26,7 +26,7 @@ class Match:
         return len(set(self.names.values()))
 
 
-def _as_r_spells(name: str) -> str:
+def as_r_spells(name: str) -> str:
     """R's read.csv turns `1-A` into `X1.A`."""
     return re.sub(r"^x(?=[\d._])", "", re.sub(r"[^\w.]", ".", name.casefold()))
 
@@ -70,7 +70,7 @@ def _matches(edge: Sequence[str], labels: Table, columns: Sequence[int], loosely
             found.append(Match(column, _paired(edge, known, str.casefold)))
         elif 2 * len(known) > len(labels) and len(edge) < 1000 * len(labels):
             found.append(
-                Match(column, _paired(edge, known, _as_r_spells), "allowing for R's changes to names")
+                Match(column, _paired(edge, known, as_r_spells), "allowing for R's changes to names")
             )
             found.append(Match(column, *_framed(edge, known)))
     most = max(map(len, found), default=0)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ...arrays import Rows, Values
 from ...errors import InputError, listing
 from .numbers import SPREADSHEET_ERROR
+from .positive import with_event_last
 from .table import Table
 
 MOST_AUTO_CLASSES = 10
@@ -25,8 +26,10 @@ def are_measurements(numbers: Values) -> bool:
     return len(np.unique(numbers)) > MOST_AUTO_CLASSES or bool((numbers != np.round(numbers)).any())
 
 
-def read_outcome(parts: Sequence[Part], task: str) -> tuple[NDArray[Any], list[str], str]:
-    """The outcome of every part, the classes, and a note.
+def read_outcome(
+    parts: Sequence[Part], task: str, positive: str | None
+) -> tuple[NDArray[Any], list[str], str]:
+    """The outcome of every part, the classes, and a note. Of two classes, the `positive` one comes second.
 
     The first part, the training rows, settles the task.
     """
@@ -46,6 +49,11 @@ def read_outcome(parts: Sequence[Part], task: str) -> tuple[NDArray[Any], list[s
     how = " (data.task: auto)" if task == "auto" else ""
 
     if chosen != "classification":
+        if positive is not None:
+            raise InputError(
+                f"data.positive: the outcome {name} is a number, and has no classes. Remove the key or, for "
+                "a survival time, name the status column in data.event."
+            )
         y = np.concatenate([each.values([at], used, "")[:, 0] for each, at, used in parts])
         if np.ptp(y[: len(rows)]) == 0:
             raise InputError(
@@ -72,10 +80,12 @@ def read_outcome(parts: Sequence[Part], task: str) -> tuple[NDArray[Any], list[s
             f"{table.source}: the outcome {name} has {len(counts):,} classes in {len(rows):,} rows "
             f"({listing(counts, 3)}). Is data.target the right column?"
         )
-    sizes = ", ".join(f"{label} ({counts[label]:,})" for label in classes[:12].tolist()) + ", …" * (
-        len(classes) > 12
-    )
-    return y, classes.tolist(), f"Outcome {name}: classification{how} into {sizes}."
+    ordered, remark = with_event_last(classes.tolist(), positive, name)
+    if ordered != classes.tolist():
+        y = 1 - y
+    sizes = ", ".join(f"{label} ({counts[label]:,})" for label in ordered[:12])
+    more = ", …" if len(ordered) > 12 else ""
+    return y, ordered, f"Outcome {name}: classification{how} into {sizes}{more}. {remark}".rstrip()
 
 
 def refuse_twins(labels: Sequence[str], where: str) -> None:

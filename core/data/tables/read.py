@@ -9,6 +9,7 @@ from ..dataset import Dataset, file_hashes
 from ..leaks.giveaways import without_giveaways
 from ..leaks.subjects import with_subjects
 from ..sparse import SparseValues, joined
+from .display_names import with_display_names
 from .features import Wanted, choose_features, feature_values, remarks
 from .formats import files_of
 from .missing import refuse_codes, refuse_doubtful_blanks
@@ -54,11 +55,18 @@ def dataset_of(spec: TableData, tables: list[Table], fold_column: str | None) ->
         features=features,
         levels=levels,
         blocks=_blocks(tables[0], features, measured),
-        reading={"missing": missing, "zero_if_blank": zero_if_blank, **tables[0].layout},
-        hashes=file_hashes(filter(None, paths)),
+        reading={
+            "missing": missing,
+            "zero_if_blank": zero_if_blank,
+            "outcome": samples.reading(),
+            **tables[0].layout,
+        },
+        hashes=file_hashes(filter(None, [*paths, spec.names])),
         **samples.fields(),
     )
     data = without_giveaways(with_subjects(data, samples), [*spec.keep, *(spec.features or ())])
+    if spec.names is not None:
+        data = with_display_names(data, spec.names)
     return replace(data, notes=[*data.notes, *remarks(data)])
 
 

@@ -1,6 +1,7 @@
 """Which rows of a table are used, and what it says of each: its outcome, name, environment and group."""
 
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,12 @@ from ...spec.labelled import Labelled
 from .identifiers import names_column
 from .missing import mark_missing
 from .outcome import are_measurements, read_outcome, refuse_twins
+from .survival import read_survival
 from .table import NO_LABEL, NO_NUMBER, WORD_OR_MISSING, Table
 from .text_cells import from_columns
 from .turning import counts_rows
+
+OUTCOME_KEYS = ("data.target", "data.event")
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ def roles(spec: Labelled, fold_column: str | None) -> dict[str, str]:
     """The columns that the spec gives a role, by its key."""
     named = {
         "data.target": spec.target,
+        "data.event": spec.event,
         "data.id": spec.id,
         "data.environment": spec.environment,
         "data.group": spec.group_column,
@@ -46,18 +51,43 @@ class Samples:
         self.spec, self.fold_column, table = spec, fold_column, tables[0]
         self.notes = [note for each in tables for note in each.notes]
         taken = {key: table.column(name, key) for key, name in roles(spec, fold_column).items()}
-        for key in (key for key in taken if key != "data.target" and taken[key] == taken["data.target"]):
-            raise InputError(
-                f"{key} and data.target are both {spec.target!r}. The outcome can have no other role."
-            )
+        for first, second in combinations(taken, 2):
+            if first in OUTCOME_KEYS and taken[first] == taken[second]:
+                raise InputError(
+                    f"{second} and {first} are both {table.title(taken[first])}. "
+                    "The outcome can have no other role."
+                )
         self.taken = set(taken.values())
         _check_spellings(tables, spec)
         self.parts = [self._used_rows(each, training=each is table) for each in tables]
-        task = "classification" if spec.classes and spec.task == "auto" else spec.task
-        self.y, self.classes, note = read_outcome(
-            [(part.table, part.target, part.rows) for part in self.parts], task
-        )
+        self.task = "survival" if spec.event else spec.task
+        self.classes: list[str] = []
+        #: For survival, whether each status that was found counts as an event.
+        self.statuses: dict[str, bool] = {}
+        outcomes = [(part.table, part.target, part.rows) for part in self.parts]
+        if spec.event:
+            self.y, self.statuses, note = read_survival(outcomes, spec.event, _positive(spec))
+        else:
+            task = "classification" if spec.classes and spec.task == "auto" else spec.task
+            self.y, self.classes, note = read_outcome(outcomes, task, _positive(spec))
         self.notes.append(note)
+
+    @property
+    def class_codes(self) -> NDArray[Any] | None:
+        """Each row's class or, for survival, whether it had the event. A regression has neither."""
+        if self.task == "survival":
+            return np.asarray(self.y["event"])
+        return self.y if self.classes else None
+
+    def reading(self) -> dict[str, Any]:
+        """What is needed to read the outcomes of new samples alike."""
+        spec = self.spec
+        return {
+            "target": spec.target,
+            "event": spec.event,
+            "positive": _positive(spec),
+            "statuses": self.statuses,
+        }
 
     def fields(self) -> dict[str, Any]:
         """For a Dataset."""
@@ -67,7 +97,7 @@ class Samples:
         return {
             "y": self.y,
             "classes": self.classes,
-            "task": "" if spec.task == "auto" else spec.task,
+            "task": "" if self.task == "auto" else self.task,
             "samples": [
                 name
                 for part in self.parts
@@ -121,28 +151,33 @@ class Samples:
     def _used_rows(self, table: Table, training: bool) -> Part:
         spec = self.spec
         target = table.column(spec.target or "", "data.target")
+        event = table.column(spec.event, "data.event") if spec.event else None
+        labelled = target if event is None else event
         naming = [table.find(name) for name in (spec.id, spec.group_column) if name]
         mark_missing(table, spec.missing or [], [table.index, *naming])
-        spellings = table.text(target)
+        spellings = table.text(labelled)
         if spec.classes:
-            _merge_classes(table, target, spec.classes)
+            _merge_classes(table, labelled, spec.classes)
         used = np.ones(len(table), dtype=bool)
         for name, wanted in spec.where.items():
             if training or table.find(name) is not None:
                 column = table.column(name, "data.where")
-                both = [table.text(column), *([spellings] if column == target else [])]
+                both = [table.text(column), *([spellings] if column == labelled else [])]
                 used &= _matches(table, column, both, wanted, "data.where" if training else None)
         if not used.all():
             self.notes.append(
                 f"data.where keeps {used.sum():,} of the {len(table):,} rows of {table.source}."
             )
-        texts, absent = table.text(target), _spellings_of_no_outcome(table, target, spec.task)
-        missing = used & np.array([text.casefold() in absent for text in texts])
-        if missing.any():
-            self.notes.append(
-                f"Left out {missing.sum():,} row(s) of {table.source} with no {table.title(target)}."
-            )
-        rows = np.flatnonzero(used & ~missing)
+        tasks = {target: spec.task} if event is None else {target: "regression", event: "classification"}
+        for column, task in tasks.items():
+            absent = _spellings_of_no_outcome(table, column, task)
+            missing = used & np.array([text.casefold() in absent for text in table.text(column)])
+            if missing.any():
+                self.notes.append(
+                    f"Left out {missing.sum():,} row(s) of {table.source} with no {table.title(column)}."
+                )
+            used &= ~missing
+        rows, texts = np.flatnonzero(used), table.text(target)
         if len(rows) < (3 if training else 1):
             raise InputError(
                 f"{table.source} has {len(rows)} usable row(s), which is too few. {' '.join(self.notes)}"
@@ -150,6 +185,14 @@ class Samples:
         unread = rows[np.isnan(table.numbers[rows, target])].tolist()
         table.words.setdefault(target, {}).update({row: texts[row] for row in unread})
         return Part(table, rows, target)
+
+
+def _positive(spec: Labelled) -> str | None:
+    """`data.positive`, or the class under `data.classes` of which it is a spelling."""
+    for name, spellings in spec.classes.items():
+        if (spec.positive or "").casefold() in map(str.casefold, spellings):
+            return name
+    return spec.positive
 
 
 def _spellings_of_no_outcome(table: Table, target: int, task: str) -> frozenset[str]:
@@ -167,12 +210,13 @@ def _check_spellings(tables: list[Table], spec: Labelled) -> None:
     """Each spelling under `data.classes` must occur, in the training table or in the test table."""
     if not spec.classes:
         return
-    found = [text for table in tables for text in table.text(table.column(spec.target or "", "data.target"))]
+    key, name = ("data.event", spec.event) if spec.event else ("data.target", spec.target or "")
+    found = [text for table in tables for text in table.text(table.column(name, key))]
     known = set(map(str.lower, found))
     for spelling in (each for spellings in spec.classes.values() for each in spellings):
         if spelling.lower() not in known:
             raise InputError(
-                f"data.classes: no row of {tables[0].source} has {spelling!r} in column {spec.target!r}. "
+                f"data.classes: no row of {tables[0].source} has {spelling!r} in column {name!r}. "
                 + suggestion(spelling, dict.fromkeys(found))
             )
 

@@ -6,31 +6,54 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...errors import InputError, listing
 from ...spec.labelled import Cohort
 from ...spec.tables import Long, TableData
 from .blocks import are_blocks, side_by_side, with_names
+from .endpoints import Endpoints, may_name_an_endpoint
 from .formats import format_of, read_table
 from .identifiers import identifiers
 from .labels import matched
 from .long import long_columns, widened
 from .reshape import annotated, stacked
-from .samples import roles
-from .table import Table
+from .samples import OUTCOME_KEYS, roles
+from .table import FILE, Table
 from .turning import has_features_in_rows, transposed
-
-FILE = "(file)"  # the column that names each row's file, when several are stacked
 
 
 def spec_tables(spec: TableData, fold_column: str | None) -> tuple[TableData, list[Table]]:
     """The training table and any test table, and the spec with the columns that follow from its files."""
-    spec = spec.model_copy(update={"target": spec.target or spec.cohorts[0].target or "y"})
+    event = spec.event or next((each.event for each in spec.cohorts if each.event), None)
+    spec = spec.model_copy(update={"target": spec.target or spec.cohorts[0].target or "y", "event": event})
     tables = [_combined(spec.cohorts, spec, fold_column)]
     if spec.tests:
         tables.append(_combined(spec.tests, spec, fold_column, tables[0]))
     if tables[0].find(FILE) is not None:
         spec = spec.model_copy(update={"environment": spec.environment or FILE})
     return spec, tables
+
+
+def status_columns(spec: TableData) -> list[str | None]:
+    """For each training file, the column of statuses that goes with its outcome, if that is a survival
+    time."""
+    found: list[str | None] = []
+    for file in spec.cohorts:
+        target, statuses = file.target or spec.target or "", []
+        if may_name_an_endpoint(target):
+            table = samples_table(file.path, file.labels or spec.labels, spec, [target], [target], {})
+            if (time := table.find(target)) is not None:
+                statuses = [
+                    table.names[at] for at in Endpoints(table, np.arange(len(table))).statuses_of(time)
+                ]
+        if len(statuses) > 1:
+            raise InputError(
+                f"{target!r} looks like a survival time, and its status could be any of {listing(statuses)}. "
+                "Name the right one with --event."
+            )
+        found.append(statuses[0] if statuses else None)
+    return found
 
 
 def new_table(
@@ -77,8 +100,9 @@ def _combined(
                 return side_by_side(keyed, names)
             return side_by_side(keyed, _as_blocks(names, training.layout.get("blocks", [])), training.blocks)
     for table in tables:
-        for key, name in columns.items() if training is None else [("data.target", spec.target or "")]:
-            table.column(name, key)
+        for key, name in columns.items():
+            if training is None or key in OUTCOME_KEYS:
+                table.column(name, key)
         # Row numbers that start again in each file would not be seen as such afterwards.
         table.annotations |= identifiers(table.names, table.numbers).keys()
     table = stacked(tables, names, FILE)
@@ -158,19 +182,26 @@ def _check_count(table: Table, labels: Table) -> None:
 
 def _read(file: Cohort, spec: TableData, named: list[str], training: Table | None) -> Table:
     """One of a spec's files, with its outcome under the spec's name."""
-    target, layout = file.target or spec.target or "", {} if training is None else training.layout
+    outcome = list(filter(None, [file.target or spec.target, file.event or spec.event]))
+    layout = {} if training is None else training.layout
     own_first = training is not None and file.labels is None
     table = samples_table(
-        file.path, file.labels or spec.labels, spec, [*named, target], [target], layout, own_first
+        file.path, file.labels or spec.labels, spec, [*named, *outcome], outcome, layout, own_first
     )
-    if file.target is not None and spec.target is not None:
-        column = table.column(target, "data.path.target" if training is None else "data.test.target")
-        if (other := table.find(spec.target)) is not None and other != column:
+    for key, own, common in (("target", file.target, spec.target), ("event", file.event, spec.event)):
+        if own is None:
+            continue
+        if common is None:
             raise InputError(
-                f"{table.source} has a column {table.title(other)} beside its outcome {target!r}. "
-                "Give data.target a name that no file uses, and each file its own target."
+                f"data.test.{key}: the training data have no data.{key}. Add it, or remove this."
             )
-        table = _renamed(table, column, spec.target)
+        column = table.column(own, f"data.{'path' if training is None else 'test'}.{key}")
+        if (other := table.find(common)) is not None and other != column:
+            raise InputError(
+                f"{table.source} has a column {table.title(other)} beside its outcome {own!r}. "
+                f"Give data.{key} a name that no file uses, and each file its own {key}."
+            )
+        table = _renamed(table, column, common)
     return table
 
 

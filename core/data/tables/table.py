@@ -23,6 +23,7 @@ WORD_OR_MISSING = frozenset({"none", "-"})
 #: The NaN that stands for an empty cell. One bit, which single precision has too, tells it from `NA`.
 BLANK = float(np.array(0x7FFC000000000000).view(np.float64))
 MOST_CELLS = 2**29
+FILE = "(file)"  # the column that names each row's file, when several are stacked
 
 #: By column and row, some cells as they were written.
 Words = dict[int, dict[int, str]]

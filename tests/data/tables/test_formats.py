@@ -149,7 +149,7 @@ def test_files_are_stacked_by_feature_name_onto_common_classes():
     ]
     data = read(path=files, classes={"control": ["healthy", "normal"]})
     np.testing.assert_array_equal(data.x, X)
-    assert data.classes == ["RA", "control"] and list(data.y) == list(1 - Y) and data.samples == NAMES
+    assert data.classes == ["control", "RA"] and list(data.y) == list(Y) and data.samples == NAMES
     assert list(data.environments) == ["north"] * 14 + ["south"] * 16 and "'g9'" in " ".join(data.notes)
     with pytest.raises(InputError, match="Did you mean 'healthy'"):
         read(path=files, classes={"control": ["helthy"]})
