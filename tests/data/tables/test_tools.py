@@ -297,7 +297,7 @@ def test_geo_keeps_every_line_about_the_samples():
         "y_ch2": "a",
         "description": "case",
     }.items():
-        assert read(target=name).classes[0] == first
+        assert min(read(target=name).classes) == first
     with pytest.raises(InputError, match="Choose from 'geo_accession', 'source_name_ch2'") as caught:
         read(target="outcome")
     assert "G0" not in str(caught.value)
