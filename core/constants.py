@@ -149,6 +149,8 @@ MOST_SHARPER = 4.0
 
 #: Losses that differ by less than this share are equal: that is the precision to which fits are solved.
 EQUAL_LOSSES = 1e-3
+#: A selected feature uses more than the one degree of freedom of its weight, since it was picked from many.
+DEGREES_FOR_EACH_FEATURE = 2
 #: The range of stability selection's threshold π that Meinshausen and Bühlmann (2010) advise.
 LEAST_RATE, MOST_RATE = 0.6, 0.9
 #: π rises only as far as it must to allow each half this many features, the size of a usual panel.

@@ -11,6 +11,7 @@ import numpy as np
 from ..arrays import Flags, Floats, Rows
 from ..constants import ABSENT_CLASS_PROBABILITY, LEAST_PROBABILITY
 from .family import Family, Outcomes
+from .statistics import Predictions, Range, Statistic
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -74,6 +75,26 @@ class Categorical(Family):
                 scores["auc"] = float(np.mean([_auc(y == label, predicted[:, label]) for label in ranked]))
             result.append(scores)
         return result
+
+    def calls(self, predicted: Floats, thresholds: Floats | float = np.nan) -> Rows:
+        """Each row's class: the likeliest or, given a threshold, the second from that probability on."""
+        return np.where(np.isnan(thresholds), predicted.argmax(1), predicted[:, -1] >= thresholds)
+
+    def statistics(self, held: Predictions) -> dict[str, Statistic]:
+        y, called, places = held.y, self.calls(held.predicted, held.thresholds), range(len(self.classes))
+        recalls = [_share(called == y, y == place) for place in places]
+        aucs = [
+            _auc_within(y == at, held.order[:, at], held.sets) for at in places[-len(self.output_names) :]
+        ]
+        found = {"auc": Statistic.mean_of(aucs)}
+        if len(self.classes) == 2:
+            found |= {"sensitivity": recalls[1], "specificity": recalls[0]}
+            found |= {"ppv": _share(called == y, called == 1), "npv": _share(called == y, called == 0)}
+        found["accuracy"] = Statistic.average(called == y, Range.SHARE)
+        if np.ptp(y):
+            found["balanced_accuracy"] = Statistic.mean_of(recalls)
+        found["log_loss"] = Statistic.average(self.held_out_losses(held.predicted, y), Range.LOSS)
+        return found | {f"recall:{label}": each for label, each in zip(self.classes, recalls, strict=True)}
 
     def ranking_scores(self, predicted: Floats) -> Floats:
         """Each class's log odds, which keep their order where probabilities round to 1."""
@@ -154,3 +175,25 @@ def _auc(positive: Flags, score: Floats) -> float:
     negatives, positives = np.sort(score[~positive]), np.sort(score[positive])
     beaten = sum(np.searchsorted(negatives, positives, side).mean() for side in ("left", "right"))
     return float(beaten / 2 / len(negatives))
+
+
+def _share(right: Flags, among: Flags) -> Statistic:
+    return Statistic.ratio(right & among, among, Range.SHARE)
+
+
+def _auc_within(positive: Flags, score: Floats, sets: Rows) -> Statistic:
+    """The AUC of the pairs that share a set. A set's pairs together count in proportion to its size."""
+    # One key orders the rows by their set, and then by their score.
+    starts = sets * len(score)
+    keys = starts + np.unique(score, return_inverse=True)[1]
+    concordant, compared = np.zeros((2, len(score)))
+    for own in (positive, ~positive):
+        others = np.sort(keys[~own])
+        first, last = np.searchsorted(others, [starts[own], starts[own] + len(score)])
+        middle = (
+            np.searchsorted(others, keys[own], "left") + np.searchsorted(others, keys[own], "right")
+        ) / 2
+        concordant[own] = np.where(positive[own], middle - first, last - middle)
+        compared[own] = last - first
+    sizes = np.bincount(sets)[sets]
+    return Statistic.concordance(concordant / sizes, compared / sizes)

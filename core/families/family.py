@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats, Rows
+from .statistics import Predictions, Range, Statistic
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -114,6 +115,13 @@ class Family(ABC):
 
         The headline score comes first.
         """
+
+    def statistics(self, held: Predictions) -> dict[str, Statistic]:
+        """The scores that get an interval, over all held-out rows. The one that a paper leads with is first.
+
+        By default that is the headline score, taken as the mean of the held-out losses.
+        """
+        return {self.headline[0]: Statistic.average(self.held_out_losses(held.predicted, held.y), Range.LOSS)}
 
     def ranking_scores(self, predicted: Floats) -> Floats:
         """Numbers that order the rows as each column of the predictions does."""

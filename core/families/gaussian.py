@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Floats
 from .family import Family, Outcomes
+from .statistics import Predictions, Range, Statistic, set_means
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -56,6 +57,12 @@ class Gaussian(Family):
             if np.ptp(y):
                 scores["r2"] = 1 - scores["mse"] / float(y.var())
         return result
+
+    def statistics(self, held: Predictions) -> dict[str, Statistic]:
+        errors = self.squared_errors(held.predicted, held.y)
+        left = Statistic.ratio(errors, (held.y - set_means(held.y, held.sets)) ** 2, Range.LOSS)
+        mse = Statistic.average(errors, Range.LOSS)
+        return {"r2": Statistic(1 - left.value, -left.influence, mse.weights, Range.EXPLAINED), "mse": mse}
 
     def summary(self, y: Outcomes) -> dict[str, str]:
         return {"mean": f"{y.mean():.4g}", "sd": f"{y.std():.4g}"}

@@ -1,0 +1,137 @@
+"""How often the 95% intervals of summary.csv cover the truth, in simulation.
+
+The model is a linear score on the features that correlate best with the outcome, which is quick enough to fit
+thousands of times. The truth is the mean score of the folds' fits on a large new sample.
+"""
+
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from sparsinv.data.dataset import Dataset
+from sparsinv.evaluation.splits import Fold, outer_folds
+from sparsinv.inference.intervals import differences, intervals
+from sparsinv.inference.pooling import pooled
+from sparsinv.spec.run import Evaluation
+
+STUDIES, NEW_ROWS = 1000, 4000
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A kind of study. Three of its features bear on the outcome."""
+
+    task: str = "classification"
+    evaluation: str = "frozen"  # or a kind of folds
+    subjects: int = 100
+    rows_each: int = 1
+    signal: float = 1.5  # the sd of the true linear score
+    offset: float = 0.0  # of the log odds
+    features: int = 5
+    selected: int = 5
+    sites: int = 1
+
+
+SETTINGS = {
+    "frozen": Setting(),
+    "frozen, 40 samples": Setting(subjects=40),
+    "frozen, rare cases": Setting(subjects=200, offset=-2.5),
+    "frozen, strong": Setting(signal=5),
+    "frozen, 40 groups of 5": Setting(subjects=40, rows_each=5),
+    "frozen, 15 groups of 10": Setting(subjects=15, rows_each=10),
+    "5 folds": Setting(evaluation="kfold", subjects=200),
+    "5 folds, 60 groups of 4": Setting(evaluation="kfold", subjects=60, rows_each=4),
+    "5 folds, 20 of 200 features": Setting(evaluation="kfold", subjects=150, features=200, selected=20),
+    "5 folds, noise": Setting(evaluation="kfold", signal=0, features=50, selected=10),
+    "10 repeated splits": Setting(evaluation="holdout", subjects=200),
+    "4 environments": Setting(evaluation="auto", subjects=200, sites=4),
+    "regression, frozen": Setting("regression"),
+    "regression, frozen, groups": Setting("regression", subjects=40, rows_each=5),
+    "regression, 5 folds": Setting("regression", "kfold", 200),
+    "regression, 20 of 200 features": Setting("regression", "kfold", 150, features=200, selected=20),
+}
+
+
+def drawn(setting, subjects, rows_each, random):
+    """A subject's rows share its outcome and most of its features' values."""
+    own = random.normal(size=(subjects, setting.features))
+    score = own[:, :3].sum(1) * setting.signal / 3**0.5
+    if setting.task == "regression":
+        y, classes = score + random.normal(size=subjects), []
+    else:
+        y, classes = (random.random(subjects) < expit(score + setting.offset)).astype(int), ["no", "yes"]
+    subject = np.repeat(np.arange(subjects), rows_each)
+    x = own[subject] + 0.4 * random.normal(size=(len(subject), setting.features))
+    return Dataset(
+        x,
+        y[subject],
+        [],
+        [],
+        classes,
+        groups=subject.astype(str) if rows_each > 1 else None,
+        environments=(subject % setting.sites).astype(str) if setting.sites > 1 else None,
+        task=setting.task,
+    )
+
+
+def fitted(data, rows, count):
+    """A function from features to predictions: a ridge fit on the `count` features that correlate best."""
+    x, y = data.x[rows], data.y[rows]
+    columns = np.argsort(-np.abs(x.T @ (y - y.mean())))[:count]
+    x, centre = x[:, columns], x[:, columns].mean(0)
+    slopes = np.linalg.solve((x - centre).T @ (x - centre) + 10 * np.eye(count), (x - centre).T @ y)
+
+    def predict(new):
+        score = (new[:, columns] - centre) @ slopes
+        if not data.classes:
+            return y.mean() + score[:, None]
+        share = np.clip(y.mean(), 0.02, 0.98)
+        positive = expit(score / (share * (1 - share)) + np.log(share / (1 - share)))
+        return np.column_stack([1 - positive, positive])
+
+    return predict
+
+
+def truth(new, fits):
+    """The fits' scores on new samples, of which each fit takes an equal part."""
+    parts = np.array_split(new.train, len(fits))
+    folds = [Fold("", rows, rows) for rows in parts]
+    held = pooled(new, folds, [fit(new.x[rows]) for fit, rows in zip(fits, parts, strict=True)])
+    return {name: each.value for name, each in new.family.statistics(held).items()}
+
+
+def coverage(setting, studies=STUDIES, new_rows=NEW_ROWS):
+    """For each score, and for the gain over a fit on one feature, the share of intervals that cover it."""
+    random, covered = np.random.default_rng(0), {}
+    new = drawn(setting, 5 * new_rows, 1, random)
+    if frozen := setting.evaluation == "frozen":
+        training = drawn(setting, 200, 1, random)
+        fits = [[fitted(training, training.train, count)] for count in (setting.selected, 1)]
+        true, rival = (truth(drawn(setting, 50 * new_rows, 1, random), each) for each in fits)
+    for seed in range(studies):
+        data = drawn(setting, setting.subjects, setting.rows_each, random)
+        if frozen:
+            folds = [Fold("", data.train, data.train)]
+        else:
+            folds = outer_folds(data, Evaluation(kind=setting.evaluation), seed)
+            fits = [[fitted(data, fold.train, count) for fold in folds] for count in (setting.selected, 1)]
+            true, rival = (truth(new, each) for each in fits)
+        own, other = (
+            pooled(data, folds, [fit(data.x[fold.test]) for fit, fold in zip(each, folds, strict=True)])
+            for each in fits
+        )
+        features = 0 if frozen else setting.selected
+        for name, found in intervals(data.family, own, features).items():
+            covered.setdefault(name, []).append(found.low <= true[name] <= found.high)
+        for name, found in list(differences(data.family, own, other, features and features + 1).items())[:1]:
+            covered.setdefault("gain", []).append(found.low <= true[name] - rival[name] <= found.high)
+    return {name: float(np.mean(each)) for name, each in covered.items() if not name.startswith("recall")}
+
+
+if __name__ == "__main__":
+    for title, setting in SETTINGS.items():
+        if not sys.argv[1:] or any(word in title for word in sys.argv[1:]):
+            shares = ", ".join(f"{name} {share:.1%}" for name, share in coverage(setting).items())
+            print(f"{title}: {shares}", flush=True)
