@@ -110,6 +110,8 @@ class Dataset:
     places: list[str] = field(default_factory=list)  # where each row stands in its file, for messages
     task: str = ""  # as under `data.task`; by default it follows from `classes`
     display_names: dict[str, str] = field(default_factory=dict)  # by feature, for those that have one
+    #: The columns of each group of features, by its name. A category is whole in it, and no column is kept.
+    feature_groups: dict[str, Rows] = field(default_factory=dict)
 
     @cached_property
     def family(self) -> Family:

@@ -13,6 +13,7 @@ from ..spec.images import BidsData, NiftiData
 from ..spec.run import Spec
 from ..spec.tables import TableData
 from .dataset import Dataset
+from .feature_groups import with_groups
 from .generators import shifts  # noqa: F401  (it registers its generators)
 from .generators.published import generate
 from .memory import release_freed_memory
@@ -22,7 +23,7 @@ from .tables.read import read_tabular
 
 def load(spec: Spec) -> Dataset:
     """The dataset that a spec names."""
-    data = with_kept(_read(spec), spec.data.keep)
+    data = with_groups(with_kept(_read(spec), spec.data.keep), spec.model.groups)
     release_freed_memory()
     return data
 

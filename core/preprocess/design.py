@@ -14,6 +14,7 @@ from ..arrays import Rows
 from ..data.matrix import Matrix
 from ..device import MIB, require
 from ..families.family import Family
+from .groups import Groups
 from .scaling import Scaling
 
 # With fewer rows in a block, adding up the blocks' products costs more than forming them.
@@ -50,6 +51,8 @@ class Design:
     #: If the matrix holds ranks within samples, each column's pool as in `Normalisation`. A fit on such a
     #: design only selects a panel, and the model is a second fit on ranks within that panel.
     pools: Tensor | None = None
+    #: The groups in which the columns are penalised. Without them, each column stands alone.
+    groups: Groups | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -111,6 +114,21 @@ class Design:
         return self.sd.nonzero()[:, 0]
 
     @cached_property
+    def usable_groups(self) -> Groups | None:
+        """The groups with only their usable columns, which are the inputs of a fit."""
+        return None if self.groups is None else self.groups.where(self.sd[self.groups.columns] > 0)
+
+    def columns_of(self, inputs: Tensor) -> Tensor:
+        """The column of each of these inputs. Without groups, an input is a column."""
+        return inputs if self.usable_groups is None else self.usable_groups.columns[inputs]
+
+    def entry_strengths(self, gradient: Tensor) -> Tensor:
+        """[usable groups or columns, k]: the least l1 that holds each at zero, against a linear model's
+        `gradient`, [columns, k]. It is 0 for those without a penalty."""
+        gradient = gradient * (self.sd.sign() * self.penalised)[:, None]
+        return gradient.abs_() if self.usable_groups is None else self.usable_groups.entry_strengths(gradient)
+
+    @cached_property
     def x_sd(self) -> float:
         """The size of a typical feature."""
         sd = self.sd[self.usable].double()
@@ -140,7 +158,7 @@ class Design:
     @cached_property
     def max_l1(self) -> float:
         """The least l1 at which a linear model has no features."""
-        return float((self.null_gradient * (self.sd.sign() * self.penalised)[:, None]).abs().max())
+        return float(self.entry_strengths(self.null_gradient).max())
 
     @cached_property
     def class_votes(self) -> Tensor:
@@ -151,7 +169,14 @@ class Design:
     def blocks(
         self, columns: Tensor | None = None, places: Tensor | None = None, least: int = 1
     ) -> Iterator[tuple[slice, Tensor]]:
-        """The preprocessed rows, or those at `places`, a few at a time."""
+        """The preprocessed rows, or those at `places`, a few at a time. With groups, `columns` may repeat."""
+        order = None
+        if columns is not None:
+            # A rank within a panel depends on the panel's other columns too.
+            wanted, columns = columns, columns if self.groups is None else columns.unique()
+            for step in self.scaling.earlier:
+                columns = step.needs(columns)
+            order = None if columns.equal(wanted) else torch.searchsorted(columns, wanted)
         scaling = self.scaling if columns is None else self.scaling.select(columns)
         rows = self.rows if places is None else self.rows[places]
         size = max(least, self.matrix.block_rows(len(scaling.scale)))
@@ -165,7 +190,8 @@ class Design:
             place = slice(start, start + size)
             if shifts is not None:
                 shift = shifts[sites[place]]
-            yield place, scaling.apply(self.matrix.take(rows[place], columns), self.matrix.has_missing, shift)
+            x = scaling.apply(self.matrix.take(rows[place], columns), self.matrix.has_missing, shift)
+            yield place, x if order is None else x.gather(1, order.expand(len(x), -1))
 
     def features(self, columns: Tensor | None = None) -> Tensor:
         """A fresh float32 copy of the preprocessed rows."""

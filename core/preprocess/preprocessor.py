@@ -19,6 +19,7 @@ from .alignment import aligned_outcomes, differ_in_range
 from .cleaning import Cleaned, wild_outcomes
 from .depth import held_out_shares, shares_to_keep, thinned
 from .design import Design, decide_outcome
+from .groups import Groups
 from .learning import learned, row_blocks
 from .pipeline import Pipeline, after, fitted_in_turn
 from .scaling import Scaling
@@ -39,6 +40,7 @@ class Preprocessor:
         self.cleaned = cleaned or Cleaned(data.x)
         self.class_weight: str | dict[str, float] = "none"
         self.panel_size = USUAL_PANEL
+        self.groups: Groups | None = None
         keep_freed_memory()
         #: Every row, after the steps that need no other row.
         self.x = pipeline.within_samples(self.cleaned.x)
@@ -49,7 +51,7 @@ class Preprocessor:
             pool: np.nansum(np.asarray(data.x), axis=1, where=pipeline.pools == pool)
             for pool in pipeline.counted
         }
-        self._recent: dict[tuple[str, int, bytes], Design] = {}
+        self._recent: dict[tuple[str, int, float | None, bytes], Design] = {}
 
     def _matrix(self, x: Features, training: Flags | None) -> Matrix:
         if self.pipeline.by_environment:
@@ -126,9 +128,18 @@ class Preprocessor:
             return y
         return wild_outcomes(y).replaced_in(y[:, None])[:, 0]
 
-    def for_model(self, class_weight: str | dict[str, float], panel_size: int | None) -> "Preprocessor":
-        """One on the same matrix, with other weights for the classes and for a panel of this size."""
-        other = copy(self)
+    def for_model(
+        self, class_weight: str | dict[str, float], panel_size: int | None, grouping: float | None = None
+    ) -> "Preprocessor":
+        """One on the same matrix, with other weights for the classes and for a panel of this size.
+
+        With a `grouping`, which is the `within` of `Groups`, its designs have the data's groups and
+        categories.
+        """
+        other, data = copy(self), self.data
+        if grouping is not None:
+            groups = Groups.of(list(data.feature_groups.values()), self.owners, data.kept, grouping)
+            other.groups = groups if data.feature_groups or groups.sizes.max() > 1 else None
         other.class_weight = class_weight
         other.panel_size = USUAL_PANEL if self.pools is None or panel_size is None else panel_size
         return other
@@ -143,7 +154,8 @@ class Preprocessor:
 
     def __call__(self, rows: NDArray[np.int64]) -> Design:
         """The model, its baselines and a sweep's other runs ask for the same rows, and share the answer."""
-        key = str(self.class_weight), self.panel_size, rows.tobytes()
+        within = None if self.groups is None else self.groups.within
+        key = str(self.class_weight), self.panel_size, within, rows.tobytes()
         self._recent[key] = self._recent.pop(key) if key in self._recent else self._design(rows)
         if len(self._recent) > self.designs_at_once:
             del self._recent[next(iter(self._recent))]
@@ -179,5 +191,6 @@ class Preprocessor:
             owners=self.owners,
             transfers=pipeline.align,
             pools=self.pools,
+            groups=self.groups,
         )
         return learned(draft, steps, aligns, RANK_ROUNDING / self.panel_size**2)

@@ -23,6 +23,7 @@ PATHS = (
     *(("data", key) for key in ("path", "test", "labels", "names")),
     *(("data", key) for key in ("mask", "events", "atlas", "region_names")),
     *(("data", files, key) for files in ("path", "test") for key in ("path", "labels")),
+    ("model", "groups"),
 )
 REQUIRED_EXAMPLES = {
     "data": "data: {path: table.csv, target: outcome}",

@@ -1,10 +1,25 @@
 """The `model` section: one class for each method."""
 
-from typing import Annotated, ClassVar, Literal, get_args
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from .base import Auto, AutoCount, Count, Name, OneOrMore, Section, Share, Strength, by_tag, expecting, tagged
+from .base import (
+    Auto,
+    AutoCount,
+    Count,
+    Name,
+    Names,
+    OneOrMore,
+    Section,
+    Share,
+    Strength,
+    by_tag,
+    complaint,
+    expecting,
+    tagged,
+)
 
 Activation = Literal["tanh", "relu", "leaky_relu", "sigmoid"]
 Units = Annotated[int, Field(ge=1, le=100_000)]
@@ -43,6 +58,11 @@ class Selector(Section):
         """The penalties and τ by name, if the spec gives them all. It is None if anything is to be tuned."""
         return None
 
+    @property
+    def grouping(self) -> float | None:
+        """The share of the ℓ₁ penalty that acts within groups, or None if each column is penalised alone."""
+        return None
+
 
 class Trained(Selector):
     """The kinds with penalties take these keys. A penalty that is `auto` is chosen on inner folds of the
@@ -57,6 +77,20 @@ class Trained(Selector):
         Annotated[float, Field(gt=0, le=1e30)] | Auto, expecting("a number > 0, or auto")
     ] = Field("auto", description="Adam's step size. A number is held constant.")
     ilc: Ilc | None = Field(None, description="Turns the AND-mask on; `{}` takes its defaults.")
+    groups: Annotated[
+        Path | dict[Name, Names] | None, expecting("the path of a file, or {group: [feature, …]}")
+    ] = Field(
+        None,
+        description="Features that enter the model together: a GMT file, a table with the columns `feature` "
+        "and `group`, or `{group: [feature, …]}`.",
+    )
+    within_groups: float = Field(
+        0.0,
+        ge=0,
+        lt=1,
+        description="The share of the ℓ₁ penalty that stays on single features. Above 0, a selected group "
+        "may leave some of its features out.",
+    )
 
     penalties: ClassVar[tuple[str, ...]]
 
@@ -66,11 +100,26 @@ class Trained(Selector):
             values["threshold"] = self.ilc.threshold
         return None if "auto" in values.values() else values
 
+    @property
+    def grouping(self) -> float | None:
+        # A category's columns are a group, unless the spec has fixed the objective without any groups.
+        is_fixed = all(getattr(self, name) != "auto" for name in self.penalties)
+        return None if is_fixed and self.groups is None else self.within_groups
+
+    @model_validator(mode="after")
+    def _groups_exist(self) -> Self:
+        if self.groups == {}:
+            raise complaint({"groups": "found no group. List some, or remove the key."})
+        if self.within_groups and self.groups is None:
+            raise complaint({"within_groups": "this needs model.groups. Add that, or remove this key."})
+        return self
+
 
 class Untrained(Selector):
     """A kind without the keys of `Trained`. It has no AND-mask and picks its features itself."""
 
     ilc: ClassVar[None] = None
+    groups: ClassVar[None] = None
     select: ClassVar[str] = "penalty"
 
 

@@ -84,8 +84,9 @@ class Sweep:
         for number, places in enumerate(sharing.values()):
             spec, hashes, error = self.points[places[0]].spec, {}, ""
             try:
-                # The first data set is described to the user. Later generated ones have no file to hash.
-                if number == 0 or spec.data.kind != "synthetic":
+                # The first data set is described to the user. Later generated ones have no file to hash,
+                # unless they have groups.
+                if number == 0 or spec.data.kind != "synthetic" or spec.model.groups is not None:
                     hashes = self._read(self.points[places[0]], describe=number == 0)
             except InputError as wrong:
                 if len(sharing) == 1:

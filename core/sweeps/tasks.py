@@ -43,12 +43,13 @@ def run_key(spec: Spec, hashes: dict[str, str]) -> str:
 def data_key(spec: Spec) -> str:
     """A key that is equal for specs whose data are the same."""
     drawn = isinstance(spec.data, Synthetic) or spec.data.kind == "mnist"
-    return json.dumps([spec.data.model_dump(mode="json"), spec.evaluation.column, drawn and spec.seed])
+    read = [spec.data.model_dump(mode="json"), str(spec.model.groups), spec.evaluation.column]
+    return json.dumps([*read, drawn and spec.seed])
 
 
 def study_key(spec: Spec) -> str:
     """A key that is equal for specs that share their data, folds, preprocessing and baselines' fits."""
-    return spec.model_dump_json(exclude={"name", "model", "baselines", "stability", "sweep"})
+    return data_key(spec) + spec.model_dump_json(exclude={"name", "model", "baselines", "stability", "sweep"})
 
 
 def batches(specs: dict[str, Spec]) -> Iterator[dict[str, Spec]]:

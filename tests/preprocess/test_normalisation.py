@@ -5,14 +5,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, about, frame, mean, selected, table, write
+from helpers import SMALL, about, dataset, frame, mean, planted, selected, table, write
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
 from sparsinv import ElasticNetILCClassifier
+from sparsinv.methods.panel import Panel
 from sparsinv.preprocess.depth import shares_to_keep
 from sparsinv.preprocess.normalisation import CentredLogRatio, LogCpm, SampleRanks
+from sparsinv.preprocess.pipeline import Pipeline
+from sparsinv.preprocess.preprocessor import Preprocessor
 from sparsinv.preprocess.recognition import Measurement, recognised
 
 KINDS = SMALL | {"search": {"kind": "invariant_search"}}
@@ -224,3 +227,12 @@ def test_depth_is_named_where_the_spec_keeps_the_counts(train):
     write(counts(x, np.where(y, 1500, 6000)), y)
     train(evaluation={"kind": "none"})
     assert "reading depth" in " ".join(train.result.stderr.split())
+
+
+def test_some_columns_of_a_ranked_panel_keep_their_ranks_within_the_whole_panel():
+    x, y = planted(2, 40, 12)
+    pipeline = Pipeline(normalize="panel", pools=np.zeros(12, np.int64))
+    whole = Preprocessor(dataset(x, y), torch.device("cpu"), pipeline)(np.arange(40))
+    panel, some = Panel.of(whole, torch.tensor([0, 1, 5]), 8).design, torch.tensor([0, 3])
+    assert len(panel.sd) == 8
+    assert torch.equal(panel.features(some), panel.features()[:, some])
