@@ -14,6 +14,7 @@ import numpy as np
 from ..arrays import Rows
 from ..errors import FitError, InputError
 from ..methods.method import Method, P, Request, Setting
+from ..models.calibration import Calibration
 from ..models.fitted import FittedModel
 from ..preprocess.design import Design
 from ..preprocess.preprocessor import Preprocessor
@@ -48,6 +49,9 @@ class Tuned(Generic[P]):
     fit: P
     setting: Setting
     trials: list[Trial]  # on every preprocessor
+    calibration: Calibration | None = None  # which the fit already includes
+    #: For two classes, the probability from which the second is called, if the spec asks for one.
+    threshold: float | None = None
 
 
 #: From training rows, a number of folds and a seed.
@@ -123,8 +127,11 @@ def _tune_together(
                 raise FitError(DIVERGED)
             trial = runners_up.pop(0)
             (fit,) = method.fit([final(index, trial)], lambda share: None)
+        calibration = None
         if isinstance(fit, FittedModel) and (calibration := searches[index].calibration(trial.setting)):
             fit.calibrate(calibration)
             fit.chosen["temperature"] = 1 / calibration.sharpness
         trials = [each for search in by_task[index] for each in search.trials]
-        yield Tuned(searches[index].preprocessor, searches[index].design, fit, trial.setting, trials)
+        yield Tuned(
+            searches[index].preprocessor, searches[index].design, fit, trial.setting, trials, calibration
+        )

@@ -105,8 +105,14 @@ class Categorical(Family):
     def prediction_columns(self) -> list[str]:
         return ["prediction", *(f"p:{label}" for label in self.classes)]
 
-    def prediction_cells(self, predicted: Floats) -> Iterator[list[str | float]]:
-        return ([self.classes[row.index(max(row))], *row] for row in predicted.tolist())
+    def prediction_cells(
+        self, predicted: Floats, threshold: float | None = None
+    ) -> Iterator[list[str | float]]:
+        called = self.written(self.calls(predicted, np.nan if threshold is None else threshold))
+        return ([label, *row] for label, row in zip(called, predicted.tolist(), strict=True))
+
+    def outcome_groups(self, y: Outcomes) -> tuple[Rows, list[str]]:
+        return y, self.classes
 
     def written(self, y: Outcomes) -> list[str | float]:
         return [self.classes[place] for place in y]

@@ -132,13 +132,24 @@ class Family(ABC):
         """The headings of a prediction in a CSV file."""
         return ["prediction"]
 
-    def prediction_cells(self, predicted: Floats) -> Iterator[list[str | float]]:
+    def calls(self, predicted: Floats, thresholds: Floats | float = np.nan) -> Outcomes:
+        """The outcome that each row is predicted to have. A threshold is for two classes."""
+        return predicted[:, 0]
+
+    def prediction_cells(
+        self, predicted: Floats, threshold: float | None = None
+    ) -> Iterator[list[str | float]]:
         """Each row's cells under `prediction_columns`."""
         yield from predicted.tolist()
 
     def written(self, y: Outcomes) -> list[str | float]:
         """The outcomes as a user would write them."""
         return list(y.tolist())
+
+    def outcome_groups(self, y: Outcomes) -> tuple[Rows, list[str]]:
+        """The rows in a few groups of like outcomes, for a plot: each row's group, and the groups' names."""
+        thirds = np.searchsorted(np.quantile(y, [1 / 3, 2 / 3]), y)
+        return thirds, ["lowest third", "middle third", "highest third"]
 
     @abstractmethod
     def summary(self, y: Outcomes) -> dict[str, str]:

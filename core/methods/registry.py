@@ -4,10 +4,12 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+from ..data.dataset import Dataset
 from ..models.fitted import FittedModel, Predictor
 from ..spec.model import KINDS, ElasticNet, Model
-from ..spec.run import Baseline
+from ..spec.run import COVARIATES, Spec
 from .baselines.additive import Additive
+from .baselines.covariates import Covariates
 from .baselines.trees import Boosting, Forest
 from .capped import Capped
 from .linear_path import LinearElasticNet
@@ -30,7 +32,12 @@ def method_for(model: Model) -> Method[FittedModel, Any]:
     return Preselected(method, model.max_features) if model.select == "invariant" else method
 
 
-def baseline(name: Baseline, most: int | None) -> Method[Predictor, Any]:
+def baseline_names(spec: Spec, data: Dataset) -> list[str]:
+    """The spec's baselines and, if there are kept features, the fit on those alone."""
+    return [*spec.baselines, COVARIATES] if data.kept else list(spec.baselines)
+
+
+def baseline(name: str, most: int | None) -> Method[Predictor, Any]:
     """The method of a baseline. The lasso selects at most this many features."""
     if name in ("lasso", "ridge"):
         return (
@@ -40,6 +47,7 @@ def baseline(name: Baseline, most: int | None) -> Method[Predictor, Any]:
         )
     methods: dict[str, type[Method[Predictor, Any]]] = {
         "additive": Additive,
+        COVARIATES: Covariates,
         "forest": Forest,
         "boosting": Boosting,
     }

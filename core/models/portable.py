@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from ..arrays import Flags, Floats
+from ..arrays import Flags, Floats, Rows
 from ..data.outliers import WildCells
 from ..preprocess.design import Design
 from ..preprocess.pipeline import Pipeline
@@ -100,6 +100,12 @@ class Inputs(BaseModel):
         )
 
 
+def model_values(preprocessor: Preprocessor, rows: Rows, columns: Rows) -> Floats:
+    """Some values as `PortableModel.predict` takes them: raw, unless normalising them needs other columns."""
+    x = preprocessor.x if preprocessor.pipeline.normalize in ("cpm", "clr") else preprocessor.cleaned.x
+    return np.asarray(x[np.ix_(rows, columns)], dtype=np.float64)
+
+
 @dataclass(frozen=True)
 class PortableModel:
     """A fit, what it needs to know of new samples, and what its features were like in training."""
@@ -107,17 +113,16 @@ class PortableModel:
     fit: FittedModel
     inputs: Inputs
     ranges: Ranges | None = None  # models of format 1 have none
+    #: For two classes, the probability from which the second is called. Without one, the likelier is.
+    threshold: float | None = None
 
     @classmethod
     def of(cls, fit: FittedModel, preprocessor: Preprocessor, design: Design) -> "PortableModel":
         """The fit on this training set, with all that is needed to apply it."""
         data, support = preprocessor.data, fit.support.cpu().numpy()
-        # New samples are compared with these: raw values, unless they are normalised before the model sees
-        # them.
         normalised = preprocessor.pipeline.normalize in ("cpm", "clr")
-        seen = preprocessor.x if normalised else preprocessor.cleaned.x
         rows = fit.probe_rows(design).cpu().numpy()
-        x = np.asarray(seen[np.ix_(rows, support)], dtype=np.float64)
+        x = model_values(preprocessor, rows, support)
         importance = fit.importance(design).double().cpu().numpy()
         ranges = Ranges.of(x, data.family.strata(data.y[rows]), importance)
         low, high = ranges.low, ranges.high
@@ -125,7 +130,7 @@ class PortableModel:
             low, high = np.asarray(bounds[:, support], dtype=np.float64)
         elif len(rows) < len(design):
             for block in design.rows.split(len(rows)):
-                x = np.asarray(seen[np.ix_(block.cpu().numpy(), support)], dtype=np.float64)
+                x = model_values(preprocessor, block.cpu().numpy(), support)
                 low, high = np.fmin(low, np.fmin.reduce(x, axis=0)), np.fmax(high, np.fmax.reduce(x, axis=0))
         ranges = replace(ranges, low=low, high=high)
         return cls(fit, Inputs.of(preprocessor, support.tolist()), ranges)
@@ -179,9 +184,16 @@ class PortableModel:
     def predict(self, x: Floats, environments: NDArray[np.str_] | None = None) -> Floats:
         """From the support's raw values, which it may overwrite. Without environments, the rows are one
         cohort."""
+        return self.fit.predict(self._prepared(x, environments))
+
+    def seen(self, x: Floats, environments: NDArray[np.str_] | None = None) -> Floats:
+        """The same values as `predict` takes, in the form that a coefficient multiplies, such as ranks."""
+        return self.fit.seen(self._prepared(x, environments))
+
+    def _prepared(self, x: Floats, environments: NDArray[np.str_] | None) -> torch.Tensor:
         pipeline = self.inputs.pipeline
         labels = np.full(len(x), "") if environments is None else environments
         advice = "Predict for the whole cohort at once, or train without that preprocessing."
         replace(pipeline, normalize="none").check(x, self.inputs.features, labels, advice)
         prepared = pipeline.within_environments(self.wild_cells(x).replaced_in(x), labels)
-        return self.fit.predict(torch.as_tensor(prepared).to(self.fit.scaling.centre))
+        return torch.as_tensor(prepared).to(self.fit.scaling.centre)

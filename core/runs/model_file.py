@@ -34,6 +34,7 @@ class _Header(BaseModel):
     clip: float | None
     calibration: Calibration | None
     chosen: dict[str, float]
+    threshold: float | None = None
 
 
 def save_model(model: PortableModel, kind: str, path: Path) -> None:
@@ -58,6 +59,7 @@ def save_model(model: PortableModel, kind: str, path: Path) -> None:
         clip=scaling.clip,
         calibration=fit.calibration,
         chosen=fit.chosen,
+        threshold=model.threshold,
     ).model_dump_json()
     path.write_bytes(
         save(tensors, {"format_version": str(FORMAT), "model": header, "sha256": _digest(header, tensors)})
@@ -118,7 +120,7 @@ def _restored(header: _Header, tensors: dict[str, Tensor]) -> PortableModel:
         calibration=header.calibration,
     )
     ranges = {name: each.numpy() for name, each in with_prefix(tensors, "range.").items()}
-    return PortableModel(fit, inputs, Ranges(**ranges) if ranges else None)
+    return PortableModel(fit, inputs, Ranges(**ranges) if ranges else None, header.threshold)
 
 
 def _digest(header: str, tensors: dict[str, Tensor]) -> str:

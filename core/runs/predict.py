@@ -86,7 +86,7 @@ def predict(folder: Path, new: NewData, out: Path) -> list[str]:
         first = min(remarks)
         notes.append(f"{len(remarks):,} row(s) have a note, such as sample {names[first]}. {remarks[first]}")
     records = []
-    for row, cells in enumerate(family.prediction_cells(predicted)):
+    for row, cells in enumerate(family.prediction_cells(predicted, model.threshold)):
         record: dict[str, Cell] = (
             {} if row in unscored else dict(zip(family.prediction_columns, cells, strict=True))
         )

@@ -14,6 +14,7 @@ from ..inference.overlap import Pattern, agreement
 from ..models.fitted import Predictor
 from ..study.study import Result
 from .csv_files import Record
+from .rule import coefficient_columns
 from .tables import models
 
 Patterns = dict[str, dict[str, Pattern]]  # by model and fold
@@ -62,8 +63,7 @@ class Support:
         """A linear model's coefficients for the support's columns, by their heading."""
         if (coefficients := self.fit.coefficients()) is None:
             return {}
-        outputs = self.data.family.output_names
-        names = [f"coefficient:{label}" for label in outputs] if len(outputs) > 1 else ["coefficient"]
+        names = coefficient_columns(self.data.family)
         return dict(zip(names, coefficients[0].T.cpu().numpy(), strict=True))
 
     @cached_property
@@ -85,7 +85,35 @@ class Support:
         table = np.column_stack(list(values.values())).tolist()
         for column, cells in zip(self.listed.tolist(), table, strict=True):
             block = {"block": self.data.blocks[column]} if self.data.blocks else {}
-            yield {"feature": self.data.features[column], **dict(zip(values, cells, strict=True)), **block}
+            yield {
+                "feature": self.data.features[column],
+                **dict(zip(values, cells, strict=True)),
+                **block,
+                **self._directions.get(column, {}),
+                **self._name(column),
+            }
+
+    @cached_property
+    def _directions(self) -> dict[int, Record]:
+        """By column of the support: the change in the model's output for one sd of the feature.
+
+        Of many classes, a feature marks the one whose output it moves furthest from the others' mean.
+        """
+        design, outputs = self.result.final.design, self.data.family.output_names
+        changes = (self.fit.weights(design) * self.fit.feature_sds(design)[:, None]).cpu().numpy()
+        if len(outputs) > 1:
+            changes = (changes - changes.mean(1, keepdims=True)) * len(outputs) / (len(outputs) - 1)
+        found: dict[int, Record] = {}
+        for column, own in zip(self.columns.tolist(), changes, strict=True):
+            output = int(np.abs(own).argmax())
+            marks = {"marks": outputs[output] if own.any() else None} if len(outputs) > 1 else {}
+            if column not in self.data.levels:
+                found[column] = {"effect": float(own[output]), **marks}
+        return found
+
+    def _name(self, column: int) -> Record:
+        names = self.data.display_names
+        return {"name": names.get(self.data.features[column])} if names else {}
 
     def level_rows(self) -> Iterator[Record]:
         """A linear model's coefficient for each value of each selected category."""
@@ -93,7 +121,7 @@ class Support:
         for column, level in self.data.levels.items() if spread else ():
             if self.values["selected"][self.data.owners[column]]:
                 cells = {name: float(each[column]) for name, each in spread.items()}
-                yield {"feature": self.data.features[column], "level": level, **cells}
+                yield {"feature": self.data.features[column], "level": level, **cells, **self._name(column)}
 
     def effect_rows(self) -> Iterator[Record]:
         """The rows of environments.csv."""
@@ -118,6 +146,7 @@ class Support:
                         "rows": each.rows,
                         "class": label,
                         "level": data.levels.get(columns[place]),
+                        **self._name(columns[place]),
                     }
 
 

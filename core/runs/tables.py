@@ -8,11 +8,11 @@ import torch
 
 from ..evaluation import metrics
 from ..evaluation.search import Trial
-from ..evaluation.splits import in_order
 from ..evaluation.tuning import Tuned
 from ..models.fitted import FittedModel, Predictor
 from ..study.study import Result, Scored
 from .csv_files import Cell, Record
+from .scoring import Entry, Scoring
 
 FINAL = "final"  # in a `fold` column: the fit on all training rows
 
@@ -23,18 +23,35 @@ def models(result: Result) -> dict[str, Sequence[Scored[Predictor]]]:
     return {result.spec.model.kind: result.folds, **others}
 
 
+def scoring_of(result: Result) -> Scoring:
+    """The held-out predictions of the model and of each baseline."""
+    folds = [each.fold for each in result.folds]
+    held_out = np.zeros(len(result.data.y), bool)
+    for fold in folds:
+        held_out[fold.test] = True
+    crossed = any(held_out[fold.train].any() for fold in folds)
+    entries = {
+        model: Entry(
+            [each.predicted for each in scored],
+            [each.tuned.threshold for each in scored],
+            float(np.mean([len(each.tuned.fit.support) for each in scored])) if crossed else 0,
+        )
+        for model, scored in models(result).items()
+    }
+    return Scoring(result.data, folds, entries)
+
+
 def _own_fits(result: Result) -> dict[str, Tuned[FittedModel]]:
     return {each.fold.name: each.tuned for each in result.folds if each.tuned is not result.final} | {
         FINAL: result.final
     }
 
 
-def metric_rows(result: Result) -> Iterator[Record]:
+def metric_rows(result: Result, scoring: Scoring) -> Iterator[Record]:
     """The rows of metrics.csv."""
     data = result.data
     for model, folds in models(result).items():
-        scores = metrics.scores(data, [(each.fold.test, each.predicted) for each in folds])
-        for each, values in zip(folds, scores, strict=True):
+        for each, values in zip(folds, scoring.fold_scores(model), strict=True):
             fit, design = each.tuned.fit, each.tuned.design
             values |= metrics.support_scores(data, fit.support.cpu().numpy())
             if folds is result.folds and isinstance(fit, FittedModel):
@@ -60,50 +77,10 @@ def _diagnostics(result: Result, fit: FittedModel, scored: Scored[Predictor]) ->
     return values
 
 
-def chance_rows(result: Result) -> Iterator[Record]:
-    """The rows of chance.csv."""
-    folds = [each.fold for each in result.folds]
-    sets = [(fold.test, metrics.chance(result.data, fold.train, len(fold.test))) for fold in folds]
-    for fold, values in zip(folds, metrics.scores(result.data, sets), strict=True):
-        for name, value in values.items():
-            yield {"fold": fold.name, "metric": name, "value": value}
-
-
-def environment_score_rows(result: Result) -> Iterator[Record]:
-    """The held-out rows of all folds, by their environment."""
-    data = result.data
-    if data.environments is None or not result.folds:
-        return
-    rows = np.concatenate([each.fold.test for each in result.folds])
-    sites = data.environments[rows]
-    names = in_order(sites)
-    if len(names) < 2:
-        return
-    for model, folds in models(result).items():
-        predicted = np.concatenate([each.predicted for each in folds])
-        scores = metrics.scores(data, [(rows[sites == name], predicted[sites == name]) for name in names])
-        for name, values in zip(names, scores, strict=True):
-            for metric, value in values.items():
-                yield {"model": model, "environment": name, "metric": metric, "value": value}
-
-
 def permutation_rows(result: Result) -> Iterator[Record]:
     """The rows of permutations.csv."""
     for index, error in enumerate(result.permutations.shuffled if result.permutations else []):
         yield {"permutation": index, "squared_error": error}
-
-
-def prediction_rows(result: Result) -> Iterator[Record]:
-    """The rows of predictions.csv."""
-    data = result.data
-    for each in result.folds:
-        truths, predictions = (
-            data.family.written(data.y[each.fold.test]),
-            data.family.prediction_cells(each.predicted),
-        )
-        for row, truth, cells in zip(each.fold.test, truths, predictions, strict=True):
-            prediction = dict(zip(data.family.prediction_columns, cells, strict=True))
-            yield {"sample": data.samples[row], "fold": each.fold.name, "truth": truth, **prediction}
 
 
 def history_rows(result: Result) -> Iterator[Record]:

@@ -4,7 +4,8 @@ import json
 import math
 import platform
 import time
-from dataclasses import asdict
+from collections.abc import Iterator
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,15 +17,19 @@ from .. import __version__
 from ..arrays import Floats
 from ..evaluation import metrics
 from ..inference.overlap import nogueira
-from ..inference.verdicts import difference, discrimination
-from ..models.portable import PortableModel
+from ..inference.verdicts import difference, discrimination, verdict
+from ..models.portable import PortableModel, model_values
 from ..spec.load import dump
+from ..spec.run import COVARIATES
 from ..study.study import Result
 from . import tables
-from .csv_files import write_csv
+from .csv_files import Record, write_csv
+from .distributions import distribution_rows
 from .folder import RUN_FILE
 from .model_file import save_model
 from .read import CHANCE, FORMAT, MODEL_FILE, seal
+from .rule import rule_rows
+from .scoring import Scoring
 from .supports import Patterns, Support, overlap_rows, patterns
 
 LIBRARIES = ("torch", "numpy", "pandas", "scipy", "scikit-learn")
@@ -33,11 +38,12 @@ LIBRARIES = ("torch", "numpy", "pandas", "scipy", "scikit-learn")
 def write_run(result: Result, draft: Path, load_seconds: float, started: float) -> None:
     """Into an empty folder, which the caller then publishes."""
     data, fit, support = result.data, result.final.fit, Support(result)
-    found = patterns(result)
-    write_csv(draft / "metrics.csv", ["model", "fold", "metric", "value"], tables.metric_rows(result))
-    write_csv(draft / "chance.csv", ["fold", "metric", "value"], tables.chance_rows(result))
-    columns = ["sample", "fold", "truth", *data.family.prediction_columns]
-    write_csv(draft / "predictions.csv", columns, tables.prediction_rows(result))
+    found, scoring, final = patterns(result), tables.scoring_of(result), result.final
+    model = replace(PortableModel.of(fit, final.preprocessor, final.design), threshold=final.threshold)
+    write_csv(
+        draft / "metrics.csv", ["model", "fold", "metric", "value"], tables.metric_rows(result, scoring)
+    )
+    scoring.write(draft)
     write_csv(draft / "support.csv", ["feature", *support.values], support.rows())
     write_csv(
         draft / "overlap.csv",
@@ -53,7 +59,7 @@ def write_run(result: Result, draft: Path, load_seconds: float, started: float) 
         ("tuning", tables.tuning_rows(result)),
         *fit.tables(result.final.design).items(),
         ("levels", support.level_rows()),
-        ("environment_scores", tables.environment_score_rows(result)),
+        *_final_fit_tables(result, model, support).items(),
         ("permutations", tables.permutation_rows(result)),
     ):
         if records := list(rows):
@@ -63,15 +69,27 @@ def write_run(result: Result, draft: Path, load_seconds: float, started: float) 
 
         write_maps(support, data.grid, draft)
     (draft / "spec.yaml").write_text(dump(result.spec), encoding="utf-8")
-    save_model(
-        PortableModel.of(fit, result.final.preprocessor, result.final.design),
-        result.spec.model.kind,
-        draft / MODEL_FILE,
-    )
+    save_model(model, result.spec.model.kind, draft / MODEL_FILE)
+    description = _description(result, found) | _comparisons(result, scoring)
+    seconds = {"load": load_seconds, **result.seconds, "total": time.perf_counter() - started}
+    write_description(draft, description | {"seconds": seconds})
 
-    description = _description(result, found)
+
+def _final_fit_tables(result: Result, model: PortableModel, support: Support) -> dict[str, Iterator[Record]]:
+    """The scoring rule, and the leading features' values in the training rows."""
+    data, fit, design = result.data, result.final.fit, result.final.design
+    rows = fit.probe_rows(design)
+    seen, numbers = fit.seen(design.matrix.take(rows, fit.support)), rows.cpu().numpy()
+    leading = [data.features[at] for at in support.listed if support.values["importance"][at]]
+    return {
+        "rule": rule_rows(model, model_values(result.final.preprocessor, numbers, support.columns)),
+        "distributions": distribution_rows(data, numbers, seen, model.inputs, leading),
+    }
+
+
+def write_description(draft: Path, description: dict[str, Any]) -> None:
+    """Write run.json, last of a folder's files, with their names and checksums."""
     description["files"] = sorted([RUN_FILE, *(path.name for path in draft.iterdir())])
-    description["seconds"] = {"load": load_seconds, **result.seconds, "total": time.perf_counter() - started}
     (draft / RUN_FILE).write_text(json.dumps(_finite(description), indent=2) + "\n", encoding="utf-8")
     seal(draft)
 
@@ -88,6 +106,8 @@ def _description(result: Result, found: Patterns) -> dict[str, Any]:
         "evaluation": result.spec.evaluation.kind,
         "task": data.family.task,
         "classes": data.classes,
+        "outcome": data.reading.get("outcome", {}).get("target") or getattr(result.spec.data, "target", None),
+        "threshold": result.final.threshold,
         "weighted": result.spec.model.class_weight != "none",
         "rows": len(result.final.design),
         "features": data.feature_count,
@@ -101,12 +121,12 @@ def _description(result: Result, found: Patterns) -> dict[str, Any]:
                 "penalties": each.tuned.fit.chosen,
                 "preprocess": each.tuned.preprocessor.pipeline.choices,
                 "stopped": each.tuned.fit.stop.value,
+                "threshold": each.tuned.threshold,
             }
             for each in result.folds
         },
         "nogueira": {model: nogueira(list(own.values()), data.feature_count) for model, own in found.items()},
         "final_fit_scored": any(each.tuned is result.final for each in result.folds),
-        **_comparisons(result),
         **_tests(result),
         "notes": [*data.notes, *result.notes],
         "warnings": result.warnings,
@@ -151,7 +171,7 @@ def _intercept(result: Result) -> dict[str, list[float]]:
     return {} if coefficients is None else {"intercept": coefficients[1].tolist()}
 
 
-def _comparisons(result: Result) -> dict[str, Any]:
+def _comparisons(result: Result, scoring: Scoring) -> dict[str, Any]:
     """The model beside chance and each baseline: its `differences`, its `discrimination` and the `verdicts`.
 
     A difference is in held-out squared error, which for classes is the Brier score. Rows count as they did in
@@ -181,6 +201,9 @@ def _comparisons(result: Result) -> dict[str, Any]:
         gap = difference(data, folds, [a - b for a, b in zip(errors(own), theirs, strict=True)])
         differences[name] = asdict(gap)
         verdicts[name] = gap.verdict(float(np.concatenate(theirs).mean()))
+    if gains := scoring.gains.get(f"baseline:{COVARIATES}"):
+        gain = next(iter(gains.values()))
+        verdicts[COVARIATES] = verdict(gain.low, gain.high)
     ordering = discrimination(data, folds, own)
     verdicts[CHANCE] = "unclear" if ordering is None else ordering.verdict
     return {"differences": differences, "discrimination": ordering and asdict(ordering), "verdicts": verdicts}

@@ -13,7 +13,7 @@ from .generators import GENERATORS
 from .images import BidsData, Images, NiftiData
 from .labelled import Cohort, Labelled
 from .model import KINDS, Ilc, Selector, Trained
-from .run import Evaluation, Preprocess, Spec, Stability
+from .run import Evaluation, Preprocess, Spec, Stability, Threshold
 from .tables import Long, TableData
 
 OPENING = """\
@@ -82,6 +82,7 @@ def reference() -> str:
         _section("model.ilc", Ilc),
         _section("evaluation", Evaluation, ()),
         _section("stability", Stability),
+        _section("threshold", Threshold),
     ]
     return "\n".join([OPENING, *(line for section in sections for line in section)])
 

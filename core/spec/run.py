@@ -11,6 +11,8 @@ from .data import Data
 from .model import Model
 
 Baseline = Literal["lasso", "ridge", "additive", "forest", "boosting"]
+#: The baseline of the kept features alone, which every run with kept features has.
+COVARIATES = "covariates"
 
 
 Transform = Literal["none", "log", "rank"]
@@ -85,6 +87,30 @@ class Stability(Section):
 
     false_selections: float = Field(1, gt=0, description="The bound on the expected number of false ones.")
     splits: int = Field(50, ge=5, le=10_000, description="Random splits into halves.")
+
+
+class Threshold(Section):
+    """For two classes: from which probability a sample is called positive. Give one of these keys."""
+
+    sensitivity: float | None = Field(
+        None, gt=0, lt=1, description="Choose it on inner folds, so that this share of the cases is found."
+    )
+    specificity: float | None = Field(
+        None,
+        gt=0,
+        lt=1,
+        description="Choose it on inner folds, so that this share of the controls is cleared.",
+    )
+    probability: float | None = Field(None, gt=0, lt=1, description="The threshold itself.")
+
+    @model_validator(mode="after")
+    def _has_one_key(self) -> Self:
+        given = list(self.model_dump(exclude_none=True))
+        if not given:
+            raise complaint({"sensitivity": "give this key, specificity or probability, such as 0.9."})
+        if given[1:]:
+            raise complaint({given[1]: f"{given[0]} already settles the threshold. Keep one of them."})
+        return self
 
 
 class Evaluation(Section):
@@ -175,6 +201,9 @@ class Spec(Section):
     )
     stability: Stability | None = Field(
         None, description="Turns stability selection on; `{}` takes its defaults."
+    )
+    threshold: Threshold | None = Field(
+        None, description="When a sample is called positive. By default it gets the likelier class."
     )
     sweep: dict[str, Annotated[list[Any], OneOrMore, Field(min_length=1)]] = Field(
         {}, description="For `sparsinv sweep`: dotted keys, each with its list of values or its range."

@@ -14,12 +14,13 @@ from ..data.dataset import Dataset
 from ..device import choose_device
 from ..errors import FitError
 from ..evaluation.splits import Fold, inner_folds, outer_folds, resolved_kind
+from ..evaluation.thresholds import check_threshold, with_threshold
 from ..evaluation.tuning import Task, Tuned, tune
 from ..inference.permutations import Permutations, shuffled
 from ..inference.stability import Stable, check_stability, stability
 from ..methods.method import Method
 from ..methods.penalised import Penalised
-from ..methods.registry import baseline, method_for
+from ..methods.registry import baseline, baseline_names, method_for
 from ..models.fitted import FittedModel, Predictor
 from ..preprocess.cleaning import cleaned
 from ..preprocess.preprocessor import REMEMBERED, Preprocessor
@@ -108,6 +109,8 @@ class Study:
         )
         if spec.stability is not None:
             check_stability(spec.stability, self.data, first(self.training))
+        if spec.threshold is not None:
+            check_threshold(self.data)
         if tuned or spec.baselines:
             for task in self._tasks(final=tuned):
                 if _is_one_unit(self.data, task.rows):
@@ -146,7 +149,7 @@ class Study:
         folds, final = self._scored(tuned), tuned[-1]
         seconds = {"model": time.perf_counter() - started}
         baselines: dict[str, list[Scored[Predictor]]] = {}
-        for name in spec.baselines if self.folds else []:
+        for name in baseline_names(spec, self.data) if self.folds else []:
             if (key := (name, str((model.class_weight, model.max_features)))) not in self._baselines:
                 rival = self._tune(
                     baseline(name, model.max_features), model, self._tasks(), progress(name), plain=True
@@ -216,7 +219,10 @@ class Study:
             )
 
         try:
-            return tune(method, preprocessors, tasks, split, advance, at_once)
+            tuned = tune(method, preprocessors, tasks, split, advance, at_once)
+            if (wanted := self.spec.threshold) is None:
+                return tuned
+            return [with_threshold(wanted, method, *each, split) for each in zip(tasks, tuned, strict=True)]
         except torch.OutOfMemoryError:
             raise FitError(f"{self.device} ran out of memory. Is another job using it?") from None
 
@@ -243,8 +249,9 @@ class Study:
     ) -> Permutations:
         """Everything is done again, the folds too: ones stratified by the true classes would favour them."""
         random, errors = np.random.default_rng([self.spec.seed, 1]), []
+        spec = self.spec.model_copy(update={"threshold": None})  # which has no bearing on the error
         for _ in range(count):
-            other = Study(self.spec, shuffled(self.data, random))
+            other = Study(spec, shuffled(self.data, random))
             tuned = other._tune(method_for(model), model, other._tasks(), part(advance, 1 / count))
             errors.append(other._error(other._scored(tuned)))
         return Permutations(self._error(folds), errors)
