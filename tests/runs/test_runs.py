@@ -26,7 +26,7 @@ def test_the_folder_has_the_promised_files_and_columns(train):
     assert headers["predictions"] == "sample,fold,truth,prediction,p:a,p:b,p:c"
     assert (
         headers["support"]
-        == "feature,selected,importance,fold_rate,coefficient:a,coefficient:b,coefficient:c"
+        == "feature,selected,importance,fold_rate,coefficient:a,coefficient:b,coefficient:c,effect,marks"
     )
     assert headers["overlap"] == "model,across,a,b,overlap,jaccard"
     assert set(table(run, "metrics").model) == {"elastic_net", "baseline:lasso"}
