@@ -6,7 +6,7 @@ import typer
 
 from sparsinv import __version__
 
-from . import check, init, predict, report, schema, sweep, train
+from . import check, init, predict, report, schema, sweep, train, validate
 from .console import guarded
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -16,6 +16,7 @@ app.command()(guarded(train.train))
 app.command()(guarded(sweep.sweep))
 app.command()(guarded(report.report))
 app.command()(guarded(predict.predict))
+app.command()(guarded(validate.validate))
 app.command()(guarded(schema.schema))
 
 

@@ -22,3 +22,14 @@ OutOption = Annotated[
     Path | None,
     typer.Option("--out", metavar="DIR", help="The folder for the results. Default: outputs/<name>."),
 ]
+RunArgument = Annotated[Path, typer.Argument(metavar="DIR", help="A finished run.")]
+SamplesArgument = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="DATA...", help="New samples: a table, one for each block, an image or a BIDS tree."
+    ),
+]
+ResampleOption = Annotated[bool, typer.Option("--resample", help="Put images onto the training grid.")]
+OtherScaleOption = Annotated[
+    bool, typer.Option("--allow-other-scale", help="Predict even if DATA is on another scale than the model.")
+]

@@ -8,16 +8,12 @@ import typer
 from sparsinv.errors import InputError
 
 from .console import say
+from .options import OtherScaleOption, ResampleOption, RunArgument, SamplesArgument
 
 
 def predict(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run.")],
-    data: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="DATA...", help="New samples: a table, one for each block, an image or a BIDS tree."
-        ),
-    ],
+    folder: RunArgument,
+    data: SamplesArgument,
     out: Annotated[Path, typer.Option("--out", metavar="FILE", help="The CSV file to write.")],
     decimal: Annotated[
         str,
@@ -34,7 +30,7 @@ def predict(
         str | None,
         typer.Option(metavar="NAME", help="An h5ad file's matrix, if not that of the training file."),
     ] = None,
-    resample: Annotated[bool, typer.Option("--resample", help="Put images onto the training grid.")] = False,
+    resample: ResampleOption = False,
     missing: Annotated[
         list[str] | None,
         typer.Option(metavar="VALUES", help="Further cell values that mean missing, such as -999,-998."),
@@ -42,16 +38,13 @@ def predict(
     no_missing_codes: Annotated[
         bool, typer.Option("--no-missing-codes", help="Take numbers such as -999 for true values.")
     ] = False,
-    allow_other_scale: Annotated[
-        bool,
-        typer.Option("--allow-other-scale", help="Predict even if DATA is on another scale than the model."),
-    ] = False,
+    allow_other_scale: OtherScaleOption = False,
 ) -> None:
     """Apply a run's final fit to new samples. Features are matched by name."""
     if decimal not in ("auto", ".", ","):
         raise InputError(f'--decimal: found {decimal!r}; expected "." or ",".')
 
-    from sparsinv.runs.predict import NewData
+    from sparsinv.runs.new_samples import NewData
     from sparsinv.runs.predict import predict as apply
 
     values = [value.strip() for each in missing or () for value in each.split(",")]

@@ -168,7 +168,7 @@ def _path(run: Run) -> Iterator[Plot]:
 
 
 def _training(run: Run) -> Iterator[Plot]:
-    rows = run.table("history.csv", ["fold", "member"], ["step", "objective", "n_selected"])
+    rows = run.optional("history.csv", ["fold", "member"], ["step", "objective", "n_selected"])
     rows = [row for row in rows if row["fold"] == "final"]
     members = list(grouped(rows, lambda row: row["member"]).values())[:20]
     if not members or len({row["step"] for row in members[0]}) < 4:

@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import yaml
 from pydantic import BaseModel
 
 from ..errors import InputError, SparsinvError
@@ -26,6 +27,7 @@ from .folder import INDEX_FILE, INDEX_RECORD, RUN_FILE, SWEEP_FILE, manifest
 FORMAT = 2
 MODEL_FILE = "model.safetensors"
 CHANCE = "chance"
+VALIDATION = "validation"  # as the kind of evaluation, and as its one fold
 
 
 class Difference(BaseModel):
@@ -68,6 +70,14 @@ class Permutations(BaseModel):
     p_value: float
 
 
+class Validation(BaseModel):
+    """The run that a validation scored, and the file of samples that it was scored on."""
+
+    run: str
+    data: str
+    training_rows: int
+
+
 class Description(BaseModel):
     """What a report needs of run.json."""
 
@@ -89,6 +99,10 @@ class Description(BaseModel):
     verdicts: dict[str, str] = {}
     discrimination: Discrimination | None = None
     final_fit_scored: bool | None = None
+    outcome: str | None = None  # its column
+    threshold: float | None = None
+    intercept: list[float] | None = None
+    validation: Validation | None = None
     invariance: Invariance | None = None
     stability: Stability | None = None
     permutations: Permutations | None = None
@@ -96,6 +110,8 @@ class Description(BaseModel):
     warnings: list[str]
     files: list[str]
     seconds: dict[str, float]
+    versions: dict[str, str] = {}
+    data_hashes: dict[str, str] = {}
     #: By file. A run without them, as the first release wrote, is taken as it stands.
     checksums: dict[str, str] | None = None
 
@@ -228,6 +244,14 @@ class Run:
             _ = self.scores
 
     @cached_property
+    def spec(self) -> dict[str, Any]:
+        """The keys of spec.yaml, as they were written."""
+        try:
+            return dict(yaml.safe_load(self.file("spec.yaml").read_bytes()))
+        except (yaml.YAMLError, ValueError, TypeError):
+            raise self.damaged("spec.yaml") from None
+
+    @cached_property
     def support(self) -> list[dict[str, Any]]:
         """The rows of support.csv: each feature that any fit selected, with its importance and rates."""
         rows = self.table("support.csv", ["feature"], ["selected", "importance", "fold_rate"])
@@ -292,7 +316,7 @@ class Run:
             for model, found in values.items()
         }
         # Pairs of folds are not independent, so their spread is no standard error.
-        pairs = self.table("overlap.csv", ["model"], ["overlap", "jaccard"])
+        pairs = self.optional("overlap.csv", ["model"], ["overlap", "jaccard"])
         for model, found in scores.items():
             for name in ("overlap", "jaccard"):
                 if each := [row[name] for row in pairs if row["model"] == model and row[name] is not None]:

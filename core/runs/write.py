@@ -1,38 +1,26 @@
 """Write a result as a run folder."""
 
-import json
-import math
-import platform
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, replace
-from importlib.metadata import version
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-from .. import __version__
-from ..arrays import Floats
-from ..evaluation import metrics
 from ..inference.overlap import nogueira
-from ..inference.verdicts import difference, discrimination, verdict
 from ..models.portable import PortableModel, model_values
 from ..spec.load import dump
-from ..spec.run import COVARIATES
 from ..study.study import Result
 from . import tables
+from .comparisons import comparisons
 from .csv_files import Record, write_csv
+from .description import versions, write_description
 from .distributions import distribution_rows
-from .folder import RUN_FILE
 from .model_file import save_model
-from .read import CHANCE, FORMAT, MODEL_FILE, seal
+from .read import FORMAT, MODEL_FILE
 from .rule import rule_rows
-from .scoring import Scoring
 from .supports import Patterns, Support, overlap_rows, patterns
-
-LIBRARIES = ("torch", "numpy", "pandas", "scipy", "scikit-learn")
 
 
 def write_run(result: Result, draft: Path, load_seconds: float, started: float) -> None:
@@ -70,7 +58,7 @@ def write_run(result: Result, draft: Path, load_seconds: float, started: float) 
         write_maps(support, data.grid, draft)
     (draft / "spec.yaml").write_text(dump(result.spec), encoding="utf-8")
     save_model(model, result.spec.model.kind, draft / MODEL_FILE)
-    description = _description(result, found) | _comparisons(result, scoring)
+    description = _description(result, found) | comparisons(scoring, final.preprocessor.row_weights)
     seconds = {"load": load_seconds, **result.seconds, "total": time.perf_counter() - started}
     write_description(draft, description | {"seconds": seconds})
 
@@ -85,13 +73,6 @@ def _final_fit_tables(result: Result, model: PortableModel, support: Support) ->
         "rule": rule_rows(model, model_values(result.final.preprocessor, numbers, support.columns)),
         "distributions": distribution_rows(data, numbers, seen, model.inputs, leading),
     }
-
-
-def write_description(draft: Path, description: dict[str, Any]) -> None:
-    """Write run.json, last of a folder's files, with their names and checksums."""
-    description["files"] = sorted([RUN_FILE, *(path.name for path in draft.iterdir())])
-    (draft / RUN_FILE).write_text(json.dumps(_finite(description), indent=2) + "\n", encoding="utf-8")
-    seal(draft)
 
 
 def _description(result: Result, found: Patterns) -> dict[str, Any]:
@@ -130,8 +111,7 @@ def _description(result: Result, found: Patterns) -> dict[str, Any]:
         **_tests(result),
         "notes": [*data.notes, *result.notes],
         "warnings": result.warnings,
-        "versions": {"sparsinv": __version__, "python": platform.python_version()}
-        | {name: version(name) for name in LIBRARIES},
+        "versions": versions(),
         "device": str(result.device),
         "hardware": torch.cuda.get_device_name(result.device)
         if cuda
@@ -169,48 +149,3 @@ def _intercept(result: Result) -> dict[str, list[float]]:
     """What goes with a linear model's coefficients in support.csv."""
     coefficients = result.final.fit.coefficients()
     return {} if coefficients is None else {"intercept": coefficients[1].tolist()}
-
-
-def _comparisons(result: Result, scoring: Scoring) -> dict[str, Any]:
-    """The model beside chance and each baseline: its `differences`, its `discrimination` and the `verdicts`.
-
-    A difference is in held-out squared error, which for classes is the Brier score. Rows count as they did in
-    training, or a fit with balanced classes would lose for doing what it was asked.
-    """
-    weights = result.final.preprocessor.row_weights
-    data, folds = result.data, [each.fold for each in result.folds]
-    if not folds:
-        return {"differences": {}, "verdicts": {}}
-
-    def errors(predictions: list[Floats]) -> list[Floats]:
-        return [
-            data.family.squared_errors(predicted, data.y[fold.test]) * weights(data.y[fold.test])
-            for fold, predicted in zip(folds, predictions, strict=True)
-        ]
-
-    own = [each.predicted for each in result.folds]
-    rivals = {
-        CHANCE: [
-            metrics.chance(data, fold.train, len(fold.test), weights(data.y[fold.train])) for fold in folds
-        ]
-    }
-    rivals |= {name: [each.predicted for each in scored] for name, scored in result.baselines.items()}
-    differences, verdicts = {}, {}
-    for name, predictions in rivals.items():
-        theirs = errors(predictions)
-        gap = difference(data, folds, [a - b for a, b in zip(errors(own), theirs, strict=True)])
-        differences[name] = asdict(gap)
-        verdicts[name] = gap.verdict(float(np.concatenate(theirs).mean()))
-    if gains := scoring.gains.get(f"baseline:{COVARIATES}"):
-        gain = next(iter(gains.values()))
-        verdicts[COVARIATES] = verdict(gain.low, gain.high)
-    ordering = discrimination(data, folds, own)
-    verdicts[CHANCE] = "unclear" if ordering is None else ordering.verdict
-    return {"differences": differences, "discrimination": ordering and asdict(ordering), "verdicts": verdicts}
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    return None if isinstance(value, float) and not math.isfinite(value) else value
