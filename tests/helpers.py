@@ -6,6 +6,7 @@ import pandas as pd
 import torch
 
 from sparsinv.data.dataset import Dataset
+from sparsinv.families.cox import survival_outcomes
 from sparsinv.families.family import family_for
 from sparsinv.preprocess.pipeline import Pipeline
 from sparsinv.preprocess.preprocessor import Preprocessor
@@ -37,6 +38,8 @@ def planted(classes=0, rows=60, columns=20, seed=0, noise=0.3):
 
 def dataset(x, y, **keys):
     classes = [str(label) for label in range(y.max() + 1)] if y.dtype.kind == "i" else []
+    if y.dtype.names:
+        keys["task"] = "survival"
     return Dataset(
         x, y, [f"g{at}" for at in range(x.shape[1])], [str(at) for at in range(len(x))], classes, **keys
     )
@@ -50,6 +53,8 @@ def design(x, y, scale="standard", rows=None, device="cpu", **keys):
 
 def frame(x, y, **columns):
     outcome = np.array(list("abcdefghij"))[y] if y.dtype.kind == "i" else y
+    if y.dtype.names:
+        outcome, columns = y["time"], columns | {"dead": y["event"].astype(int)}
     features = pd.DataFrame(x, columns=[f"g{at}" for at in range(x.shape[1])])
     return pd.concat([pd.DataFrame({**columns, "y": outcome}), features], axis=1)
 
@@ -86,3 +91,11 @@ def files(folder):
 
 def family(classes):
     return family_for("", [str(label) for label in range(classes)])
+
+
+def survival(risk, seed=0, censored=0.3, decimals=None):
+    """Outcomes under proportional hazards. Rounding the times makes ties."""
+    random = np.random.default_rng(seed)
+    ends, leaves = random.exponential(np.exp(-risk)), random.exponential(1 / censored - 1, len(risk))
+    time = np.minimum(ends, leaves)
+    return survival_outcomes(time if decimals is None else time.round(decimals), ends <= leaves)

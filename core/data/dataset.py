@@ -113,6 +113,10 @@ class Dataset:
     #: The columns of each group of features, by its name. A category is whole in it, and no column is kept.
     feature_groups: dict[str, Rows] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if self.environments is not None:
+            object.__setattr__(self, "y", self.family.within(self.y, self.environments))
+
     @cached_property
     def family(self) -> Family:
         """The type of the outcome."""

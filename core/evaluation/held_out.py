@@ -25,7 +25,8 @@ class HeldOut:
     ) -> None:
         rows = np.concatenate([fold.test for fold in folds])
         self.preprocessor, self.folds = preprocessor, folds
-        self.design, self.y = design, preprocessor.outcomes(rows)
+        fold_of = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
+        self.design, self.y = design, design.family.within(preprocessor.outcomes(rows), fold_of)
         self.weights = preprocessor.row_weights(self.y)
         self.environments = preprocessor.environments(rows)
         self.calibrates = design.classifies_elsewhere or (calibrated and design.family.categorical)

@@ -13,7 +13,7 @@ from ..data.dataset import Dataset
 def scores(data: Dataset, sets: Sequence[tuple[Rows, Floats]]) -> list[dict[str, float]]:
     """The scores of each of some sets of rows, such as folds. One that a set cannot give is left out."""
     result = data.family.scores([(data.y[rows], predicted) for rows, predicted in sets])
-    if data.truth is not None and (signal := data.truth.signal) is not None and not data.family.categorical:
+    if data.truth is not None and (signal := data.truth.signal) is not None and data.family.numeric:
         for own, (rows, predicted) in zip(result, sets, strict=True):
             own["signal_mse"] = float(data.family.squared_errors(predicted, signal[rows]).mean())
     return result

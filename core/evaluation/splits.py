@@ -58,8 +58,21 @@ def outer_folds(data: Dataset, spec: Evaluation, seed: int) -> list[Fold]:
             raise InputError(
                 f"evaluation: fold {fold.name!r} has {len(fold.train)} training row(s), which is too few."
             )
+        if data.family.relative:
+            _check_events(data, fold)
         folds.append(fold)
     return folds
+
+
+def _check_events(data: Dataset, fold: Fold) -> None:
+    for side, rows, use in (("training", fold.train, "learned"), ("held-out", fold.test, "scored")):
+        if not data.family.informative(data.y[rows]):
+            raise InputError(
+                f"evaluation: among the {len(rows):,} {side} row(s) of fold {fold.name!r} there is no event "
+                f"that another row of its environment outlasts, so nothing can be {use}. The data have "
+                f"{data.y['event'].sum():,} event(s). Use fewer folds, such as evaluation: {{kind: kfold, "
+                "folds: 3}, or leave out an environment without events with data.where."
+            )
 
 
 def _separated(data: Dataset, fold: Fold, may_drop: bool) -> Fold:
@@ -184,7 +197,7 @@ def _kfold(data: Dataset, rows: Rows, count: int, seed: int, units: NDArray[Any]
         folds = _split(stratified(count, shuffle=True, random_state=seed), rows, strata, groups)
         if all(len(fold.test) for fold in folds):
             return folds
-    return _split(plain(count, shuffle=True, random_state=seed), rows, y, groups)
+    return _split(plain(count, shuffle=True, random_state=seed), rows, rows, groups)
 
 
 def _holdout(data: Dataset, spec: Evaluation, seed: int) -> list[Fold]:
@@ -238,7 +251,7 @@ def inner_folds(
             if not _shared(data.groups, fold)
             and not _shared(data.cleaned_runs, fold)
             and (each := _without_held_out_subjects(data, fold)) is not None
-            and len(np.unique(data.y[each.train])) > 1
+            and data.family.informative(data.y[each.train])
         ]
         if len(separated) == len(folds):
             return separated

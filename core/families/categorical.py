@@ -23,6 +23,7 @@ class Categorical(Family):
     """What two classes and many classes share. A prediction is a probability for every class."""
 
     categorical = True
+    numeric = False
     headline = ("accuracy", True)
     squared_error_name = "Brier score"
     ordering = ("auc", 0.5)
@@ -37,7 +38,7 @@ class Categorical(Family):
     def gradient(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
         return self.probabilities(out, dim).sub_(targets)
 
-    def curvature(self, out: Tensor, dim: int = -1) -> Tensor:
+    def curvature(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
         probabilities = self.probabilities(out, dim)
         return probabilities.mul_(1 - probabilities)
 

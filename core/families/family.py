@@ -1,8 +1,8 @@
 """What the rest of sparsinv asks of a type of outcome.
 
-An outcome has three forms. `y` is as it was read: a number, or the place of a class. Targets are what a loss
-takes, with one column for each output of a model. Predictions are what users see: a number, or a probability
-for each class.
+An outcome has three forms. `y` is as it was read: a number, the place of a class, or a time with its status.
+Targets are what a loss takes, which is usually one column for each output of a model. Predictions are what
+users see: a number, a probability for each class, or a risk.
 
 Families use only the methods of the tensors that they are given, so that reading a run does not load torch.
 """
@@ -36,6 +36,11 @@ class Family(ABC):
     categorical: ClassVar[bool] = False
     #: Whether the loss is a quadratic function of the outputs.
     quadratic: ClassVar[bool] = False
+    #: Whether `y` is a plain number, which can be averaged and can be wild.
+    numeric: ClassVar[bool] = True
+    #: Whether an output has meaning only beside other rows', as a risk has. Each row's loss then depends on
+    #: the other rows, and the loss ignores an intercept.
+    relative: ClassVar[bool] = False
     #: The score that reports lead with, and whether a higher one is better.
     headline: ClassVar[tuple[str, bool]]
     #: What reports call the mean squared error of its predictions.
@@ -60,21 +65,35 @@ class Family(ABC):
         """The class that each output of a model stands for. The one output of a number has no name."""
         return [""]
 
+    def within(self, y: Outcomes, labels: NDArray[Any]) -> Outcomes:
+        """The outcomes, marked so that a relative loss or score compares only rows with the same label."""
+        return y
+
     @abstractmethod
     def targets(self, y: Outcomes, standardise: bool) -> tuple[Floats, float, float]:
-        """The targets, [rows, outputs], and the centre and scale that were taken out of them."""
+        """The targets, [rows, columns], and the centre and scale that were taken out of them."""
+
+    def targets_among(self, targets: Tensor, batches: Tensor) -> Tensor:
+        """The targets of each batch of rows on its own, [batches, rows, columns]. A row of −1 is padding."""
+        return targets[batches]
+
+    def response(self, y: Outcomes, standardise: bool) -> Floats:
+        """The outcomes as plain numbers for least squares, [rows, outputs]."""
+        return self.targets(y, standardise)[0]
 
     @abstractmethod
     def loss(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
-        """Each row's loss for these outputs, which is never negative. `dim` is the axis of the outputs,
-        and is summed away."""
+        """Each row's loss for these outputs. Their sum is never negative.
+
+        The rows and the outputs are the last two axes. `dim` is that of the outputs, and is summed away.
+        """
 
     @abstractmethod
     def gradient(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
         """The derivative of each row's loss by each of its outputs."""
 
     @abstractmethod
-    def curvature(self, out: Tensor, dim: int = -1) -> Tensor:
+    def curvature(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
         """The second derivative of each row's loss by each of its outputs."""
 
     def coupling(self, out: Tensor, dim: int = -1) -> Tensor | None:
@@ -92,6 +111,10 @@ class Family(ABC):
     def strata(self, y: Outcomes) -> Rows | None:
         """Labels that folds should hold in equal shares, or None for plain folds."""
         return None
+
+    def informative(self, y: Outcomes) -> bool:
+        """Whether these outcomes differ, so that something can be learned from them."""
+        return len(np.unique(y)) > 1
 
     @abstractmethod
     def perfect(self, y: Outcomes) -> Floats:
@@ -145,6 +168,15 @@ class Family(ABC):
     def written(self, y: Outcomes) -> list[str | float]:
         """The outcomes as a user would write them."""
         return list(y.tolist())
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        """The headings of an outcome in a CSV file."""
+        return ["truth"]
+
+    def outcome_cells(self, y: Outcomes) -> Iterator[list[str | float]]:
+        """Each row's cells under `outcome_columns`."""
+        return ([each] for each in self.written(y))
 
     def outcome_groups(self, y: Outcomes) -> tuple[Rows, list[str]]:
         """The rows in a few groups of like outcomes, for a plot: each row's group, and the groups' names."""

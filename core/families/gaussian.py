@@ -36,7 +36,7 @@ class Gaussian(Family):
     def gradient(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
         return (out - targets).mul_(2)
 
-    def curvature(self, out: Tensor, dim: int = -1) -> Tensor:
+    def curvature(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
         return out.new_full(out.shape, 2)
 
     def mean(self, out: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ def effects(data: Dataset, design: Design, columns: Tensor) -> Iterator[Effects]
     """
     assert data.environments is not None
     x = (design.features(columns) / design.sd[columns].clamp_min(1e-6)).cpu().numpy()
-    y = design.y.double().cpu().numpy() * design.scaling.y_scale
+    y = design.response.double().cpu().numpy() * design.scaling.y_scale
     sites = data.environments[design.rows.cpu().numpy()]
     names, sizes = np.unique(sites, return_counts=True)
     adjusted = bool(sizes.min() >= ROWS_FOR_EACH_FEATURE * (len(columns) + 1))

@@ -34,7 +34,7 @@ def shuffled(data: Dataset, random: np.random.Generator) -> Dataset:
     for rows in (data.train, data.test):
         names = (rows if data.units is None else data.units[rows]).tolist()
         groups = [rows[places] for places in grouped(range(len(rows)), names.__getitem__).values()]
-        constant = all(np.ptp(y[group]) == 0 for group in groups)
+        constant = all(len(np.unique(y[group])) == 1 for group in groups)
 
         def kind(group: Rows, constant: bool = constant) -> tuple[str, ...]:
             return tuple(np.unique(sites[group]) if constant else np.sort(sites[group]))

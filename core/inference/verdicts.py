@@ -1,7 +1,7 @@
 """Is the model better than chance, and than each baseline? The units are samples, or their groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from ..constants import EQUAL_LOSSES
 from ..data.dataset import Dataset
 from ..evaluation.metrics import chance
 from ..evaluation.splits import Fold, in_order
+from .intervals import intervals
+from .pooling import pooled
 
 
 def verdict(low: float, high: float) -> str:
@@ -27,8 +29,8 @@ def verdict(low: float, high: float) -> str:
 class Discrimination:
     """How well the model orders held-out samples that share a fold and an environment.
 
-    The measure is the AUC for classes, and Spearman's correlation for a number. A shift between environments
-    neither helps nor harms it.
+    The measure is the AUC for classes, Spearman's correlation for a number, and Harrell's C for survival. A
+    shift between environments neither helps nor harms it.
     """
 
     measure: str
@@ -66,6 +68,8 @@ def discrimination(
     The AUC less ½, and Spearman's correlation, are both the slope of the scores' ranks on the outcome, once
     both are centred within each stratum. So one regression gives the measure and its interval.
     """
+    if data.family.relative:
+        return _concordance(data, folds, predicted)
     compared = _comparisons(data, folds, predicted)
     if compared is None:
         return None
@@ -93,6 +97,25 @@ def discrimination(
         units=len(np.unique(compared.units[_varies(compared.y, strata)])),
         unit=compared.unit,
         by_environment=by_environment if len(by_environment) > 1 else {},
+    )
+
+
+def _concordance(data: Dataset, folds: Sequence[Fold], predicted: Sequence[Floats]) -> Discrimination:
+    """Censored times have no ranks, so the interval is that of the family's own share of ordered pairs."""
+    family, held = data.family, pooled(data, folds, predicted)
+    measure, by_chance = family.ordering
+    # With several folds the fits are taken to be as noisy as they can be: a feature for each row.
+    found = intervals(family, held, features=len(held.y) if len(folds) > 1 else 0)[measure]
+    sites = {name: held.only(held.environments == name) for name in in_order(held.environments)}
+    by_environment = {name: family.statistics(own)[measure].value for name, own in sites.items()}
+    known = {name: value for name, value in by_environment.items() if np.isfinite(value)}
+    return Discrimination(
+        measure=measure,
+        by_chance=by_chance,
+        **asdict(found),
+        units=int(held.units.max()) + 1,
+        unit="samples" if data.units is None else "groups",
+        by_environment=known if len(known) > 1 else {},
     )
 
 

@@ -22,7 +22,7 @@ class ElasticNetwork(NetworkMethod[ElasticNet]):
     sparse = ("l1",)
 
     def network(self, design: Design) -> Dense:
-        return Dense(design.y.shape[1], tuple(self.model.hidden), self.model.activation)
+        return Dense(design.outputs, tuple(self.model.hidden), self.model.activation)
 
     def terms(self, design: Design) -> Iterator[Term]:
         for layer in self.network(design).layers:

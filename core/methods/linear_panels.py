@@ -190,7 +190,7 @@ def _selected_size(design: Design, size: int) -> int:
 
 def _ridge(design: Design, request: Request[Penalised]) -> Problem:
     assert isinstance(request.setting, Sized)
-    curvature = float(design.family.curvature(design.intercept[None].clone()).mean())
+    curvature = float(design.family.curvature(design.null_outputs, design.y).mean())
     unit = 1.0 if design.standardised else design.x_sd**2
     tolerance = TRIAL_TOLERANCE if request.trial else FINAL_TOLERANCE
     return Problem(design, Strengths(l2=request.setting.ridge * curvature * unit), tolerance)

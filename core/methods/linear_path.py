@@ -120,7 +120,7 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
         columns = torch.cat([fit.support for fit in path]).unique()
         scaling = design.scaling.select(columns)
         x = scaling.apply(design.matrix.take(rows, columns), design.matrix.has_missing)
-        weights = x.new_zeros(len(path), len(columns), design.y.shape[1])
+        weights = x.new_zeros(len(path), len(columns), design.outputs)
         for own, fit in zip(weights, path, strict=True):
             own[torch.searchsorted(columns, fit.support)] = fit.slopes
         out = torch.einsum("rc,fco->fro", x, weights) + torch.stack([fit.intercept for fit in path])[:, None]

@@ -63,7 +63,7 @@ class SierMethod(NetworkMethod[Hierarchy]):
         return replace(self.lengths, rate=min(0.003 * plenty, self.lengths.rate))
 
     def network(self, design: Design) -> Hierarchical:
-        return Hierarchical(design.y.shape[1], self.model.layers, self.model.width)
+        return Hierarchical(design.outputs, self.model.layers, self.model.width)
 
     def terms(self, design: Design) -> Iterator[Term]:
         yield from (("input_penalty", tensor, L1) for tensor in ("gate", "head0"))

@@ -27,7 +27,7 @@ class SpinnMethod(NetworkMethod[Spinn]):
     sparse = ("l1", "group")
 
     def network(self, design: Design) -> Dense:
-        return Dense(design.y.shape[1], tuple(self.model.hidden), self.model.activation)
+        return Dense(design.outputs, tuple(self.model.hidden), self.model.activation)
 
     def terms(self, design: Design) -> Iterator[Term]:
         yield "l1", "weight0", Strengths(l1=1)

@@ -40,6 +40,7 @@ def conditioned(design: Design, centre: bool) -> tuple[Design, Units]:
         mean=(design.mean - shift) / x_unit,
         sd=design.sd / x_unit,
         y=design.y / y_unit,
+        response=design.response / y_unit,
     )
     return moved, Units(x_unit, y_unit)
 

@@ -39,7 +39,10 @@ class Design:
     mean: Tensor  # of each column as scaled
     sd: Tensor  # likewise; exactly 0 for a constant column
     family: Family
-    y: Tensor  # [rows, outputs], as scaled
+    y: Tensor  # the family's targets, [rows, columns]
+    #: The outcome as plain numbers, [rows, outputs], for least squares. It is `y` unless the family is
+    #: relative.
+    response: Tensor
     weights: Tensor  # [rows], with mean 1
     environments: NDArray[np.int64]  # codes from 0, without holes
     kept: Tensor  # the columns that are in every model, without a penalty
@@ -61,6 +64,11 @@ class Design:
     def device(self) -> torch.device:
         """Where its tensors are."""
         return self.rows.device
+
+    @property
+    def outputs(self) -> int:
+        """The number of a model's outputs."""
+        return self.response.shape[1]
 
     @property
     def classifies_elsewhere(self) -> bool:
@@ -91,14 +99,14 @@ class Design:
     def sites(self) -> NDArray[np.int64]:
         """The environments that get an intercept each: just one, if they alone decide the outcome and so
         would leave nothing to predict."""
-        if decide_outcome(self.environments, self.y.cpu().numpy()):
+        if decide_outcome(self.environments, self.response.cpu().numpy()):
             return np.zeros_like(self.environments)
         return self.environments
 
     @cached_property
     def labels(self) -> NDArray[Any]:
         """The outcome as one column: the places of the classes, or the scaled numbers."""
-        y = self.y.cpu().numpy().astype(np.float64)
+        y = self.response.cpu().numpy().astype(np.float64)
         if not self.family.categorical:
             return y[:, 0]
         return np.asarray(y.argmax(1) if y.shape[1] > 1 else y[:, 0], dtype=np.int64)
@@ -144,15 +152,20 @@ class Design:
         """The best output without features."""
         return self.family.null_output(self.weights @ self.y / len(self))
 
+    @property
+    def null_outputs(self) -> Tensor:
+        """The intercept in every row."""
+        return self.intercept.expand(len(self), -1)
+
     @cached_property
     def null_loss(self) -> float:
         """The mean loss without features."""
-        return float(self.weights @ self.family.loss(self.intercept.expand_as(self.y), self.y)) / len(self)
+        return float(self.weights @ self.family.loss(self.null_outputs, self.y)) / len(self)
 
     @cached_property
     def null_gradient(self) -> Tensor:
         """∇L of a linear model without features, [columns, outputs]. It sets the scale of a penalty path."""
-        gradient = self.family.gradient(self.intercept.expand_as(self.y), self.y) * self.weights[:, None]
+        gradient = self.family.gradient(self.null_outputs, self.y) * self.weights[:, None]
         return self.covariances(gradient) / len(self)
 
     @cached_property

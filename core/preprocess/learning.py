@@ -32,7 +32,7 @@ def learned(draft: Design, steps: tuple[Step, ...], aligns: bool, rounding: floa
     raw = blocks = after(steps, row_blocks(draft.matrix, draft.rows))
     shifts, further = None, torch.zeros((), device=draft.device)
     if aligns:
-        found = alignment(raw, draft.y, draft.weights, draft.environments)
+        found = alignment(raw, draft.response, draft.weights, draft.environments)
         shifts, further = found.shifts, found.variance
         sites = torch.as_tensor(draft.environments, device=draft.device)
         blocks = lambda: (x.sub_(found.shifts[sites[rows]]) for rows, x in numbered(raw))  # noqa: E731

@@ -87,7 +87,7 @@ class Preprocessor:
         reads."""
         if not self._depths:
             return {}
-        targets, sites = self.data.family.targets(self.data.y[rows], True)[0], self.environments(rows)
+        targets, sites = self.data.family.response(self.data.y[rows], True), self.environments(rows)
         if not self.pipeline.align or decide_outcome(sites, targets):
             sites = np.zeros_like(sites)
         shares = {pool: shares_to_keep(depths[rows], targets, sites) for pool, depths in self._depths.items()}
@@ -124,7 +124,7 @@ class Preprocessor:
     def outcomes(self, rows: Rows) -> Outcomes:
         """The outcomes that a fit on these rows learns from. Wild ones are tamed where wild cells are."""
         y = self.data.y[rows]
-        if self.data.family.categorical or self.cleaned.wild is None:
+        if not self.data.family.numeric or self.cleaned.wild is None:
             return y
         return wild_outcomes(y).replaced_in(y[:, None])[:, 0]
 
@@ -161,6 +161,9 @@ class Preprocessor:
             del self._recent[next(iter(self._recent))]
         return self._recent[key]
 
+    def _tensor(self, values: Floats) -> torch.Tensor:
+        return torch.as_tensor(values, dtype=torch.float32, device=self.device).contiguous()
+
     def _design(self, rows: Rows) -> Design:
         data, pipeline, matrix = self.data, self.pipeline, self._matrix_for(rows)
         index, sites, outcomes = (
@@ -169,7 +172,9 @@ class Preprocessor:
             self.outcomes(rows),
         )
         steps = fitted_in_turn(pipeline.learning_from(LearnsFrom.TRAINING_ROWS), row_blocks(matrix, index))
-        aligns = pipeline.align and bool(sites.any()) and not decide_outcome(sites, outcomes)
+        aligns = (
+            pipeline.align and bool(sites.any()) and not decide_outcome(sites, data.family.perfect(outcomes))
+        )
         if aligns and data.family.quadratic:
             y = torch.as_tensor(outcomes[:, None], device=self.device)
             aligns = not differ_in_range(after(steps, row_blocks(matrix, index)), y, sites)
@@ -184,8 +189,9 @@ class Preprocessor:
             mean=unknown,
             sd=unknown,
             family=data.family,
-            y=torch.as_tensor(targets, dtype=torch.float32, device=self.device).contiguous(),
-            weights=torch.as_tensor(self.row_weights(outcomes), dtype=torch.float32, device=self.device),
+            y=self._tensor(targets),
+            response=self._tensor(data.family.response(outcomes, pipeline.standardises)),
+            weights=self._tensor(self.row_weights(outcomes)),
             environments=sites,
             kept=index.new_tensor(data.kept),
             owners=self.owners,

@@ -108,7 +108,7 @@ class Scoring:
         family = self.data.family
         write_csv(draft / "summary.csv", ["model", *INTERVAL], self._summary_rows())
         write_csv(draft / "chance.csv", ["fold", "metric", "value"], self._chance_rows())
-        columns = ["sample", "fold", "truth", *family.prediction_columns]
+        columns = ["sample", "fold", *family.outcome_columns, *family.prediction_columns]
         write_csv(draft / "predictions.csv", columns, self._prediction_rows())
         for name, rows in (
             ("held_out", self._held_out_rows()),
@@ -154,12 +154,13 @@ class Scoring:
         data, entry = self.data, self.entries[self.model]
         for fold, predicted, threshold in zip(self.folds, entry.predicted, entry.thresholds, strict=True):
             truths, predictions = (
-                data.family.written(data.y[fold.test]),
+                data.family.outcome_cells(data.y[fold.test]),
                 data.family.prediction_cells(predicted, threshold),
             )
             for row, truth, cells in zip(fold.test, truths, predictions, strict=True):
+                outcome = dict(zip(data.family.outcome_columns, truth, strict=True))
                 prediction = dict(zip(data.family.prediction_columns, cells, strict=True))
-                yield {"sample": data.samples[row], "fold": fold.name, "truth": truth, **prediction}
+                yield {"sample": data.samples[row], "fold": fold.name, **outcome, **prediction}
 
     def _held_out_rows(self) -> Iterator[Record]:
         """What a paired comparison with another run needs beside each row of predictions.csv."""

@@ -53,7 +53,7 @@ def on_wild_cells(data: Dataset, wild: WildCells | None, tamed: bool) -> Iterato
         places = zip(wild.rows[:3], wild.columns[:3], strict=True)
         cells = [f"{data.cell(row, column)} is {data.x[row, column]:g}" for row, column in places]
         yield _on_wild(len(wild), "value(s) lie far from the rest of their column", cells, tamed)
-    if not data.family.categorical and (outcomes := wild_outcomes(data.y)):
+    if data.family.numeric and (outcomes := wild_outcomes(data.y)):
         cells = [f"{data.cell(row)} is {data.y[row]:g}" for row in outcomes.rows[:3]]
         yield _on_wild(len(outcomes), "outcome(s) lie far from the others", cells, tamed)
 

@@ -14,7 +14,7 @@ from ..spec.model import Model
 def settled(model: Model, data: Dataset, evaluation: str) -> Model:
     """The model with `ilc.over` decided, or an error if it does not suit the data."""
     if model.class_weight != "none" and not data.classes:
-        raise InputError("model.class_weight needs classes, and this outcome is a number. Remove it.")
+        raise InputError("model.class_weight needs classes, and this outcome has none. Remove it.")
     for name in model.class_weight if isinstance(model.class_weight, dict) else ():
         if name not in data.classes:
             raise InputError(

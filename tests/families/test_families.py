@@ -37,7 +37,7 @@ class Poisson(Family):
     def gradient(self, out, targets, dim=-1):
         return out.exp() - targets
 
-    def curvature(self, out, dim=-1):
+    def curvature(self, out, targets, dim=-1):
         return out.exp()
 
     def mean(self, out):
@@ -60,9 +60,9 @@ class Poisson(Family):
         return {"mean": f"{y.mean():.4g}"}
 
 
-@pytest.fixture(params=_FAMILIES, ids=lambda kind: kind.__name__)
+@pytest.fixture(params=[kind for kind in _FAMILIES if not kind.relative], ids=lambda kind: kind.__name__)
 def case(request):
-    """A family, some outcomes, their targets, and random outputs."""
+    """A family with a loss for each row, some outcomes, their targets, and random outputs."""
     kind, random = request.param, np.random.default_rng(0)
     if kind.categorical:
         family = kind(next(classes for classes in ("ab", "abcd") if kind.accepts(classes)))
@@ -81,7 +81,7 @@ def test_gradient_curvature_and_coupling_are_the_derivatives_of_the_loss(case):
         return family.loss(out, targets).sum()
 
     torch.testing.assert_close(family.gradient(out, targets), jacobian(total, out))
-    by_row, coupling = torch.diag_embed(family.curvature(out)), family.coupling(out)
+    by_row, coupling = torch.diag_embed(family.curvature(out, targets)), family.coupling(out)
     if coupling is not None:
         by_row -= coupling[:, :, None] * coupling[:, None] - torch.diag_embed(coupling**2)
     whole = hessian(total, out).reshape(out.numel(), -1)
@@ -94,7 +94,7 @@ def test_any_axis_may_hold_the_outputs_and_the_arguments_are_left_alone(case):
     batch = torch.stack([out, -out])
     torch.testing.assert_close(family.loss(batch.mT, targets.T, -2)[0], family.loss(out, targets))
     torch.testing.assert_close(family.gradient(batch.mT, targets.T, -2)[0].T, family.gradient(out, targets))
-    torch.testing.assert_close(family.curvature(batch.mT, -2)[0].T, family.curvature(out))
+    torch.testing.assert_close(family.curvature(batch.mT, targets.T, -2)[0].T, family.curvature(out, targets))
     family.mean(out)
     torch.testing.assert_close((out, targets), before)
 

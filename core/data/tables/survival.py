@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ...arrays import Flags, Floats, Rows
 from ...errors import InputError, listing, suggestion
+from ...families.cox import survival_outcomes
 from ...grouping import grouped
 from .outcome import Part
 from .positive import plain
@@ -85,8 +86,7 @@ def read_survival(
         f"Outcome {table.title(column)}: survival, with {events[0].sum():,} events in {len(rows):,} rows. "
         f"In column {event!r}, the event is {listing(said[True])}{censored}; data.positive changes that."
     )
-    y = np.empty(len(times), [("time", np.float64), ("event", bool)])
-    y["time"], y["event"] = times, np.concatenate(events)
+    y = survival_outcomes(times, np.concatenate(events))
     return y, statuses, note
 
 

@@ -7,8 +7,11 @@ from scipy.special import softmax
 from torch import Tensor
 
 from ...arrays import Floats
+from ...constants import FINAL_TOLERANCE
+from ...penalties.penalty import Strengths
 from ...preprocess.design import Design
-from ..linear.problem import Optimum
+from ..linear.problem import Optimum, Problem
+from ..linear.solve import solve
 from ..results import HistoryPoint, Stop
 
 MOST_STEPS = 5000  # of the logistic fit
@@ -21,6 +24,10 @@ def common_fit(design: Design, columns: Tensor) -> Optimum:
     """
     if not len(columns):
         return Optimum.without_features(design)
+    if design.family.relative:
+        # The partial likelihood has no intercepts. The prior is that of `_logistic`.
+        ridge = Strengths(l2=float(design.sd[columns].square().mean()) / len(design))
+        return solve([Problem(design.only(columns), ridge, FINAL_TOLERANCE)])[0]
     mean, sd, y, row_weights, raw = (
         each.double().cpu().numpy()
         for each in (

@@ -28,7 +28,7 @@ class Screen:
         self.design, self.matrices = replace(design, scaling=scaling), lru_cache(1)(Design.features)
         self.sites, self.sizes = environments, np.bincount(environments)
         self.voters = environments % MOST_VOTERS
-        y = design.y.double().cpu().numpy()
+        y = design.response.double().cpu().numpy()
         self.y, self.outputs = self._centred(y), max(y.shape[1] - 1, 1)
         self.kept = self.columns(design.kept.tolist())
 

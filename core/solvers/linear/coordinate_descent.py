@@ -70,7 +70,7 @@ class CoordinateDescent(ProximalNewton):
             intercept=intercept,
             gradient=self.gradient,
             output_gradient=self.output_gradient,
-            curvature=family.curvature(self.out, dim=2).clamp_min_(LEAST_CURVATURE),
+            curvature=family.curvature(self.out, self.y, dim=2).clamp_min_(LEAST_CURVATURE),
             coupling=self.out[:, :, :0] if coupling is None else coupling,
             l1=self.strength,
             l2=self.l2,

@@ -40,7 +40,7 @@ class Fista(Batch):
         self.step = torch.full_like(self.since_restart, 0.25)
         # The preconditioner is the inverse of the Hessian's diagonal at the start. The weights of a group
         # need equal steps, so they take the intercept's, which suits any feature of unit variance.
-        curvature = self.family.curvature(self.out, dim=2).clamp_min_(1e-3).mul_(self.row_weights)
+        curvature = self.family.curvature(self.out, self.y, dim=2).clamp_min_(1e-3).mul_(self.row_weights)
         self.intercept_preconditioner = 1 / curvature.sum(-1, keepdim=True)
         self.preconditioner = self.intercept_preconditioner.mean(2, keepdim=True)
         if self.groups is None and not self.family.quadratic:

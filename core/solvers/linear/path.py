@@ -62,7 +62,7 @@ class Path:
         padded_rows = max(padded_rows, len(y))
         self.rows, self.spare_rows = len(y), padded_rows + -padded_rows % 16 - len(y)
         self.y, self.row_weights = pad(y.T, (0, self.spare_rows)), pad(weights, (0, self.spare_rows))
-        gradient = design.family.gradient(design.intercept.expand_as(y), y)
+        gradient = design.family.gradient(design.intercept.expand(len(y), -1), y)
         self.null_gradient = (gradient.T * weights)[None]
         self.noise = NOISE * float(weights @ gradient.square().sum(1)) ** 0.5 + 1e-20
 
@@ -89,7 +89,7 @@ class Path:
         elif len(self.design) < len(self.sd):
             path = _bridged(path, float(entry.max()), STRIDE)
         columns = self.design.rows[:0]
-        weights, intercept = self.y.new_zeros(1, len(self.y), 0), self.design.intercept[None]
+        weights, intercept = self.y.new_zeros(1, self.design.outputs, 0), self.design.intercept[None]
         for start in range(0, len(path), AT_ONCE):
             stretch = path[start : start + AT_ONCE]
             numbers = [(each.strength, each.strengths.l2, each.tolerance) for each in stretch]

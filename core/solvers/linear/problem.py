@@ -45,5 +45,5 @@ class Optimum:
     @classmethod
     def without_features(cls, design: Design) -> "Optimum":
         """The model that has only an intercept."""
-        weights, history = design.y.new_zeros(0, design.y.shape[1]), (HistoryPoint(0, design.null_loss, 0),)
+        weights, history = design.y.new_zeros(0, design.outputs), (HistoryPoint(0, design.null_loss, 0),)
         return cls(design.rows[:0], weights, design.intercept, Stop.CONVERGED, history)

@@ -86,7 +86,7 @@ class _SampledHessian(ProximalNewton):
         ]
         if not stale:
             return
-        curvature = self.family.curvature(self.out, dim=2).clamp_min_(LEAST_CURVATURE)
+        curvature = self.family.curvature(self.out, self.y, dim=2).clamp_min_(LEAST_CURVATURE)
         curvature = curvature.mul_(self.row_weights)[0, 0]
         diagonal = torch.cat([curvature @ self.squares, curvature.sum(1, keepdim=True)], 1)
         self.diagonal = diagonal.clamp_min_(1e-12)

@@ -89,7 +89,7 @@ def _solutions(parts: list[Subproblem], threads: Executor) -> dict[Subproblem, S
 
 def _solve_batch(parts: list[Subproblem], threads: Executor) -> list[Solution]:
     first = parts[0]
-    (features, rows), outputs = first.x.shape, len(first.y)
+    (features, rows), outputs = first.x.shape, first.weights.shape[1]
     # The compiled solvers are imported late, since numba is slow to load and CUDA has no use for it.
     if first.x.is_cpu and first.groups is None:
         if features <= COORDINATE_FEATURES and (outputs == 1 or rows <= COORDINATE_ROWS):

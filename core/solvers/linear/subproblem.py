@@ -19,7 +19,7 @@ class Subproblem:
 
     family: Family
     x: Tensor  # [features, rows]
-    y: Tensor  # [outputs, rows]
+    y: Tensor  # [columns of the targets, rows]
     row_weights: Tensor  # [rows], summing to 1
     weights: Tensor  # [problems, outputs, features], where to start
     intercept: Tensor  # [problems, outputs]

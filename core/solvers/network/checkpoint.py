@@ -90,9 +90,11 @@ class Checkpoint:
             return self
         entry, params = network.input_tensors[0], alone(self.params)
         gradient = design.y.new_zeros(self.params[entry].shape[1], len(design.sd))
+        rows = torch.arange(len(design), device=design.device)
         for place, x in design.pieces(matrices):
             out, saved = network.forward(params, x.gather(1, self.columns.expand(len(x), -1))[None])
-            delta = design.family.gradient(out, design.y[place]) * (design.weights[place, None] / len(design))
+            targets = design.family.targets_among(design.y, rows[None, place])
+            delta = design.family.gradient(out, targets) * (design.weights[place, None] / len(design))
             gradient.addmm_(network.entry_delta(params, saved, delta)[0].T, x)
         penalty = GroupPenalty.on_rows([phase.penalty(entry).times(RETURN_AT, 1)], design.device)
         excess = penalty.excess(gradient.T[None]).flatten()

@@ -73,9 +73,9 @@ def stream(
         design = feed.design
         steps = feed.steps[:1] if layout.whole else feed.steps
         rows = deal(design.environments, feed.seed, steps, feed.batches, layout).to(design.device)
+        targets.append(design.family.targets_among(design.y, rows))
         real = rows != PADDING
         places.append(rows.clamp_min_(0))
-        targets.append(design.y[rows])
         weights.append(design.weights[rows] * real / real.sum(1, keepdim=True))
     x = weights[0].new_zeros(len(feeds), layout.blocks * layout.slots, width)
     streams = any(feed.design.streams(len(feed.columns)) for feed in feeds)
