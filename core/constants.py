@@ -118,6 +118,27 @@ STILL_FALLING = 0.05
 #: A network whose loss ends this many times above that of the model without features has diverged.
 DIVERGENCE = 10
 
+# Maps of images
+
+#: The FWHMs that `data.smoothing: auto` tries, in voxels and in the order of preference. The first finds
+#: regions of about 30 to 1,000 voxels, the second keeps the edges of strong ones, the third finds faint ones.
+SMOOTHING_VOXELS = (2.5, 1.5, 4.0)
+#: The standard errors by which a later width, or single voxels, must beat an earlier one on the inner folds.
+MAP_ERRORS = 2.0
+#: The chance that noise makes a significant peak anywhere in the brain mask, by Bonferroni's bound.
+PEAK_LEVEL = 0.05
+#: A region ends where the smoothed effect falls to this share of its peak. A blurred straight edge lies at a
+#: half. A round one lies lower, and noise raises the peak.
+REGION_EDGE = 0.45
+#: The most regions of a map. Beyond that a pattern is too fine for regions.
+MOST_REGIONS = 100
+#: The rows from which a smoothed voxel's noise is estimated. More would lower the threshold by under 4%.
+NOISE_ROWS = 200
+#: Without regions, a method chooses among this many voxels: those that predict best alone.
+SCREENED_VOXELS = 1000
+#: The ridges of a discriminant, as shares of a feature's variance, and the least, which lets it be solved.
+DISCRIMINANT_RIDGES, LEAST_RIDGE = (2.0, 0.3, 0.03), 1e-5
+
 # The invariant search
 
 #: The level of the test that a fit is the same everywhere. It is low because many sets are tested.

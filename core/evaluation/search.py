@@ -124,17 +124,23 @@ class Search:
         )
         if not ranked:
             return []
+        chosen = self._chosen(ranked, tie_rule)
+        return [chosen, *(trial for trial in ranked if trial is not chosen)]
+
+    def _chosen(self, ranked: list[Trial], tie_rule: TieRule) -> Trial:
         best = self.row_losses[ranked[0].setting]
         near = []
         for trial in ranked:
             excess = self.row_losses[trial.setting] - best
             if excess.mean() <= tie_rule.errors * excess.std() / len(excess) ** 0.5:
                 near.append(trial)
-        if (distance := tie_rule.distance) is not None:
-            chosen = min(near, key=lambda trial: distance(trial.setting))
-        else:
-            chosen = sorted(near, key=lambda trial: trial.size)[int(tie_rule.size * (len(near) - 1))]
-        return [chosen, *(trial for trial in ranked if trial is not chosen)]
+        if (distance := tie_rule.distance) is None:
+            return sorted(near, key=lambda trial: trial.size)[int(tie_rule.size * (len(near) - 1))]
+        chosen = min(near, key=lambda trial: distance(trial.setting))
+        if tie_rule.then is None:
+            return chosen
+        alike = [trial for trial in ranked if distance(trial.setting) == distance(chosen.setting)]
+        return self._chosen(alike, tie_rule.then(chosen.setting))
 
 
 def _past_its_best(losses: list[float]) -> bool:

@@ -50,6 +50,8 @@ class TieRule:
     size: float = 0.0
     #: Instead of by size, the setting with the least value of this is taken.
     distance: Callable[[Any], Any] | None = None
+    #: For a choice in two steps: from that setting, the rule among all that have its distance.
+    then: "Callable[[Any], TieRule] | None" = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -98,6 +98,11 @@ class FittedModel(Predictor):
         get no weight. A subclass must move whatever it holds by column."""
         return replace(self, support=support, scaling=scaling)
 
+    def spread(self, support: Tensor, places: Tensor, factors: Tensor, scaling: Scaling) -> Self:
+        """The same model where each of its inputs is a sum of scaled columns: `support[i]` counts in the
+        input at `places[i]`, times `factors[i]`. A model needs this to be fitted on regions of images."""
+        raise NotImplementedError
+
     def calibrate(self, calibration: Calibration) -> None:
         """Make its probabilities those of this calibration."""
         self.calibration = calibration

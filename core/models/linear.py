@@ -46,6 +46,10 @@ class LinearModel(FittedModel):
         slopes[torch.searchsorted(support, numbers[self.support])] = self.slopes
         return replace(self, support=support, scaling=scaling, slopes=slopes)
 
+    def spread(self, support: Tensor, places: Tensor, factors: Tensor, scaling: Scaling) -> Self:
+        slopes = self.slopes[places] * factors[:, None]
+        return replace(self, support=support, scaling=scaling, slopes=slopes, sds=None)
+
     def calibrate(self, calibration: Calibration) -> None:
         # It goes into the coefficients, which then still give the probabilities.
         offsets = self.intercept.new_tensor(calibration.offsets)

@@ -60,6 +60,16 @@ class NetworkModel(FittedModel):
         members = [replace(member, columns=numbers[member.columns]) for member in self.members]
         return replace(self, support=support, scaling=scaling, members=members)
 
+    def spread(self, support: Tensor, places: Tensor, factors: Tensor, scaling: Scaling) -> Self:
+        members, first = [], self.network.input_tensors[0]
+        for member in self.members:
+            own = torch.isin(places, self._places(member))
+            rows = torch.searchsorted(self._places(member), places[own])
+            inputs = {name: member.params[name][rows] for name in self.network.input_tensors}
+            inputs[first] = inputs[first] * factors[own, None]
+            members.append(replace(member, columns=support[own], params=member.params | inputs))
+        return replace(self, support=support, scaling=scaling, members=members, sds=None)
+
     def _probe(self, design: Design) -> Tensor:
         return self.scaling.apply(design.matrix.take(self.probe_rows(design), self.support))
 

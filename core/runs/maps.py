@@ -32,6 +32,8 @@ def write_maps(support: Support, grid: Grid, folder: Path) -> None:
         "weights": weights if len(outputs) > 1 else weights[:, 0],
         "mask": np.ones(len(selected)),
     }
+    if (finding := support.fit.finding) is not None:
+        maps["rejected"] = np.isin(np.arange(len(selected)), finding.rejected).astype(np.float64)
     for name, rates in support.values.items():
         if name.endswith("_rate") and np.isfinite(rates).all():
             maps[name] = rates

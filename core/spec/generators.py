@@ -5,6 +5,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import Field
 
 from .base import Count, Source
+from .images import Smoothing
 
 
 class Generated(Source):
@@ -135,6 +136,7 @@ class StopSignal(Source):
     subjects: int = Field(30, ge=1, le=10_000, description="Each is scanned in every session.")
     signal: float = Field(0.3, ge=0, description="A region's response, in sds of a voxel's noise.")
     artefact: float = Field(0.6, ge=0, description="An artefact's size, in sds of a voxel's noise.")
+    smoothing: Smoothing = "auto"
 
 
 Synthetic = (

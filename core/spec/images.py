@@ -2,12 +2,22 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from .base import Auto, File, Name, Names, complaint, expecting
 from .labelled import Labelled
 
 Switch = Annotated[bool | Auto, expecting("true, false or auto")]
+
+Smoothing = Annotated[
+    Annotated[float, Field(ge=0, le=100)] | Auto,
+    BeforeValidator(lambda value: 0 if value == "none" else value),
+    expecting("a width from 0 to 100 mm, none, or auto"),
+    Field(
+        description="The FWHM in mm by which each volume is smoothed, or 0 or `none` to take each voxel by "
+        "itself. `auto` tries a few widths for finding regions, and none, on inner folds."
+    ),
+]
 
 NEEDS_CLEANING = "it is applied as a run is cleaned, so it needs data.clean: true."
 
@@ -21,6 +31,7 @@ class Images(Labelled):
     resample: bool = Field(
         False, description="Put other grids onto the first image's, instead of refusing them."
     )
+    smoothing: Smoothing = "auto"
     high_pass: float | None = Field(
         None, gt=0, description="A cut-off in Hz. Slower drifts are removed from each run as it is cleaned."
     )

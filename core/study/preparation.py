@@ -47,6 +47,7 @@ class Preparation:
 
     def __init__(self, spec: Spec, data: Dataset, training: Rows) -> None:
         self.preprocess, self.data, self.training = spec.preprocess, data, training
+        self.smoothing = getattr(spec.data, "smoothing", 0)
         self.is_table = spec.data.kind == "table"
         #: For each column the number of its block, or −1 for categories, kept features and covariates.
         self.names, self.blocks = np.unique(data.blocks or [""], return_inverse=True)
@@ -88,6 +89,13 @@ class Preparation:
 
     def _is_automatic(self, role: Role) -> bool:
         return self.preprocess.is_open and role is not Role.GIVEN
+
+    def finds_regions(self, role: Role) -> bool:
+        """Whether the spec's model is fitted on regions of voxels, if the inner folds prefer that."""
+        grid = self.data.grid
+        has_neighbours = grid is not None and not (grid.averaged or grid.grayordinates)
+        is_plain = self._is_automatic(role) and self.preprocess.normalize in ("auto", "none")
+        return has_neighbours and is_plain and self.smoothing != 0 and not self.data.feature_groups
 
     def _normalisation(self, role: Role) -> tuple[str, list[int]]:
         """Its name, and the blocks that it applies to."""
@@ -162,6 +170,11 @@ class Preparation:
                     )
                 elif (self.blocks == at).sum() >= LEAST_SHARED_FEATURES:
                     yield f"{found} and with levels of their own, so they are not normalised within samples."
+        if self.finds_regions(role):
+            yield (
+                "The inner folds choose between regions, which are found in smoothed images, and the "
+                "strongest single voxels. data.smoothing: none fits the model on all voxels as they are."
+            )
         if self._may_keep_values(role):
             yield (
                 "The inner folds may instead keep the values as they are. run.json has their choice "

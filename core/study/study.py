@@ -18,6 +18,7 @@ from ..evaluation.thresholds import check_threshold, with_threshold
 from ..evaluation.tuning import Task, Tuned, tune
 from ..inference.permutations import Permutations, shuffled
 from ..inference.stability import Stable, check_stability, stability
+from ..methods.maps.mapped import Mapped
 from ..methods.method import Method
 from ..methods.penalised import Penalised
 from ..methods.registry import baseline, baseline_names, method_for
@@ -144,7 +145,7 @@ class Study:
         those."""
         model, notes, warnings = self.check(spec)
         tuned, earlier = self._ready.pop(model.model_dump_json(), ([], 0.0))
-        started, method = time.perf_counter() - earlier, method_for(model)
+        started, method = time.perf_counter() - earlier, self._method(model)
         tuned = tuned or self._tune(method, model, self._tasks(final=True), progress(model.kind))
         folds, final = self._scored(tuned), tuned[-1]
         seconds = {"model": time.perf_counter() - started}
@@ -180,6 +181,11 @@ class Study:
             warnings,
             seconds,
         )
+
+    def _method(self, model: Model) -> Method[FittedModel, Any]:
+        if not self.preparation.finds_regions(self.preparation.role_of(model)):
+            return method_for(model)
+        return Mapped(method_for(model), model, self.data)
 
     def _tasks(self, final: bool = False) -> list[Task]:
         """Stream 0 is the fit on all training rows, whatever the folds are. The `test` fold is that fit."""
@@ -252,7 +258,7 @@ class Study:
         spec = self.spec.model_copy(update={"threshold": None})  # which has no bearing on the error
         for _ in range(count):
             other = Study(spec, shuffled(self.data, random))
-            tuned = other._tune(method_for(model), model, other._tasks(), part(advance, 1 / count))
+            tuned = other._tune(self._method(model), model, other._tasks(), part(advance, 1 / count))
             errors.append(other._error(other._scored(tuned)))
         return Permutations(self._error(folds), errors)
 

@@ -12,6 +12,7 @@ from ...spec.generators import StopSignal
 from ..cache import cached
 from ..dataset import Dataset, Grid, Truth
 from ..images.files import Block
+from ..images.smoothing import Smoother
 
 #: For each class, its volumes in the first two sessions together, and in the third.
 COUNTS = {
@@ -69,6 +70,7 @@ def simulate(spec: StopSignal, seed: int) -> Dataset:
     amplitudes = np.column_stack([spec.signal * planted, spec.artefact * artefacts]).astype(np.float32)
     fields = gaussian_filter(random.standard_normal((3, *shape), np.float32), (0, 3, 3, 3)).reshape(3, -1)
     fields *= 0.2 / fields.std()  # each session's smooth offset
+    fwhm = 0.0 if spec.smoothing == "auto" else spec.smoothing
 
     def volumes() -> Iterator[tuple[Rows, Block]]:
         for start in range(0, len(y), AT_ONCE):
@@ -77,10 +79,13 @@ def simulate(spec: StopSignal, seed: int) -> Dataset:
             block += fields[sessions[rows]]
             for blob, amplitude in zip(blobs, amplitudes[rows].T, strict=True):
                 block[:, blob] += amplitude[:, None]
+            if fwhm:
+                block = Smoother(grid, fwhm)(block.reshape(-1, *shape)).reshape(block.shape)
             yield rows, block
 
+    inputs = [spec.model_dump(exclude={"keep", "smoothing"}), seed, float(fwhm)]
     return Dataset(
-        x=cached([spec.model_dump(exclude={"keep"}), seed], (len(y), len(grid.voxels)), volumes),
+        x=cached(inputs, (len(y), len(grid.voxels)), volumes),
         y=y,
         features=grid.names(),
         samples=[str(row) for row in range(len(y))],
@@ -88,6 +93,7 @@ def simulate(spec: StopSignal, seed: int) -> Dataset:
         environments=(sessions + 1).astype(str),
         groups=(subjects + 1).astype(str),
         grid=grid,
+        reading={"smoothing": fwhm},
         truth=Truth(tuple(np.unique(np.concatenate(blobs[:5])).tolist())),
         notes=["These scans are simulated."],
     )

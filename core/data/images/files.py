@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 from ...arrays import Floats
 from ...errors import InputError, optional
 from ..dataset import Grid
+from .smoothing import Smoother
 from .space import Grayordinates, Space
 
 Block = NDArray[np.float32]
@@ -87,7 +88,7 @@ class ImageFile(ABC):
         """The file's own grid, with all its voxels."""
 
     @abstractmethod
-    def _blocks(self, grid: Grid, spans: list[slice], interpolation: str) -> Iterator[Block]:
+    def _blocks(self, grid: Grid, spans: list[slice], interpolation: str, fwhm: float) -> Iterator[Block]:
         """For each span of volumes, a new array of [volumes, the grid's voxels]."""
 
     def region_names(self) -> dict[int, str]:
@@ -122,12 +123,17 @@ class ImageFile(ABC):
         shown = [f"  {self.path.name}: {_extent(self)}", f"  {whose}: {_extent(grid)}"]
         raise InputError("\n".join([f"{self.path} is on another grid than {whose}.", *shown, advice]))
 
-    def blocks(self, grid: Grid, stop: int | None = None, interpolation: str = "linear") -> Iterator[Block]:
-        """The volumes in order, a few at a time, as rows of the grid's voxels. What is not finite is NaN."""
+    def blocks(
+        self, grid: Grid, stop: int | None = None, interpolation: str = "linear", fwhm: float = 0
+    ) -> Iterator[Block]:
+        """The volumes in order, a few at a time, as rows of the grid's voxels. What is not finite is NaN.
+
+        With `fwhm`, each whole volume is smoothed by that many mm before its voxels are taken.
+        """
         size, stop = max(1, AT_ONCE // int(np.prod(self.shape))), min(stop or self.volumes, self.volumes)
         spans = [slice(start, min(start + size, stop)) for start in range(0, stop, size)]
         with _reading(self.path):
-            for block in self._blocks(grid, spans, interpolation):
+            for block in self._blocks(grid, spans, interpolation, fwhm):
                 block[np.isinf(block)] = np.nan
                 yield block
 
@@ -164,7 +170,7 @@ class VolumeFile(ImageFile):
             space = replace(space, sform_code=int(self._nifti["sform_code"]), qform_code=code, qform=qform)
         return Grid(self.shape, self.affine, np.arange(np.prod(self.shape)), space)
 
-    def _blocks(self, grid: Grid, spans: list[slice], interpolation: str) -> Iterator[Block]:
+    def _blocks(self, grid: Grid, spans: list[slice], interpolation: str, fwhm: float) -> Iterator[Block]:
         places = np.ravel_multi_index(tuple(grid.indices().T), grid.shape, order="F")
         # A gzipped file that is opened anew for each block is unpacked from its start each time. That also
         # happens after the proxy's `reshape`, which forgets `keep_file_open`.
@@ -174,6 +180,8 @@ class VolumeFile(ImageFile):
             values = values.reshape((*self.shape, -1), order="F")
             if not self.is_on(grid):
                 values = self._resampled(values, grid, interpolation)
+            if fwhm:
+                values = np.moveaxis(Smoother(grid, fwhm).known(np.moveaxis(values, 3, 0)), 0, 3)
             yield values.reshape(-1, values.shape[3], order="F").T.take(places, axis=1)
 
     def _resampled(self, values: Block, grid: Grid, interpolation: str) -> Block:
@@ -221,7 +229,7 @@ class CiftiFile(ImageFile):
     def region_names(self) -> dict[int, str]:
         return {int(number): name for number, (name, _) in self._labels.items()}
 
-    def _blocks(self, grid: Grid, spans: list[slice], interpolation: str) -> Iterator[Block]:
+    def _blocks(self, grid: Grid, spans: list[slice], interpolation: str, fwhm: float) -> Iterator[Block]:
         # Each grayordinate's series is stored in one piece, so the whole file is mapped into memory.
         stored = np.asanyarray(Cifti2Image.from_filename(self.path).dataobj)
         for span in spans:

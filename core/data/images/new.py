@@ -62,7 +62,7 @@ def read_new(path: Path, labels: Path | None, grid: Grid, reading: dict[str, Any
     x = np.empty((len(table), len(grid.names())), np.float32)
     for each in series:
         each.image.check(grid, "the training images", reading.get("resample", False))
-    for rows, block in sample_blocks(series, grid):
+    for rows, block in sample_blocks(series, grid, reading.get("smoothing", 0)):
         x[rows] = block
     return table, x
 

@@ -64,10 +64,11 @@ def cleaned(x: Block, confounds: NDArray[np.float64], censored: int = 0) -> Bloc
     return x
 
 
-def sample_blocks(series: Sequence[Series], grid: Grid) -> Iterator[tuple[Rows, Block]]:
+def sample_blocks(series: Sequence[Series], grid: Grid, fwhm: float) -> Iterator[tuple[Rows, Block]]:
     """Each file is read once, so its series must be in order. At most one run is held at a time."""
     for image, own in grouped((each for each in series if len(each.rows)), lambda each: each.image).items():
-        blocks = map(grid.averaged.means, image.blocks(grid)) if grid.averaged else image.blocks(grid)
+        voxels = image.blocks(grid, fwhm=fwhm)
+        blocks = map(grid.averaged.means, voxels) if grid.averaged else voxels
         volumes, position = chain.from_iterable(blocks), 0
         for each in own:
             taken = islice(volumes, each.volumes.start - position, each.volumes.stop - position)
@@ -154,6 +155,12 @@ def image_dataset(
     reading: dict[str, Any],
 ) -> Dataset:
     """The samples that are used, masked as they stream into the cache."""
+    fwhm = 0 if spec.smoothing == "auto" else spec.smoothing
+    if fwhm and grid.grayordinates:
+        raise InputError(
+            f"data.smoothing: found {fwhm:g}, but a CIFTI file does not say which vertices are neighbours. "
+            "Remove it, and smooth the files first with Connectome Workbench's -cifti-smoothing."
+        )
     grid, atlas_files = with_atlas(grid, spec, samples.notes)
     grid, fields = _with_chosen_features(grid, spec), samples.fields()
     features = grid.names()
@@ -173,8 +180,11 @@ def image_dataset(
         for values in (each.rows, each.mix, each.confounds, each.glm_basis, each.censored):
             digest.update(b"" if values is None else values.tobytes())
     x = cached(
-        [digest.hexdigest(), grid.shape], (len(samples.y), len(features)), lambda: sample_blocks(series, grid)
+        [digest.hexdigest(), grid.shape, float(fwhm)],
+        (len(samples.y), len(features)),
+        lambda: sample_blocks(series, grid, fwhm),
     )
+    reading = reading | {"smoothing": fwhm}
     data = Dataset(x=x, features=features, grid=grid, hashes=hashes, reading=reading, **fields)
     data = replace(data, cleaned_runs=_tied_runs(series, len(samples.y)))
     if all(len(each.volumes) == 1 for each in series):

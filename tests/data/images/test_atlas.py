@@ -120,3 +120,8 @@ def test_a_wrong_atlas_is_a_clear_error(atlas, keys, fault):
     save_image("atlas.nii.gz", atlas)
     with pytest.raises(InputError, match=fault):
         read(**keys)
+
+
+def test_voxels_are_smoothed_before_their_means_are_taken():
+    expected = pytest.importorskip("nilearn.image").smooth_img("bold.nii", 2).get_fdata()[ATLAS == 7].mean(0)
+    np.testing.assert_allclose(read(smoothing=2).x[:, 1], expected, atol=1e-5)

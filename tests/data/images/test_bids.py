@@ -452,3 +452,14 @@ def test_a_fold_that_divides_a_cleaned_run_is_refused(tree):
     data = read(clean=True, environment="onset", group="none")
     with pytest.raises(InputError, match="divides a run"):
         outer_folds(data, Evaluation(), 0)
+
+
+def test_a_tree_is_smoothed_in_training_and_in_predict(tree):
+    values = np.random.default_rng(0).normal(size=(4, 4, 4, 30)).astype(np.float32)
+    for path in Path("raw/sub-01/func").iterdir():
+        save(path, values)
+    data = read(smoothing=3)
+    assert data.x.std() < 0.4 * read().x.std()
+    table, x = read_new(Path("raw"), None, data.grid, data.reading)
+    rows = [table.text(0).index(sample) for sample in data.samples]
+    np.testing.assert_allclose(x[rows], data.x, atol=1e-6)

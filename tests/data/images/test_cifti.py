@@ -6,7 +6,7 @@ import nibabel
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import mean, selected, table
+from helpers import about, mean, selected, table
 from image_helpers import loaded, save_image
 from nibabel.cifti2 import BrainModelAxis, Cifti2Image, LabelAxis, ParcelsAxis, ScalarAxis, SeriesAxis
 
@@ -77,3 +77,10 @@ def test_parcels_and_a_cut_off_file_are_clear_errors():
         Path("bold.dtseries.nii").write_bytes(damaged)
         with pytest.raises(InputError, match="cut off"):
             loaded(SOURCE)
+
+
+def test_grayordinates_are_not_smoothed(train):
+    with pytest.raises(InputError, match=r"data\.smoothing: found 4.*-cifti-smoothing"):
+        loaded(SOURCE | {"smoothing": 4})
+    run = train(data=SOURCE, model={"kind": "elastic_net", "max_features": 2}, evaluation={"kind": "none"})
+    assert len(selected(run)) == 2 and "smoothing" not in about(run)["penalties"]

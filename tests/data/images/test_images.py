@@ -251,7 +251,7 @@ THIRD = {"held_out": [3], "groups_may_span": True}
     ids=["linear", "screened", "masked", "sier_net", "search"],
 )
 def test_reading_from_disk_in_blocks_gives_the_same_fit(train, monkeypatch, model):
-    keys = {"data": SIMULATED, "model": model, "evaluation": THIRD}
+    keys = {"data": SIMULATED | {"smoothing": "none"}, "model": model, "evaluation": THIRD}
     held = train("held", **keys)
     real, widths = Design.features, [0]
     monkeypatch.setattr("sparsinv.data.matrix.ON_DISK_COPY", 4 * 350 * 700)
