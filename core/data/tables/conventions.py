@@ -13,10 +13,11 @@ _DESCRIBES_FEATURES = re.compile(
     r"(?:(?:gene|transcript|tx|exon|feature|probe|peak|effective|sequence|chrom)[ ._-]?)?"
     r"(?:start|end|stop|length|width|strand|pos|position|bp|cm)|chr|chrom|chromosome|seqnames?|mapinfo"
     r"|gc(?:[ ._-]?content)?"
-    r"|(?:ncbi[ ._-]?)?(?:entrez|gene|tax|taxon|probe|row|hgnc)?[ ._-]?(?:gene[ ._-]?)?ids?"
+    r"|(?:ncbi[ ._-]?)?(?:entrez|gene|tax|taxon|probe|row|hgnc|locus)?[ ._-]?(?:gene[ ._-]?)?ids?"
     r"|entrez(?:[ ._-]?gene)?|(?:gene[ ._-]?)?(?:symbol|names?)|description|basemean|aveexpr|lfcse|stat"
     r"|log2?[ ._-]?(?:fc|foldchange|cpm)|(?:adj[ ._-]?)?[pq][ ._-]?(?:val|value)|padj|fdr"
-    r"|(?:row |average )?(?:m/?z|rt|retention[ ._-]?time|mass)(?: ?[(\[]\w+[)\]])?|score|total|mean",
+    r"|(?:row |average )?(?:m/?z|rt|retention[ ._-]?time|mass)(?: ?[(\[]\w+[)\]])?|score|total|mean"
+    r"|.*detection[ ._-]?p[ ._-]?val(?:ue)?(?:\.\d+)?",
     re.IGNORECASE,
 )
 #: Counts of the reads that HTSeq, STAR and HUMAnN gave to no feature, and MaxQuant's decoys and contaminants.
@@ -26,8 +27,18 @@ _NO_FEATURE = re.compile(
 )
 #: MaxQuant marks with a + in these columns the rows that are no proteins of the sample.
 _FLAGS = ("Reverse", "Potential contaminant", "Contaminant", "Only identified by site")
-#: MaxQuant has several columns for each sample. These are the measurements, the most processed first.
-MEASURES = ("LFQ intensity ", "Reporter intensity corrected ", "Reporter intensity ", "Intensity ")
+#: MaxQuant, FragPipe and GenomeStudio write several columns for each sample. The measurements have this text
+#: before and after the sample's name. The most processed come first.
+MEASURES = (
+    ("LFQ intensity ", ""),
+    ("Reporter intensity corrected ", ""),
+    ("Reporter intensity ", ""),
+    ("Intensity ", ""),
+    ("", " MaxLFQ Intensity"),
+    ("", " Intensity"),
+    ("", ".AVG_Signal"),
+    ("", ".AVG_Beta"),
+)
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _DATE = re.compile(rf"\d\d?[-. ]+{_MONTH}|{_MONTH}-\d\d|\d{{4}}-\d\d-\d\d(?: 00:00:00)?", re.IGNORECASE)
 _PLINK = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]

@@ -15,7 +15,7 @@ from ..precision import extremes, is_small, narrowed, needs_double
 from ..sparse import Features, SparseValues, column_extremes, joined, missing_counts
 from .conventions import names_no_feature, on_dates
 from .endpoints import Endpoints, may_name_an_endpoint
-from .identifiers import identifiers
+from .identifiers import identifiers, names_a_sample
 from .numbers import DECORATED
 from .outcome import are_measurements, refuse_twins
 from .samples import Samples
@@ -69,7 +69,7 @@ def choose_features(
     if unused := [
         table.names[at]
         for at in sorted(table.annotations - samples.taken - asked - {table.index})
-        if table.names[at]
+        if table.names[at] and not names_a_sample(table.names[at])
     ]:
         samples.notes.append(
             "Sample columns are not features, unless data.keep or data.features lists them: "

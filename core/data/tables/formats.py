@@ -11,14 +11,20 @@ from ...errors import InputError, SparsinvError
 from . import frames, matrices
 from .conventions import mark_plink_columns
 from .gct import is_gct, read_cls, read_gct
-from .geo import is_series_matrix, read_series_matrix
+from .geo import is_series_matrix, read_samples, read_series_matrix
 from .table import Table
 from .text_cells import from_text
 from .text_rows import MOST_CHARACTERS, check_size, text_blocks
-from .workbooks import read_workbook
+from .workbooks import is_workbook, read_workbook
 
 IMAGES = (".nii", ".nii.gz", ".hdr", ".img", ".hdr.gz", ".img.gz")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+#: Formats that are not read, and what to do instead.
+UNREAD = {
+    **dict.fromkeys((".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z"), "an archive. Unpack it; only .gz is read."),
+    **dict.fromkeys((".rds", ".rdata", ".rda"), "in R's own format. Save the table there with write.csv()."),
+    **dict.fromkeys((".h5", ".hdf5", ".loom", ".biom"), "in a format that is not read. Save it as h5ad or text."),
+}
 
 
 def is_image(path: Path) -> bool:
@@ -62,7 +68,9 @@ def read_table(
         ".mat": lambda: matrices.read_matlab(path, labels),
         ".mtx": lambda: matrices.read_market(path, labels),
     }
-    if suffix not in readers:
+    if suffix in UNREAD:
+        raise InputError(f"{path.name} is {UNREAD[suffix]}")
+    if suffix not in readers or (suffix == ".xls" and not is_workbook(path)):
         return _read_text(path, as_text, decimal)
     with _reporting_damage(path):
         if zipfile.is_zipfile(path):
@@ -99,7 +107,7 @@ def _read_text(path: Path, as_text: Collection[str] | None, decimal: str) -> Tab
     opening = next(rest, "")
     blocks = chain([opening], rest)
     if is_series_matrix(opening):
-        return read_series_matrix(path, blocks)
+        return read_samples(path) if as_text is None else read_series_matrix(path)
     if is_gct(opening):
         return read_gct(path, blocks, as_text, decimal)
     table = from_text(path, blocks, as_text, decimal)

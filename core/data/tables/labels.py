@@ -9,9 +9,13 @@ from difflib import get_close_matches
 from ...errors import InputError, listing
 from ...grouping import grouped
 from .conventions import MEASURES
+from .identifiers import names_column
 from .reshape import rows_of
 from .table import Table
 from .turning import key_of, on_unlabelled, transposed
+
+#: Where a word starts or ends. STAR puts `Aligned` straight after a sample's name.
+_WORD_EDGE = re.compile(r"(?<![^\W_])|(?![^\W_])|(?=Aligned)")
 
 
 @dataclass(frozen=True)
@@ -37,24 +41,40 @@ def _paired(edge: Sequence[str], known: set[str], key: Callable[[str], str]) -> 
     return {place: name for place, name in enumerate(found) if name}
 
 
-def _framed(edge: Sequence[str], known: set[str]) -> tuple[dict[int, str], str]:
-    """Pairs in which each name has the same text around it, as `S1` has in `bams/S1.sorted.bam`."""
-    text, frames = "\n".join(edge), set[tuple[str, str]]()
-    for name in [name for name in sorted(known)[:5] if not name.isdigit() and name in text]:
-        frames.update(re.findall(rf"^(.*[\W_]|){re.escape(name)}([^\w\n].*|_.*|)$", text, re.MULTILINE)[:50])
-    found = {
-        (start, end): {
-            place: inner
-            for place, name in enumerate(edge)
-            if (inner := name.removeprefix(start).removesuffix(end)) in known and start + inner + end == name
-        }
-        for start, end in sorted(frames)
-    }
-    good = [frame for frame, pairs in found.items() if 2 * len(pairs) > len(known)]
-    good = [frame for measure in MEASURES if (frame := (measure, "")) in good][:1] or good
-    if len(good) != 1:
-        return {}, ""
-    return found[good[0]], f"leaving out {listing(filter(None, good[0]))}"
+def _embedded(edge: Sequence[str], known: set[str]) -> dict[int, str]:
+    """Pairs in which a name has other text around it, as `S1` has in `bams/S1_L001.sorted.bam`.
+
+    A name that is only a number must come first, since lanes and replicates have numbers too.
+    """
+    lengths = sorted(set(map(len, known)), reverse=True)
+    found = {}
+    for place, title in enumerate(edge):
+        edges = [match.start() for match in _WORD_EDGE.finditer(title)]
+        # The file's own name is tried before its folders.
+        first = max(title.rfind("/"), title.rfind("\\")) + 1
+        starts = sorted(edges, key=lambda start: start < first)
+        parts = ((at, title[at : at + size]) for at in starts for size in lengths if at + size in edges)
+        for start, name in parts:
+            if name in known and (start == first or not name.isdigit()):
+                found[place] = name
+                break
+    return found
+
+
+def _one_for_each_sample(match: Match, edge: Sequence[str], source: str) -> Match:
+    """Where a tool writes several columns for each sample, those that hold the measurements."""
+    if len(match) == len({edge[place] for place in match.names}):
+        return match
+    frames = grouped(match.names, lambda place: edge[place].rpartition(match.names[place])[::2])
+    full = [frame for frame, places in frames.items() if 2 * len(places) > len(match)]
+    chosen = [frame for frame in MEASURES if frame in full][:1] or full
+    if len(chosen) != 1:
+        name, places = max(grouped(match.names, match.names.__getitem__).items(), key=lambda own: len(own[1]))
+        raise InputError(
+            f"The sample {name!r} of the labels could be any of {listing((edge[at] for at in places), 4)} in "
+            f"{source}. In the labels, write out in full the names of those to use."
+        )
+    return replace(match, names={place: match.names[place] for place in frames[chosen[0]]})
 
 
 def _matches(edge: Sequence[str], labels: Table, columns: Sequence[int], loosely: bool) -> list[Match]:
@@ -72,7 +92,7 @@ def _matches(edge: Sequence[str], labels: Table, columns: Sequence[int], loosely
             found.append(
                 Match(column, _paired(edge, known, as_r_spells), "allowing for R's changes to names")
             )
-            found.append(Match(column, *_framed(edge, known)))
+            found.append(Match(column, _embedded(edge, known), "leaving out the text around each name"))
     most = max(map(len, found), default=0)
     return [match for match in found if len(match) == most] or [Match(columns[0], {})]
 
@@ -83,8 +103,7 @@ def matched(table: Table, labels: Table, id_column: str | None, orientation: str
     Without `id_column`, the names are the table's first column or its header, and the column of the labels
     that has the most of them.
     """
-    key = None if id_column is None else table.find(id_column)
-    key = (key_of(table) if table.index is None else table.index) if key is None else key
+    key = _column_of_samples(table, id_column)
     edges = {"samples_in_rows": table.text(key)}
     if table.index is None:
         edges["features_in_rows"] = [
@@ -118,6 +137,8 @@ def matched(table: Table, labels: Table, id_column: str | None, orientation: str
             f"{table.source} has samples in columns, and its first column must name the features."
         )
     match = _only(found[way], labels, title)
+    if loosely:
+        match = _one_for_each_sample(match, edges[way], table.source)
     rows = _rows_of_labels(labels, match)
     if turned:
         result = transposed(table, list(match.names))
@@ -134,6 +155,17 @@ def matched(table: Table, labels: Table, id_column: str | None, orientation: str
     if unused := len(labels) - len(match):
         result.notes.append(f"{unused:,} row(s) of {labels.source} name no sample of {table.source}.")
     return result, rows_of(labels, rows)
+
+
+def _column_of_samples(table: Table, id_column: str | None) -> int:
+    """The column that names the samples, if they are in rows. It need not be the first."""
+    if id_column is not None and (given := table.find(id_column)) is not None:
+        return given
+    if table.index is not None:
+        return table.index
+    key = key_of(table)
+    repeats = 2 * len(set(table.text(key))) <= len(table)
+    return other if repeats and (other := names_column(table, ())) is not None else key
 
 
 def _only(matches: list[Match], labels: Table, title: str) -> Match:
@@ -162,7 +194,7 @@ def _rows_of_labels(labels: Table, match: Match) -> list[int]:
 def _too_few(
     table: Table,
     labels: Table,
-    edges: dict[str, Sequence[str]] | dict[str, list[str]],
+    edges: dict[str, list[str]],
     columns: Sequence[int],
     match: Match,
     edge: Sequence[str],

@@ -214,6 +214,8 @@ def read_market(path: Path, labels: Collection[str]) -> Table:
         [line.rstrip("\n").split("\t") for line in lines(each) if line.strip()] for each in lists
     )
     height, width, entries = io.mminfo(_WholeLines(matrix))[:3]
+    if sorted([len(features) - 1, len(barcodes) - 1]) == sorted([height, width]):
+        features, barcodes = features[1:], barcodes[1:]  # R gives each list a header
     if (len(features), len(barcodes)) not in ((height, width), (width, height)):
         raise InputError(
             f"{matrix.name} is {height:,} × {width:,}, but there are {len(features):,} names in "

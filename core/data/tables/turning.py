@@ -47,7 +47,8 @@ def _numeric_columns(table: Table, key: int) -> list[int]:
     """The columns that could be samples, by their contents and their names."""
     empty = np.isnan(np.fmax.reduce(table.numbers, axis=0))
     texts = {*_text_columns(table), *(at for at in table.words if empty[at])} - {key}
-    if 2 * len(texts) > len(table.names) and not any(name.startswith(MEASURES) for name in table.names):
+    columns = range(len(table.names))
+    if 2 * len(texts) > len(columns) and not any(_framed(table, columns, frame) for frame in MEASURES):
         texts = set()  # it is the rows that hold text
     skipped = {key, *texts, *table.annotations, *([0] if counts_rows(table) else [])}
     return [
@@ -67,7 +68,7 @@ def _frame(names: Sequence[str]) -> tuple[str, str]:
     return "".join(f"{word} " for word in start), "".join(f" {word}" for word in reversed(end))
 
 
-def _framed(table: Table, columns: list[int], frame: Sequence[str]) -> list[int]:
+def _framed(table: Table, columns: Sequence[int], frame: Sequence[str]) -> list[int]:
     return [
         at for at in columns if table.names[at].startswith(frame[0]) and table.names[at].endswith(frame[1])
     ]
@@ -81,7 +82,7 @@ def transposed(table: Table, labelled: list[int] | None = None, frame: Sequence[
     """
     key, layout = key_of(table), dict(table.layout)
     numeric = _numeric_columns(table, key)
-    frames = [frame or ("", ""), *((measure, "") for measure in MEASURES)]
+    frames = [frame or ("", ""), *MEASURES]
     if labelled is not None:
         frames = [_frame([table.names[at] for at in labelled])]
     samples = next((own for each in frames if any(each) and (own := _framed(table, numeric, each))), numeric)

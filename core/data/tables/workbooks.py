@@ -25,6 +25,12 @@ _BARE_FORMULA = re.compile(
 )
 
 
+def is_workbook(path: Path) -> bool:
+    """Whether a file starts as a workbook does. Sequencing services often give plain text the ending .xls."""
+    with path.open("rb") as file:
+        return file.read(2) in (b"\xd0\xcf", b"PK")
+
+
 def read_workbook(path: Path, labels: Collection[str] | None, decimal: str, name: str | None) -> Table:
     """The sheet of this name, or else the first that is visible and not empty."""
     calamine = optional("python_calamine", "formats", "Reading a workbook")
