@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,14 +19,14 @@ SCALE = float(os.environ.get("SCALE", "1"))
 GIB = 2**30
 
 
-def cpu_seconds(work):
-    """The least of five tries."""
-    seconds = []
-    for _ in range(5):
+def cpu_seconds(*works):
+    """For each the least of five tries, which are taken in turn."""
+    seconds = np.zeros((5, len(works)))
+    for turn, at in np.ndindex(seconds.shape):
         start = time.process_time()
-        work()
-        seconds.append(time.process_time() - start)
-    return min(seconds)
+        works[at]()
+        seconds[turn, at] = time.process_time() - start
+    return seconds.min(0)
 
 
 def command(*arguments):
@@ -47,14 +48,18 @@ def check_and_train(work, spec):
     print(f"| {work} | {cpu:,.0f} CPU s | {clock:,.0f} s | peak {peak:.2f} GiB | estimate {estimate} GiB |")
 
 
-def write_table(path, rows, columns, number="%.3f", name="s%d", gaps=0.0, empty_rows=0, separator=","):
+def write_table(
+    path, rows, columns, number="%.3f", name="s%d", gap="", end="", empty_rows=0, empty_lines=0, separator=","
+):
+    """A tenth of the cells hold `gap`, if it is given. Each row but the header has `end` after it."""
     random = np.random.default_rng(0)
     x = random.uniform(3, 14, (rows, columns))
-    x[random.random(x.shape) < gaps] = np.nan
-    line = separator.join([name, *[number] * columns]) + "\n" + (separator * columns + "\n") * empty_rows
+    x[random.random(x.shape) < (0.1 if gap else 0)] = np.nan
+    below = (separator * columns + "\n") * empty_rows + "\n" * empty_lines
+    line = separator.join([name, *[number] * columns]) + f"{end}\n{below}"
     with path.open("w") as file:
         file.write(separator.join(["id", *(f"g{column}" for column in range(columns))]) + "\n")
-        file.writelines((line % (row, *values)).replace("nan", "NA") for row, values in enumerate(x.tolist()))
+        file.writelines((line % (row, *values)).replace("nan", gap) for row, values in enumerate(x.tolist()))
 
 
 def text(scratch):
@@ -70,21 +75,30 @@ def text(scratch):
         "20,000 × 200, three decimals": (20_000, 200, {}),
         "20,000 × 200, whole numbers": (20_000, 200, {"number": "%d"}),
         "20,000 × 200, 15 decimals": (20_000, 200, {"number": "%.15f"}),
-        "20,000 × 200, quoted names and 10% NA": (20_000, 200, {"name": '"s %d"', "gaps": 0.1}),
+        "20,000 × 200, quoted names and 10% NA": (20_000, 200, {"name": '"s %d"', "gap": "NA"}),
+        "20,000 × 200, 10% written as -": (20_000, 200, {"gap": "-"}),
+        "20,000 × 200, a separator after each row": (20_000, 200, {"end": ","}),
         "20,000 × 200, spaces between cells": (20_000, 200, {"separator": " "}),
         "100,000 × 50, three decimals": (100_000, 50, {}),
         "2,000 × 50, with 100 empty rows after each": (2000, 50, {"empty_rows": 100}),
+        "2,000 × 50, with a million empty lines between": (2000, 50, {"empty_lines": 500}),
+        "24 × 20, with a million empty lines between": (24, 20, {"empty_lines": 42_000}),
     }
     path = scratch / "table.csv"
     for work, (rows, columns, options) in tables.items():
         write_table(path, rows, columns, **options)
-        separator = options.get("separator", ",")
+        separator, gaps = options.get("separator", ","), [options.get("gap", "")]
         blocks, parsing = csv.ReadOptions(block_size=2**24), csv.ParseOptions(delimiter=separator)
-        ours = cpu_seconds(lambda: read_table(path, []))
-        pandas = cpu_seconds(lambda: pd.read_csv(path, sep=separator))  # noqa: B023
-        arrow = cpu_seconds(lambda: csv.read_csv(path, blocks, parsing).to_pandas())  # noqa: B023
+        if "end" in options:  # pyarrow must be told of the extra cell
+            blocks.skip_rows, blocks.autogenerate_column_names = 1, True
+        converting = csv.ConvertOptions(null_values=gaps)
+        ours, pandas, arrow = cpu_seconds(
+            partial(read_table, path, []),
+            partial(pd.read_csv, path, sep=separator, na_values=gaps, index_col=False),
+            lambda: csv.read_csv(path, blocks, parsing, converting).to_pandas(),  # noqa: B023
+        )
         ratio = ours / min(pandas, arrow)
-        print(f"| {work} | {ours:.2f} s | pandas {pandas:.2f} s | pyarrow {arrow:.2f} s | {ratio:.2f}× |")
+        print(f"| {work} | {ours:.3f} s | pandas {pandas:.3f} s | pyarrow {arrow:.3f} s | {ratio:.2f}× |")
 
 
 def workbook(scratch):

@@ -19,7 +19,7 @@ from .identifiers import identifiers, names_a_sample
 from .numbers import DECORATED
 from .outcome import are_measurements, refuse_twins
 from .samples import Samples
-from .table import NO_LABEL, Named, Table, check_cells, is_blank, refuse_huge
+from .table import NO_LABEL, PART_ADVICE, Named, Table, check_cells, is_blank, refuse_huge
 
 FEW_VALUES = 20  # of a text column that is a category without being asked for
 MOST_VALUES = 1000
@@ -294,7 +294,7 @@ def _stored_values(table: Table, rows: Rows, names: list[str], notes: list[str])
     order, cells = np.argsort(columns), len(rows) * len(columns)
     x = table.stored.read(rows, np.array(columns)[order])
     if isinstance(x, np.ndarray) or is_small(cells) or 2 * x.nnz > cells:
-        check_cells(table.source, len(rows), len(names), "Choose a part with data.where or data.features.")
+        check_cells(table.source, len(rows), len(names), PART_ADVICE)
         x = narrowed(x if isinstance(x, np.ndarray) else x.toarray())
         result: Features = _merged(x if (np.diff(order) > 0).all() else x.take(order.argsort(), 1), counts)
     else:

@@ -4,16 +4,16 @@ import warnings
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 
 from ...errors import InputError, SparsinvError
 from . import frames, matrices
+from .choice import Choice
 from .conventions import mark_plink_columns
+from .delimited import Delimited
 from .gct import is_gct, read_cls, read_gct
 from .geo import is_series_matrix, read_samples, read_series_matrix
 from .table import Table
-from .text_cells import from_text
 from .text_rows import MOST_CHARACTERS, check_size, text_blocks
 from .workbooks import is_workbook, read_workbook
 
@@ -21,9 +21,13 @@ IMAGES = (".nii", ".nii.gz", ".hdr", ".img", ".hdr.gz", ".img.gz")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 #: Formats that are not read, and what to do instead.
 UNREAD = {
-    **dict.fromkeys((".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z"), "an archive. Unpack it; only .gz is read."),
+    **dict.fromkeys(
+        (".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z"), "an archive. Unpack it; only .gz is read."
+    ),
     **dict.fromkeys((".rds", ".rdata", ".rda"), "in R's own format. Save the table there with write.csv()."),
-    **dict.fromkeys((".h5", ".hdf5", ".loom", ".biom"), "in a format that is not read. Save it as h5ad or text."),
+    **dict.fromkeys(
+        (".h5", ".hdf5", ".loom", ".biom"), "in a format that is not read. Save it as h5ad or text."
+    ),
 }
 
 
@@ -48,8 +52,12 @@ def read_table(
     decimal: str = "auto",
     sheet: str | None = None,
     layer: str | None = None,
+    choice: Choice | None = None,
 ) -> Table:
-    """`as_text` names the columns of labels, whose cells are kept as written too; None stands for all."""
+    """`as_text` names the columns of labels, whose cells are kept as written too; None stands for all.
+
+    Of a text table that is too large to hold, only the `choice` is read.
+    """
     if not path.exists():
         raise InputError(
             f"{path} does not exist. Paths in a spec start from its folder; --set data.path=FILE gives "
@@ -71,7 +79,7 @@ def read_table(
     if suffix in UNREAD:
         raise InputError(f"{path.name} is {UNREAD[suffix]}")
     if suffix not in readers or (suffix == ".xls" and not is_workbook(path)):
-        return _read_text(path, as_text, decimal)
+        return _read_text(path, as_text, decimal, choice)
     with _reporting_damage(path):
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
@@ -101,15 +109,14 @@ def _reporting_damage(path: Path) -> Iterator[None]:
         ) from None
 
 
-def _read_text(path: Path, as_text: Collection[str] | None, decimal: str) -> Table:
+def _read_text(path: Path, as_text: Collection[str] | None, decimal: str, choice: Choice | None) -> Table:
     check_size(path)
-    rest = text_blocks(path)
-    opening = next(rest, "")
-    blocks = chain([opening], rest)
+    opening = next(text_blocks(path), "")
     if is_series_matrix(opening):
         return read_samples(path) if as_text is None else read_series_matrix(path)
     if is_gct(opening):
-        return read_gct(path, blocks, as_text, decimal)
-    table = from_text(path, blocks, as_text, decimal)
+        return read_gct(path, as_text, decimal, choice)
+    text = Delimited(path, lambda: text_blocks(path), as_text, decimal)
+    table = (choice.part_of(text) if choice else None) or text.table()
     mark_plink_columns(table)
     return table

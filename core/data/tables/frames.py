@@ -13,7 +13,7 @@ import pandas as pd
 from ...arrays import Rows
 from ...errors import optional
 from .reshape import beside, from_matrix
-from .table import MOST_CELLS, Stored, Table, check_cells, spelled
+from .table import PART_ADVICE, Stored, Table, check_cells, is_too_large, spelled
 from .text_cells import from_columns
 from .text_rows import check_size, lines
 
@@ -52,7 +52,7 @@ def read_parquet(path: Path) -> Table:
 
     file = parquet.ParquetFile(path)
     schema, rows, later = file.schema_arrow, file.metadata.num_rows, []
-    if rows * len(schema) > MOST_CELLS:
+    if is_too_large(rows, len(schema)):
         later = [each.name for each in schema if types.is_floating(each.type)]
     check_cells(path.name, rows, len(schema) - len(later))
     now = sorted(set(schema.names) - set(later), key=schema.get_field_index) if later else None
@@ -64,7 +64,7 @@ def read_parquet(path: Path) -> Table:
         frame = frame.reset_index(names=[name or "" for name in frame.index.names], allow_duplicates=True)
 
     def read(some: Rows, columns: Rows) -> Any:
-        check_cells(path.name, len(some), len(columns), "Choose a part with data.where or data.features.")
+        check_cells(path.name, len(some), len(columns), PART_ADVICE)
         x, start = np.empty((len(some), len(columns))), 0
         for batch in file.iter_batches(
             1 + 2**24 // max(len(columns), 1), columns=[later[at] for at in columns]

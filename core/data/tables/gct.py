@@ -7,9 +7,11 @@ from itertools import chain
 from pathlib import Path
 
 from ...errors import InputError, listing
+from .choice import Choice
+from .delimited import Delimited
 from .table import Table
-from .text_cells import from_columns, from_text
-from .text_rows import lines
+from .text_cells import from_columns
+from .text_rows import lines, text_blocks
 from .turning import transposed
 
 _OPENING = re.compile(r'"?#1\.[23]"?\s+(\d{1,12})[\t ]+(\d{1,12})(?:\t(\d{1,6})\t(\d{1,6}))?[\t ]*\n')
@@ -20,17 +22,22 @@ def is_gct(opening: str) -> bool:
     return _OPENING.match(opening) is not None
 
 
-def read_gct(path: Path, blocks: Iterator[str], as_text: Collection[str] | None, decimal: str) -> Table:
+def read_gct(path: Path, as_text: Collection[str] | None, decimal: str, choice: Choice | None) -> Table:
     """Version 1.2 has one column of descriptions. Version 1.3 has any number, and rows about the samples."""
-    first = next(blocks)
-    sizes = _OPENING.match(first)
+    sizes = _OPENING.match(next(text_blocks(path)))
     assert sizes is not None
     features, samples, _, facts = (int(size or 0) for size in sizes.groups())
     about_features = 1 if sizes[3] is None else int(sizes[3])
-    body = "\n" * sizes[0].count("\n") + first[sizes.end() :]
-    table = from_text(path, chain([body], blocks), as_text or (), decimal, "\t")
+
+    def body() -> Iterator[str]:
+        blocks = text_blocks(path)
+        return chain(["\n" * sizes[0].count("\n") + next(blocks)[sizes.end() :]], blocks)
+
+    text = Delimited(path, body, as_text or (), decimal, "\t")
+    part = choice.part_of(text, max(facts, about_features)) if choice else None
+    table = part or text.table()
     columns = [at for at, name in enumerate(table.names) if at > about_features and name]
-    if (len(table) - facts, len(columns)) != (features, samples):
+    if part is None and (len(table) - facts, len(columns)) != (features, samples):
         raise InputError(
             f"{path.name} announces {features:,} features and {samples:,} samples, but holds "
             f"{len(table) - facts:,} and {len(columns):,}. If it is not cut off, correct its second line."

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...errors import InputError
+from .delimited import Delimited
 from .reshape import annotated, rows_of
 from .table import Table
-from .text_cells import from_columns, from_text
+from .text_cells import from_columns
 from .text_rows import lines, split_rows, text_blocks
 from .turning import transposed
 
@@ -23,7 +24,7 @@ def is_series_matrix(opening: str) -> bool:
 
 def read_series_matrix(path: Path) -> Table:
     """Its values, with what it says of the samples as sample columns."""
-    values = from_text(path, _values(path), [], ".", "\t")
+    values = Delimited(path, lambda: _values(path), [], ".", "\t").table()
     table = transposed(values, [at for at, name in enumerate(values.names) if at and name])
     about = read_samples(path)
     names = about.find("geo_accession")
@@ -54,7 +55,9 @@ def read_samples(path: Path) -> Table:
     if not columns:
         raise InputError(f"{path.name} has no !Sample_ lines that describe its samples. Fetch it again.")
     samples = range(len(by_sample))
-    return from_columns(path.name, ((name, [own.get(at, "") for at in samples]) for name, own in columns.items()))
+    return from_columns(
+        path.name, ((name, [own.get(at, "") for at in samples]) for name, own in columns.items())
+    )
 
 
 def _fields(line: str, cell: str) -> list[tuple[str, str]]:

@@ -97,6 +97,16 @@ def _matches(edge: Sequence[str], labels: Table, columns: Sequence[int], loosely
     return [match for match in found if len(match) == most] or [Match(columns[0], {})]
 
 
+def rows_by_name(edge: Sequence[str], labels: Table) -> dict[int, int]:
+    """By place along an edge, the row of the labels with that name. It is empty if the edge has few of
+    them."""
+    for loosely in (False, True):
+        match = _matches(edge, labels, range(len(labels.names)), loosely)[0]
+        if 2 * len(match) > min(len(edge), len(labels)):
+            return dict(zip(match.names, _rows_of_labels(labels, match), strict=True))
+    return {}
+
+
 def matched(table: Table, labels: Table, id_column: str | None, orientation: str) -> tuple[Table, Table]:
     """The samples that have labels, in rows, and their labels in the same order. They are matched by name.
 

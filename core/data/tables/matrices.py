@@ -17,13 +17,12 @@ from ...errors import InputError, listing, optional, suggestion
 from ..precision import is_small
 from .frames import as_text, from_frame
 from .reshape import in_memory
-from .table import MOST_CELLS, Stored, Table, check_cells
+from .table import MOST_CELLS, PART_ADVICE, Stored, Table, check_cells
 from .text_rows import lines, text_blocks
 
 #: The names under which npz and MATLAB files hold their matrix, and the names of its columns.
 MATRIX_NAMES = ("x", "data", "fea")
 FEATURE_NAMES = ("features", "feature_names", "featurenames", "genes", "gene_names", "genenames", "varnames")
-ADVICE = "Choose a part with data.where or data.features."
 
 
 def _table(
@@ -88,7 +87,7 @@ def read_h5ad(path: Path, layer: str | None, labels: Collection[str]) -> Table:
                 if x.format == "csc" or len(rows) * len(columns) == len(about) * len(genes):
                     return _part(_checked(x.to_memory()), rows, columns)
             else:
-                check_cells(path.name, len(rows), len(columns), ADVICE)
+                check_cells(path.name, len(rows), len(columns), PART_ADVICE)
             # In pieces, so that the rows and columns that are not needed are never all in memory.
             step, order = 1 + 2**24 // len(genes), np.argsort(rows, kind="stable")
             pieces = [

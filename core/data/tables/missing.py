@@ -10,7 +10,7 @@ from ...arrays import Floats, Rows, Values
 from ...errors import InputError
 from ..codes import find_codes
 from ..precision import extremes
-from .table import Table, check_cells, is_blank
+from .table import WORD_OR_MISSING, Table, check_cells, is_blank, is_gap
 
 
 def mark_missing(table: Table, values: Sequence[str], spared: Collection[int | None]) -> None:
@@ -22,13 +22,14 @@ def mark_missing(table: Table, values: Sequence[str], spared: Collection[int | N
     found = np.isin(table.numbers, np.array(numbers, table.numbers.dtype))
     if table.stored and numbers:
         table.stored.read = partial(_read_without, numbers, table.stored.read)
-    for known in (table.words, table.words_or_missing):
-        for column, cells in list(known.items()):
-            if column not in spared:
-                found[[row for row, word in cells.items() if word.casefold() in words], column] = True
-                known[column] = {row: word for row, word in cells.items() if not found[row, column]}
-                if not known[column]:
-                    del known[column]
+    for word in WORD_OR_MISSING:
+        if word.casefold() in words:
+            found |= is_gap(table.numbers, word)
+    for column in table.words.keys() - spared:
+        cells = table.words.pop(column)
+        found[[row for row, word in cells.items() if word.casefold() in words], column] = True
+        if rest := {row: word for row, word in cells.items() if not found[row, column]}:
+            table.words[column] = rest
     for column, texts in table.written.items():
         if column not in spared:
             found[:, column] |= [text.casefold() in words for text in texts]

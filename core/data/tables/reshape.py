@@ -11,7 +11,7 @@ import numpy as np
 from ...arrays import Rows
 from ...errors import listing
 from ..precision import narrowed
-from .table import BLANK, Named, Stored, Table, Words, check_cells
+from .table import BLANK, Named, Stored, Table, check_cells
 from .text_cells import from_columns
 
 
@@ -20,19 +20,14 @@ def rows_of(table: Table, rows: Sequence[int]) -> Table:
     if list(rows) == list(range(len(table))):
         return table
     index, where, stored = np.array(rows, dtype=np.int64), table.outline(), table.stored
-
-    def moved(words: Words) -> Words:
-        found = {
-            at: {new: own[old] for new, old in enumerate(rows) if old in own} for at, own in words.items()
-        }
-        return {at: own for at, own in found.items() if own}
-
+    words = {
+        at: {new: own[old] for new, old in enumerate(rows) if old in own} for at, own in table.words.items()
+    }
     return replace(
         table,
         lines=[table.lines[row] for row in rows],
         numbers=table.numbers[index],
-        words=moved(table.words),
-        words_or_missing=moved(table.words_or_missing),
+        words={at: own for at, own in words.items() if own},
         written={at: [texts[row] for row in rows] for at, texts in table.written.items()},
         exact={at: values[index] for at, values in table.exact.items()},
         stored=stored and replace(stored, read=lambda some, columns: stored.read(index[some], columns)),
@@ -64,7 +59,7 @@ def beside(source: str, parts: Sequence[tuple[Table, Sequence[int]]]) -> Table:
                 )
         if table.numbers.itemsize > numbers.itemsize:
             result.exact |= {new: table.numbers[:, old] for old, new in places.items()}
-        for kind in ("words", "words_or_missing", "written", "exact"):
+        for kind in ("words", "written", "exact"):
             getattr(result, kind).update(
                 {places[at]: v for at, v in getattr(table, kind).items() if at in places}
             )
@@ -125,9 +120,8 @@ def stacked(tables: list[Table], names: list[str], environment: str) -> Table:
     result = Table(source, cut[0].names, list(range(starts[-1])), numbers, origin=origin, layout=first.layout)
     result.index = 0 if indexed else None
     for table, start in zip(cut, starts, strict=False):
-        for old, new in ((table.words, result.words), (table.words_or_missing, result.words_or_missing)):
-            for at, words in old.items():
-                new.setdefault(at, {}).update({start + row: word for row, word in words.items()})
+        for at, words in table.words.items():
+            result.words.setdefault(at, {}).update({start + row: word for row, word in words.items()})
         for at in table.written.keys() - result.written.keys():
             result.written[at] = [text for each in cut for text in each.text(at)]
         for at in table.exact.keys() - result.exact.keys():

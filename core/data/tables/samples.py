@@ -203,7 +203,7 @@ def _spellings_of_no_outcome(table: Table, target: int, task: str) -> frozenset[
         task == "auto" and are_measurements(known)
     ):
         return NO_NUMBER
-    return NO_LABEL if target in table.words or not len(known) else NO_NUMBER - WORD_OR_MISSING
+    return NO_LABEL if target in table.words or not len(known) else NO_NUMBER.difference(WORD_OR_MISSING)
 
 
 def _check_spellings(tables: list[Table], spec: Labelled) -> None:

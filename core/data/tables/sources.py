@@ -12,6 +12,7 @@ from ...errors import InputError, listing
 from ...spec.labelled import Cohort
 from ...spec.tables import Long, TableData
 from .blocks import are_blocks, side_by_side, with_names
+from .choice import Choice
 from .endpoints import Endpoints, may_name_an_endpoint
 from .formats import format_of, read_table
 from .identifiers import identifiers
@@ -134,7 +135,8 @@ def samples_table(
         *filter(None, labels.names if labels else ()),
         *((long.sample, long.feature) if long else ()),
     ]
-    table = read_table(path, as_text, spec.decimal, spec.sheet, spec.layer or layout.get("layer"))
+    layer = spec.layer or layout.get("layer")
+    table = read_table(path, as_text, spec.decimal, spec.sheet, layer, Choice(spec, labels))
     if long and (layout or len(spec.cohorts) > 1) and not table.find_all(long.feature):
         long = None  # this file is in another format than the others
     if long is None and spec.orientation == "auto":

@@ -19,9 +19,15 @@ NO_LABEL = frozenset(
 )
 NO_NUMBER = NO_LABEL | {"none", "null", "-", "."}
 #: Missing among numbers, but a value among words: no treatment, a negative test.
-WORD_OR_MISSING = frozenset({"none", "-"})
-#: The NaN that stands for an empty cell. One bit, which single precision has too, tells it from `NA`.
-BLANK = float(np.array(0x7FFC000000000000).view(np.float64))
+WORD_OR_MISSING = ("-", "none", "None", "NONE")
+#: The NaN that stands for each usual spelling of a missing number. A few must be told apart later, so their
+#: NaNs differ in bits that single precision has too.
+GAPS: dict[str, float] = dict.fromkeys(("NA", "N/A", "n/a", "#N/A", "null", "NULL", "?", "."), np.nan) | {
+    spelling: float(np.array((0x7FF8 + number) << 48).view(np.float64))
+    for number, spelling in enumerate(("", *WORD_OR_MISSING), 1)
+}
+BLANK = GAPS[""]
+PART_ADVICE = "Choose a part with data.where or data.features."
 MOST_CELLS = 2**29
 FILE = "(file)"  # the column that names each row's file, when several are stacked
 
@@ -29,15 +35,25 @@ FILE = "(file)"  # the column that names each row's file, when several are stack
 Words = dict[int, dict[int, str]]
 
 
+def is_gap(numbers: Values, spelling: str) -> Flags:
+    """Which of a table's numbers come from cells that are empty, or hold a word of WORD_OR_MISSING."""
+    bits = f"i{numbers.itemsize}"
+    return np.asarray(numbers.view(bits) == np.array(GAPS[spelling], numbers.dtype).view(bits))
+
+
 def is_blank(numbers: Values) -> Flags:
     """Which of a table's numbers come from empty cells."""
-    bits = f"i{numbers.itemsize}"
-    return np.asarray(numbers.view(bits) == np.array(BLANK, numbers.dtype).view(bits))
+    return is_gap(numbers, "")
+
+
+def is_too_large(rows: int, columns: int) -> bool:
+    """Whether a dense table of this shape cannot be held."""
+    return rows * columns > MOST_CELLS
 
 
 def check_cells(source: str, rows: int, columns: int, advice: str = "") -> None:
     """Refuse a dense table that is too large to hold."""
-    if rows * columns > MOST_CELLS:
+    if is_too_large(rows, columns):
         raise InputError(
             f"{source} holds {rows:,} × {columns:,} values, and a dense table may have {MOST_CELLS:,}. "
             + (advice or "Use a part of it.")
@@ -97,7 +113,6 @@ class Table(Named):
     words: Words = field(default_factory=dict)  # the cells that are neither numbers nor missing
     #: Whole columns as text: the first, and those that the reader was told of.
     written: dict[int, list[str]] = field(default_factory=dict)
-    words_or_missing: Words = field(default_factory=dict)  # the cells in WORD_OR_MISSING
     #: Whole rows as text: those that start with a name that the reader was told of.
     written_rows: dict[int, list[str]] = field(default_factory=dict)
     #: The columns whose digits matter, where `numbers` has single precision.
@@ -156,9 +171,12 @@ class Table(Named):
         """As written if that was kept; else with its numbers spelled plainly, and its missing empty."""
         if column in self.written:
             return self.written[column]
-        words = self.words.get(column, {}) | self.words_or_missing.get(column, {})
-        numbers = self.block(np.arange(len(self)), [column])[:, 0].tolist()
-        return [words.get(row) or spelled(number) for row, number in enumerate(numbers)]
+        numbers = self.block(np.arange(len(self)), [column])[:, 0]
+        words = {
+            row: word for word in WORD_OR_MISSING for row in np.flatnonzero(is_gap(numbers, word)).tolist()
+        }
+        words |= self.words.get(column, {})
+        return [words.get(row) or spelled(number) for row, number in enumerate(numbers.tolist())]
 
     def fill(self, column: int, other: "Table", source: int) -> None:
         """Overwrite a column with one of another table's."""

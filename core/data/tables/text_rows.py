@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import logging
 import re
 import unicodedata
 import zlib
@@ -28,6 +29,9 @@ ENCODING_BYTES = 2**22  # the opening of a file, which settles its encoding
 TIGHT_PACKING = 20  # ordinary tables unpack to less than this many times their size
 LOOK_AT_LINES, LOOK_AT_CHARACTERS = 60, 2**18
 _DAMAGED_GZIP = (EOFError, gzip.BadGzipFile, zlib.error)
+
+# It would log a line of its own before the error on a file that is not text.
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
 @dataclass
@@ -111,8 +115,8 @@ def _rest_of_quotation(text: io.TextIOWrapper) -> str:
 
 
 def lines_of(blocks: Iterable[str]) -> Iterator[str]:
-    """The lines of these blocks of text."""
-    return (line[0] for block in blocks for line in re.finditer(".*\n|.+", block))
+    """The lines of these blocks of text. A run of empty lines comes as one."""
+    return (line[0] for block in blocks for line in re.finditer("\n+|.+\n?", block))
 
 
 def lines(path: Path) -> Iterator[str]:
@@ -139,7 +143,7 @@ def _opening(rows: Iterable[Row], most: int) -> list[Row]:
 
 def separator_of(source: Iterable[str]) -> str:
     """The separator that divides the opening lines most evenly."""
-    filled = (Row(0, line, "") for line in source if line.strip(SEPARATORS + "\n"))
+    filled = (Row(0, line, "") for line in source if line[0] != "\n" and line.strip(SEPARATORS + "\n"))
     opening = [row.text for row in _opening(filled, LOOK_AT_LINES)]
 
     def regularity(separator: str) -> tuple[bool, float]:
@@ -160,12 +164,16 @@ def split_rows(source: Iterator[str], separator: str, path: Path) -> Iterator[Ro
     """The records in these lines that are not empty. With a space as the separator, a run of them is one."""
     blank, line = re.compile(rf'[\s"{separator}]*'), 1
     for text in source:
+        if text.startswith("\n"):
+            line += len(text)
+            continue
         cells, length = None, 1
         if '"' in text or separator == " ":
             own = text.replace("\t", " ").strip() if separator == " " else text
             reader = csv.reader(chain([own], source), delimiter=separator, skipinitialspace=True)
             try:
-                cells, length = next(reader), reader.line_num
+                cells = next(reader)
+                length += sum(cell.count("\n") for cell in cells) if reader.line_num > 1 else 0
             except csv.Error as error:
                 raise InputError(f"{path}, line {line}: {error}. Is a quotation mark left open?") from None
         if length > 1 or not blank.fullmatch(text):

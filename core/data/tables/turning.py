@@ -124,11 +124,10 @@ def transposed(table: Table, labelled: list[int] | None = None, frame: Sequence[
         if places[row] > 0
     }
     turned.written[0] = [table.names[at] for at in kept]
-    for old, new in ((table.words, turned.words), (table.words_or_missing, turned.words_or_missing)):
-        for place, column in enumerate(kept):
-            for row, word in old.get(column, {}).items():
-                if places[row] > 0:
-                    new.setdefault(int(places[row]), {})[place] = word
+    for place, column in enumerate(kept):
+        for row, word in table.words.get(column, {}).items():
+            if places[row] > 0:
+                turned.words.setdefault(int(places[row]), {})[place] = word
     where = table.outline()
     turned.origin = lambda row, column: (
         f"{where.cell(rows[column - 1], kept[row])} ({names[column]!r})"

@@ -16,7 +16,6 @@ from hypothesis import strategies as st
 
 from sparsinv.data.tables import text_rows
 from sparsinv.data.tables.formats import read_table
-from sparsinv.data.tables.table import is_blank
 from sparsinv.errors import InputError
 
 TRIES = int(os.environ.get("SPARSINV_DAMAGE_TRIES", "12"))
@@ -87,7 +86,7 @@ def test_any_bytes_are_a_table_or_the_projects_own_error(content):
         assert table.numbers.shape == (len(table), len(table.names))
 
 
-CELLS = ["1.5", "2", "-3e2", "4.25", "5", "", "NA", "None", "word", '"a,b"', '"two\nlines"', " 7 ", "y"]
+CELLS = ["1.5", "2", "-3e2", "4.25", "5", "", "NA", "None", "-", "word", '"a,b"', '"two\nlines"', " 7 ", "y"]
 ROWS = st.lists(st.sampled_from(CELLS), min_size=3, max_size=3).map(",".join) | st.sampled_from(["", ",,"])
 
 
@@ -101,7 +100,6 @@ def test_a_table_is_the_same_however_it_is_cut_into_blocks(monkeypatch, rows):
         monkeypatch.setattr(text_rows, "BLOCK", size)
         tables.append(read_table(Path("t.csv"), ["y"]))
     whole, cut = tables
-    np.testing.assert_array_equal(whole.numbers, cut.numbers)
-    np.testing.assert_array_equal(is_blank(whole.numbers), is_blank(cut.numbers))
-    for name in ("lines", "words", "words_or_missing", "written", "written_rows"):
+    assert whole.numbers.tobytes() == cut.numbers.tobytes()  # which tells the kinds of NaN apart
+    for name in ("lines", "words", "written", "written_rows"):
         assert getattr(whole, name) == getattr(cut, name)

@@ -267,7 +267,7 @@ def test_npz_files_are_stacked():
 
 
 def test_a_gzip_bomb_is_refused_before_a_cell_is_read(monkeypatch):
-    monkeypatch.setattr("sparsinv.data.tables.formats.from_text", None)
+    monkeypatch.setattr("sparsinv.data.tables.formats.Delimited", None)
     Path("t.csv.gz").write_bytes(gzip.compress(b"y,g\n") + gzip.compress(b"1,2\n" * 10**6) * 11)
     with pytest.raises(InputError, match="10,000,000 lines"):
         read(path="t.csv.gz")

@@ -60,10 +60,33 @@ def test_rows_and_features_are_chosen_before_the_size_limit(monkeypatch, layout)
 def test_a_parquet_file_beyond_the_limit_is_read_in_part(monkeypatch):
     x, y = planted(2)
     frame(x, y, site=np.arange(60) % 3).to_parquet("t.parquet")
-    for module in ("table", "frames"):
-        monkeypatch.setattr(f"sparsinv.data.tables.{module}.MOST_CELLS", 450)
+    monkeypatch.setattr("sparsinv.data.tables.table.MOST_CELLS", 450)
     np.testing.assert_array_equal(read(path="t.parquet", where={"site": 2}, drop="site").x, x[2::3])
     np.testing.assert_array_equal(read(path="t.parquet", features=["g4", "g1"]).x, x[:, [1, 4]])
+
+
+@pytest.mark.parametrize("layout", ["rows", "turned", "rows and labels", "turned and labels", "gct"])
+def test_a_text_file_beyond_the_limit_is_read_in_part(monkeypatch, layout):
+    x, y = planted(2, 200, 150)
+    names = [f"s{row}" for row in range(200)]
+    whole = frame(x, y).assign(site=np.arange(200) % 10).set_axis(names).rename_axis("id")
+    keys = {"path": "t.txt", "missing": []}
+    if layout not in ("rows", "turned"):
+        whole[["y", "site"]].to_csv("l.csv")
+        whole, keys["labels"] = whole.drop(columns=["y", "site"]), "l.csv"
+    if layout == "gct":
+        described = whole.T.assign(Description="na")[["Description", *names]].rename_axis("Name")
+        Path("t.txt").write_text("#1.2\n150\t200\n" + described.to_csv(sep="\t"))
+    else:
+        (whole.T if "turned" in layout else whole).to_csv("t.txt")
+    monkeypatch.setattr("sparsinv.data.tables.table.MOST_CELLS", 7000)
+    monkeypatch.setattr(precision, "SMALL_TABLE", 10**6)
+    data = read(**keys, where={"site": 3}, drop="site")
+    np.testing.assert_array_equal(data.x, x[3::10])
+    np.testing.assert_array_equal(data.y, y[3::10])
+    np.testing.assert_array_equal(read(**keys, features=["g140", "g77"]).x, x[:, [77, 140]])
+    with pytest.raises(InputError, match=r"data\.where or data\.features"):
+        read(**keys)
 
 
 @pytest.mark.filterwarnings("ignore:Variable names are not unique")

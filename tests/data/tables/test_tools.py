@@ -393,3 +393,51 @@ def test_a_description_that_names_the_classes_in_one_study_holds_no_subjects():
     rows = pd.DataFrame(random.normal(size=(63, 8)), columns=GENES)
     save(rows.assign(y=y, source=source, study=np.arange(63) < 30))
     assert read(environment="study").subjects is None
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda name: f"/star/{name}/{name}Aligned.sortedByCoord.out.bam",
+        lambda name: f"{name}_profile",
+        lambda name: f"{name}-01A-11R-A{int(name[1:]) * 7}-07",
+        lambda name: f"D:\\S00\\run {name}.raw",
+    ],
+)
+def test_names_match_whatever_stands_around_them(spelling):
+    assert_clean(read(path=save(TALL.rename(columns=spelling)), labels=labels()))
+
+
+@pytest.mark.parametrize(
+    ("signal", "other"), [(".AVG_Signal", ".Detection Pval"), (" MaxLFQ Intensity", " Intensity")]
+)
+def test_of_several_columns_for_each_sample_the_measurements_are_used(signal, other):
+    both = pd.concat([(TALL * 0).add_suffix(other), TALL.add_suffix(signal)], axis=1)
+    assert_clean(read(path=save(both), labels=labels()))
+    with pytest.raises(InputError, match="'S00' of the labels could be any of 'S00_a', 'S00_b'"):
+        read(path=save(pd.concat([TALL.add_suffix("_a"), TALL.add_suffix("_b")], axis=1)), labels=labels())
+
+
+def test_sample_names_need_not_be_the_first_column():
+    WIDE.reset_index().assign(FID=0)[["FID", "sample", *GENES]].to_csv("t.tsv", sep="\t", index=False)
+    assert_clean(read(labels=labels(), drop="FID"))
+
+
+def test_a_series_matrix_without_values_serves_as_labels():
+    about = {"title": SAMPLES, "characteristics_ch1": [f"y: {y}" for y in Y]}
+    lines = ["\t".join([f"!Sample_{key}", *cells]) for key, cells in about.items()]
+    marks = ["!series_matrix_table_begin", "\t".join(["ID_REF", *SAMPLES]), "!series_matrix_table_end"]
+    Path("geo.txt").write_text("\n".join([*lines, *marks]))
+    assert_clean(read(path=save(TALL), labels="geo.txt"))
+    with pytest.raises(InputError, match=r"holds no values.*data\.labels"):
+        read(path="geo.txt")
+
+
+def test_endings_that_mislead():
+    assert_clean(read(path=save(TALL, "counts.xls"), labels=labels()))
+    with pytest.raises(InputError, match=r"write\.csv"):
+        read(path=save(TALL, "counts.rds"))
+    ten_x()
+    for name in ("run/features.tsv", "run/barcodes.tsv"):
+        Path(name).write_text("x\n" + Path(name).read_text())
+    assert_clean(read(path="run", labels="labels.csv"))
