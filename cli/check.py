@@ -11,12 +11,16 @@ def check(spec: SpecArgument, settings: SetOption = None) -> None:
     draft = Draft.read(spec, settings or [])
     checked = draft.spec()
 
+    from sparsinv.data.load import load
+
+    data = load(checked)  # before torch is imported, so that a mistake in the data is reported at once
+
     from sparsinv.report.tables import Sheet
     from sparsinv.study.preview import Preview
 
     from .show import show_lines, show_sheets
 
-    preview, output = Preview(checked), console()
+    preview, output = Preview(checked, data), console()
     show_lines(output, preview.facts())
     show_sheets(output, [Sheet(*each) for each in preview.counts()])
     closing = (

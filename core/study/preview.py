@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..arrays import Rows
-from ..data.load import load
+from ..data.dataset import Dataset
 from ..data.sparse import missing_counts
 from ..errors import listing
 from ..evaluation.splits import in_order
@@ -19,8 +19,8 @@ MOST_LINES = 30
 class Preview:
     """It raises the errors that `train` would raise before its first fit."""
 
-    def __init__(self, spec: Spec) -> None:
-        self.spec, self.data = spec, load(spec)
+    def __init__(self, spec: Spec, data: Dataset) -> None:
+        self.spec, self.data = spec, data
         study = Study(spec.model_copy(update={"device": "cpu"}), self.data)
         self.kind, self.folds = study.kind, study.folds
         _, self.notes, self.warnings = study.check(spec)

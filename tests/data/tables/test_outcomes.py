@@ -173,6 +173,16 @@ def test_counts_are_not_taken_for_endpoints():
     assert set(counts) | {"T"} <= set(data.features) and data.subjects is None
 
 
+def test_init_writes_the_status(cli):
+    save("a.csv", slice(30), OS_MONTHS=TIME, OS_STATUS=np.where(EVENT, "1:DECEASED", "0:LIVING"))
+    save("b.csv", slice(30, 60), time=TIME, status=EVENT + 1)
+    cli("init", "a.csv", "--target", "OS_MONTHS")
+    written = yaml.safe_load(Path("a.yaml").read_text())["data"]
+    assert (written["event"], written["task"]) == ("OS_STATUS", "survival")
+    cli("init", "a.csv", "b.csv", "--target", "OS_MONTHS", "--target", "time", "--out", "both.yaml")
+    assert_survival(load(Draft.read("both.yaml").spec()))
+
+
 @pytest.mark.parametrize(
     ("control", "event", "positive"),
     [
