@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..arrays import Flags, Floats, Rows, Values
+from .sparse import Features, SparseValues, column_extremes, each_column
 
 _RUNS = [int(digit * length) for digit in "789" for length in range(2, 10)] + [97, 98, 997, 998, 9997, 9998]
 #: Numbers that are commonly typed for "missing", "refused" or "not applicable".
@@ -21,27 +22,38 @@ OTHER_SIZE, OTHER_GAP, OTHER_VALUES = 100, 10, 10
 MANY_COLUMNS = 20
 
 
-def find_codes(x: Values, known_range: Floats | None = None) -> tuple[int, Values] | None:
+def find_codes(x: Features, known_range: Floats | None = None) -> tuple[int, Values] | None:
     """The first column that holds codes, and those codes.
 
     `known_range` holds each column's lowest and highest training value, which count as values of it.
     """
-    ends = np.stack([np.fmin.reduce(x, axis=0), np.fmax.reduce(x, axis=0)])
-    counts = np.stack([(x == end).sum(0) for end in ends])
+    ends = column_extremes(x).astype(x.dtype)
+    counts = np.stack([_counts(x, end) for end in ends])
     found = []
-    for column in np.flatnonzero(_could_be_codes(ends, counts).any(0)).tolist():
+    for column, values in each_column(x, np.flatnonzero(_could_be_codes(ends, counts).any(0))):
         known = np.zeros(0) if known_range is None else known_range[:, column]
-        found += [(column, codes) for codes in _codes_in(x[:, column], known, is_alone=x.shape[1] == 1)]
+        found += [(column, codes) for codes in _codes_in(values, known, is_alone=x.shape[1] == 1)]
 
     # A small count, or an instrument's limit, lies apart in some columns and is ordinary in most.
     apart_in = Counter(codes[0] for _, codes in found)
-    occurs_in = {code: (x == code).any(0).sum() for code in apart_in}
+    occurs_in = {code: np.count_nonzero(_counts(x, np.full(x.shape[1], code))) for code in apart_in}
     for column, codes in found:
         code = codes[0]
         is_unmistakable = abs(code) > 9 and _are_usual(codes).all()
         if is_unmistakable or occurs_in[code] <= max(MANY_COLUMNS, 2 * apart_in[code]):
             return column, codes
     return None
+
+
+def _counts(x: Features, values: Values) -> Rows:
+    """How often each column holds its own one of these values. Zero, which is no code, may be miscounted."""
+    if not isinstance(x, SparseValues):
+        return np.asarray((x == values).sum(0))
+    counts = np.zeros(x.shape[1], np.int64)
+    for _, stored in x.pieces():
+        columns = x.csr.indices[stored]
+        counts += np.bincount(columns[x.csr.data[stored] == values[columns]], minlength=len(counts))
+    return counts
 
 
 def _are_usual(values: Values) -> Flags:

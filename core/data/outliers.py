@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,9 @@ from numpy.typing import NDArray
 
 from ..arrays import Flags, Rows, Values
 from ..constants import LONG_TAIL, MOST_WILD, VALUES_FOR_A_RANGE, VALUES_FOR_EACH_WILD
-from .sparse import Features
+from .sparse import CELLS_AT_ONCE, Features, column_extremes, each_column, with_cells
 
-CELLS_AT_ONCE = 2**22
+F = TypeVar("F", bound=Features)
 
 
 @dataclass(frozen=True)
@@ -30,16 +31,12 @@ class WildCells:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def replaced_in(self, x: Values) -> Values:
+    def replaced_in(self, x: F) -> F:
         """`x` itself if no cell is wild, and otherwise a copy in which none is."""
-        if not len(self):
-            return x
-        result = np.array(x)
-        result[self.rows, self.columns] = self.tamed
-        return result
+        return cast(F, with_cells(x, self.rows, self.columns, self.tamed))
 
 
-def wild_cells(x: Values, logarithmic: NDArray[np.bool_], known_range: Values | None = None) -> WildCells:
+def wild_cells(x: Features, logarithmic: NDArray[np.bool_], known_range: Values | None = None) -> WildCells:
     """Find the cells that a gap wider than their column's range sets apart from it.
 
     Several cells at one end need a gap of as many ranges as they are. Where several far values are to be
@@ -113,19 +110,19 @@ def has_long_tails(x: Features) -> bool:
     return bool(2 * (high - middle > 2 * (middle - low))[varied].sum() > varied.sum())
 
 
-def constant_up_to_rounding(x: Values) -> Rows:
+def constant_up_to_rounding(x: Features) -> Rows:
     """The columns whose values differ, but only as the results of floating-point arithmetic do.
 
     Examples are a total of shares that is 1 ± 2e-16, the same in single precision, and a sum of centred
     values that is 0 ± 1e-16. Such a column has few distinct values, which tells it from a true measurement
     with a large offset or a tiny unit.
     """
-    low, high = np.fmin.reduce(x, axis=0), np.fmax.reduce(x, axis=0)
+    low, high = column_extremes(x)
     size = np.nan_to_num(np.maximum(np.abs(low), np.abs(high)))
     tiny = (high - low <= 1e-6 * size) | (size <= 1e-13 * np.median(size))
     constant = []
-    for column in np.flatnonzero(tiny & (high > low)).tolist():
-        values = np.unique(x[:, column][~np.isnan(x[:, column])])
+    for column, own in each_column(x, np.flatnonzero(tiny & (high > low))):
+        values = np.unique(own[~np.isnan(own)])
         last_digits = high[column] - low[column] <= 1e-14 * size[column]
         if last_digits or (
             len(values) <= len(x) / 2 and len(values) <= 64 and (values != values.round()).any()

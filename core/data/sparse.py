@@ -1,5 +1,6 @@
 """Features that are mostly zero, as single cells' counts are, held without their zeros."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -76,9 +77,22 @@ class SparseValues:
         self._in_threads(len(rows), lambda part: gather(*self._arrays, rows[part], places, result[part]))
         return result
 
-    def take(self, columns: Sequence[int], axis: int) -> "SparseValues":
-        """Some columns, still without their zeros. `axis` is 1, and there for the likeness to an array."""
-        return SparseValues(self.csr[:, columns])
+    def take(self, places: Sequence[int] | Rows, axis: int) -> "SparseValues":
+        """Some rows or columns, still without their zeros."""
+        return SparseValues(self.csr[:, places] if axis else self.csr[places])
+
+    def with_cells(self, rows: Rows, columns: Rows, values: Floats) -> "SparseValues":
+        """A copy in which these cells have other values."""
+        csr = self.csr.copy()
+        with warnings.catch_warnings(action="ignore"):  # that a cell which is not stored is slow to set
+            csr[rows, columns] = values
+        return SparseValues(csr)
+
+    def stored_counts(self, rows: Rows) -> Floats:
+        """For each column, how many of these rows are not zero."""
+        from .sparse_loops import deviations
+
+        return np.asarray(deviations(*self._arrays, rows, np.zeros(self.shape[1]))[:, :2].sum(1))
 
     def with_values(self, values: Values) -> "SparseValues":
         """The matrix with other values in the places of those that it stores."""
@@ -151,6 +165,35 @@ def joined(parts: Sequence[Features], axis: int) -> Features:
 
     matrices = [part.csr if isinstance(part, SparseValues) else sparse.csr_array(part) for part in parts]
     return SparseValues((sparse.vstack, sparse.hstack)[axis](matrices, format="csr"))
+
+
+def with_cells(x: Features, rows: Rows, columns: Rows, values: Floats) -> Features:
+    """A copy in which these cells have other values, or `x` itself if there are none."""
+    if not len(rows):
+        return x
+    if isinstance(x, SparseValues):
+        return x.with_cells(rows, columns, values)
+    result = np.array(x)
+    result[rows, columns] = values
+    return result
+
+
+def dense_columns(x: Features, columns: Rows) -> Iterator[tuple[Rows, Values]]:
+    """A few of these columns at a time, and a copy of their values."""
+    if not len(columns):
+        return
+    step = 1 + CELLS_AT_ONCE // len(x)
+    # Columns are cut from this format without a pass over all the others.
+    by_column = x.csr[:, columns].tocsc() if isinstance(x, SparseValues) else None
+    for start in range(0, len(columns), step):
+        own = slice(start, start + step)
+        yield columns[own], x[:, columns[own]] if by_column is None else by_column[:, own].toarray()
+
+
+def each_column(x: Features, columns: Rows) -> Iterator[tuple[int, Values]]:
+    """Each of these columns, and a copy of its values."""
+    for some, values in dense_columns(x, columns):
+        yield from zip(some.tolist(), values.T, strict=True)
 
 
 def column_extremes(x: Features) -> Values:

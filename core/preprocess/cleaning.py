@@ -1,5 +1,6 @@
 """The table that fits see: without rounding noise and, on `auto`, without wild cells."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from ..arrays import Rows, Values
 from ..data.dataset import Dataset
 from ..data.matrix import ON_DISK_COPY
 from ..data.outliers import WildCells, constant_up_to_rounding, wild_cells
-from ..data.sparse import Features, SparseValues
+from ..data.sparse import Features, column_extremes, dense_columns, with_cells
 from .pipeline import Pipeline
 
 
@@ -27,32 +28,39 @@ class Cleaned:
 def cleaned(data: Dataset, training: Rows, pipeline: Pipeline, tame: bool) -> Cleaned:
     """No outcome plays a part. Rows outside `training` are treated as `predict` would treat them.
 
-    A sparse matrix is left as it is, and so is one that is too large to copy.
+    A matrix that is too large to copy is left as it is, and so is a sparse one of that shape.
     """
     x = data.x
-    if isinstance(x, SparseValues) or x.nbytes > ON_DISK_COPY:
+    if x.dtype.itemsize * math.prod(x.shape) > ON_DISK_COPY:
         return Cleaned(x)
-    if len(constant := constant_up_to_rounding(x)):
-        x = np.array(x)
-        x[:, constant] = np.where(np.isnan(x[:, constant]), np.nan, np.fmax.reduce(x[:, constant], axis=0))
+    x = _without_rounding_noise(x)
     if not tame:
         return Cleaned(x)
-    own = x if len(training) == len(x) else x[training]
+    own = x if len(training) == len(x) else x.take(training, axis=0)
     wild = pipeline.wild_cells(own)
     own = wild.replaced_in(own)
-    logged = pipeline.logged(x.shape[1])
-    lowest = np.fmin.reduce(np.where(logged & (own <= 0), np.nan, own) if logged.any() else own, axis=0)
-    bounds = np.stack([lowest, np.fmax.reduce(own, axis=0)]).astype(np.float64)
+    bounds = column_extremes(own).astype(np.float64)
+    for columns, values in dense_columns(own, np.flatnonzero(pipeline.logged(x.shape[1]))):
+        bounds[0, columns] = np.fmin.reduce(np.where(values > 0, values, np.nan), axis=0)
     if len(training) == len(x):
         return Cleaned(own, wild, bounds)
     others = np.setdiff1d(np.arange(len(x)), training)
-    new = pipeline.wild_cells(x[others], bounds)
+    new = pipeline.wild_cells(x.take(others, axis=0), bounds)
     wild = WildCells(
         np.concatenate([training[wild.rows], others[new.rows]]),
         np.concatenate([wild.columns, new.columns]),
         np.concatenate([wild.tamed, new.tamed]),
     )
     return Cleaned(wild.replaced_in(x), wild, bounds)
+
+
+def _without_rounding_noise(x: Features) -> Features:
+    """The columns that are constant up to rounding, made constant."""
+    for columns, values in dense_columns(x, constant_up_to_rounding(x)):
+        highest = np.fmax.reduce(values, axis=0)
+        rows, places = np.nonzero(values < highest)
+        x = with_cells(x, rows, columns[places], highest[places].astype(np.float64))
+    return x
 
 
 def wild_outcomes(y: NDArray[Any]) -> WildCells:

@@ -137,7 +137,7 @@ class Pipeline:
         """Which of this many columns are taken as logarithms."""
         return ~np.isin(np.arange(columns), self.spared) & (self.transform == "log")
 
-    def wild_cells(self, x: Values, bounds: Values | None = None) -> WildCells:
+    def wild_cells(self, x: Features, bounds: Values | None = None) -> WildCells:
         """The cells that are wild as a model will see them. A rank or a normalised value never is."""
         plain = ~self.normalised(x.shape[1])
         if self.transform == "rank":
@@ -145,7 +145,9 @@ class Pipeline:
         if plain.all():
             return wild_cells(x, self.logged(x.shape[1]), bounds)
         wild = wild_cells(
-            x[:, plain], self.logged(x.shape[1])[plain], None if bounds is None else bounds[:, plain]
+            x.take(np.flatnonzero(plain), axis=1),
+            self.logged(x.shape[1])[plain],
+            None if bounds is None else bounds[:, plain],
         )
         return replace(wild, columns=np.flatnonzero(plain)[wild.columns])
 

@@ -1,6 +1,6 @@
 """Features that give the outcome away: copies of it, and columns that were recorded because of it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from scipy.special import chdtrc
 from ...arrays import Flags, Floats, Rows, Values
 from ...errors import InputError, listing
 from ..dataset import Dataset, merged
-from ..sparse import CELLS_AT_ONCE, SparseValues
+from ..sparse import CELLS_AT_ONCE, SparseValues, dense_columns, missing_counts
 
 #: The probability that some column of a table is taken for a giveaway by chance.
 FALSE_ALARM = 0.001
@@ -25,40 +25,26 @@ ROWS_FOR_EACH_SLIP = 100  # a copy of the outcome may be wrong in one cell, or i
 
 
 def without_giveaways(data: Dataset, asked: Collection[str]) -> Dataset:
-    """The data without such features. Those that the spec `asked` for by name stay, with a warning.
-
-    A sparse matrix holds only measurements, and is not searched.
-    """
-    if isinstance(data.x, SparseValues):
-        return data
-    x, y = data.x[: len(data.train)], data.plain_outcome[: len(data.train)]
-    names, wanted = np.array(data.features), {name.casefold() for name in asked}
-    if data.classes:
-        copies, doubtful = _copies_of_classes(x, y)
-    else:
-        copies = doubtful = _copies_of_numbers(x, y)
-    sites = np.zeros(len(y), np.int64) if data.environments is None else merged([data.environments[: len(y)]])
-    telling = _missing_by_outcome(x, y if data.classes else y > np.median(y), sites)
-    endpoints = np.zeros_like(copies)
-    if data.task == "survival":
-        events = data.y["event"][: len(y)].astype(np.int64)
-        copies = copies | _copies_of_classes(x, events)[0]
-        telling |= _missing_by_outcome(x, events, sites)
-        endpoints = _other_endpoints(x, y)
+    """The data without such features. Those that the spec `asked` for by name stay, with a warning."""
+    found = np.zeros((4, data.x.shape[1]), dtype=bool)
+    for columns, x in _columns_to_search(data):
+        found[:, columns] = _search(x[: len(data.train)], data)
+    copies, endpoints, telling, _ = found
     reasons = {
         "it is a copy of the outcome": copies,
         "it is the time or the status of another endpoint": endpoints & ~copies,
         "whether it was recorded gives the outcome away": telling & ~copies,
     }
+    names, wanted = np.array(data.features), {name.casefold() for name in asked}
     notes, left_out = [], set[str]()
-    for reason, found in reasons.items():
-        if own := [name for name in dict.fromkeys(names[found].tolist()) if name.casefold() not in wanted]:
+    for reason, flags in reasons.items():
+        if own := [name for name in dict.fromkeys(names[flags].tolist()) if name.casefold() not in wanted]:
             notes.append(
                 f"Left out column {listing(own)}: {reason}. To use it anyway, list it in data.features, or "
                 "in data.keep to have it in every fit."
             )
             left_out.update(own)
-    suspects = names[doubtful | np.any(list(reasons.values()), axis=0)].tolist()
+    suspects = names[found.any(0)].tolist()
     if staying := [name for name in dict.fromkeys(suspects) if name not in left_out]:
         notes.append(
             f"Warning: the outcome alone decides {listing(staying)}, or whether it was recorded. "
@@ -67,6 +53,43 @@ def without_giveaways(data: Dataset, asked: Collection[str]) -> Dataset:
     if left_out >= set(data.features):
         raise InputError(f"No feature is left. {' '.join(notes)}")
     return replace(data.without(left_out), notes=[*data.notes, *notes])
+
+
+def _columns_to_search(data: Dataset) -> Iterable[tuple[Rows, Values]]:
+    """Columns and their values: all, or of a sparse matrix the few that could give the outcome away.
+
+    Those have missing values, or are hardly ever zero in some class. A copy of a number is zero for at most
+    one value of it, so there the classes are its commonest value and the rest.
+    """
+    if not isinstance(data.x, SparseValues):
+        return [(np.arange(data.x.shape[1]), data.x)]
+    y = data.plain_outcome[data.train]
+    labellings = [y if data.classes else y == pd.Series(y).mode()[0]]
+    if data.task == "survival":
+        labellings.append(data.y["event"][data.train])
+    possible = missing_counts(data.x) > 0
+    for labels in labellings:
+        for label in np.unique(labels):
+            rows = np.flatnonzero(labels == label)
+            possible |= data.x.stored_counts(rows) >= max(len(rows) / 2, len(rows) - _most_slips(len(y)))
+    return dense_columns(data.x, np.flatnonzero(possible))
+
+
+def _search(x: Values, data: Dataset) -> list[Flags]:
+    """Which of these columns copy the outcome, belong to another endpoint, are missing by outcome, or have
+    just one value in each class."""
+    y, width = data.plain_outcome[data.train], data.x.shape[1]
+    sites = np.zeros(len(y), np.int64) if data.environments is None else merged([data.environments[: len(y)]])
+    none = np.zeros(x.shape[1], dtype=bool)
+    if data.classes:
+        copies, decided = _copies_of_classes(x, y, width)
+        return [copies, none, _missing_by_outcome(x, y, sites), decided]
+    copies, telling = _copies_of_numbers(x, y), _missing_by_outcome(x, y > np.median(y), sites)
+    if data.task != "survival":
+        return [copies, none, telling, none]
+    events = data.y["event"][data.train].astype(np.int64)
+    copies |= _copies_of_classes(x, events, width)[0]
+    return [copies, _other_endpoints(x, y), telling | _missing_by_outcome(x, events, sites), none]
 
 
 def _most_slips(rows: int) -> int:
@@ -80,10 +103,11 @@ def _changes(x: Values, rows: Rows, columns: Rows) -> Rows:
     return np.hstack([[(each > 0).sum(0), (each < 0).sum(0)] for each in steps])
 
 
-def _copies_of_classes(x: Values, y: NDArray[np.int64]) -> tuple[Flags, Flags]:
+def _copies_of_classes(x: Values, y: NDArray[np.int64], width: int) -> tuple[Flags, Flags]:
     """The columns that surely are a code for the class, and those that have just one value in each class.
 
-    A code is a whole number for each class, apart from a slip or so, in too many rows for that to be chance.
+    A code is a whole number for each class, apart from a slip or so, in too many rows for that to be chance
+    in a table of this `width`.
     """
     columns = np.flatnonzero(np.fmax.reduce(x, axis=0) > np.fmin.reduce(x, axis=0))
     for label in np.unique(y):
@@ -98,7 +122,7 @@ def _copies_of_classes(x: Values, y: NDArray[np.int64]) -> tuple[Flags, Flags]:
     for at in np.flatnonzero(slips <= _most_slips(len(y))):
         distinct, counts = np.unique(values[values[:, at] == expected[:, at], at], return_counts=True)
         # Any of the columns might have followed the classes, with its slips in any of the rows.
-        log_chance = counts @ np.log(counts / counts.sum()) + np.log(x.shape[1]) + slips[at] * np.log(len(y))
+        log_chance = counts @ np.log(counts / counts.sum()) + np.log(width) + slips[at] * np.log(len(y))
         codes[columns[at]] = (distinct == distinct.round()).all() and log_chance < np.log(FALSE_ALARM)
     return codes, exact
 

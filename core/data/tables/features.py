@@ -335,8 +335,7 @@ def remarks(data: Dataset) -> Iterator[str]:
         yield f"{count:,} missing value(s) take their column's mean over each fit's training rows."
     low, high = column_extremes(x)
     flat = ~(high > low)
-    if not isinstance(x, SparseValues):
-        flat[constant_up_to_rounding(x)] = True
+    flat[constant_up_to_rounding(x)] = True
     if flat.all():
         raise InputError(f"Every feature is constant or empty: {listing(data.features)}.")
     if flat.any():

@@ -10,6 +10,7 @@ from ...arrays import Floats, Rows, Values
 from ...errors import InputError
 from ..codes import find_codes
 from ..precision import extremes
+from ..sparse import Features
 from .table import WORD_OR_MISSING, Table, check_cells, is_blank, is_gap
 
 
@@ -60,7 +61,12 @@ def _number(text: str) -> float | None:
 
 
 def refuse_codes(
-    table: Table, rows: Rows, names: Sequence[str], x: Values, advice: str, known_range: Floats | None = None
+    table: Table,
+    rows: Rows,
+    names: Sequence[str],
+    x: Features,
+    advice: str,
+    known_range: Floats | None = None,
 ) -> None:
     """Stop at numbers that look like codes for a missing value. `x` holds these rows of these columns.
 
@@ -71,10 +77,11 @@ def refuse_codes(
     if found is None:
         return
     column, codes = found
-    is_code = np.isin(x[:, column], codes)
-    others = x[~is_code, column] if known_range is None else known_range[:, column]
+    values = x[:, column]
+    is_code = np.isin(values, codes)
+    others = values[~is_code] if known_range is None else known_range[:, column]
     spellings = [str(code).removesuffix(".0") for code in codes]
-    row, own = rows[np.flatnonzero(x[:, column] == codes[0])[0]], table.find_all(names[column])
+    row, own = rows[np.flatnonzero(values == codes[0])[0]], table.find_all(names[column])
     place = table.cell(row, own[0]) if own else f"{table.source}, row {row + 1}, feature {names[column]!r}"
     also = f", and so does {' and '.join(spellings[1:])}" if len(codes) > 1 else ""
     raise InputError(

@@ -39,15 +39,12 @@ def dataset_of(spec: TableData, tables: list[Table], fold_column: str | None) ->
     for part, block in zip(samples.parts, blocks, strict=True):
         if spec.missing != []:
             _refuse_codes_in_outcome(part)
-        if isinstance(block, SparseValues):
-            continue  # its format writes zeros as zeros, and has no codes
-        if spec.missing != []:
             refuse_codes(part.table, part.rows, features, block, MISSING_ADVICE)
+        if isinstance(block, SparseValues):
+            continue  # it has zeros, so its blanks are none
         if spec.blank == "auto" and part is samples.parts[0] and np.isnan(block.sum()):
             own = block if len(measured) == len(features) else block.take(measured, axis=1)
             refuse_doubtful_blanks(part.table.source, own)
-    # New samples are searched for codes only if the training samples were.
-    missing = (spec.missing or []) if isinstance(blocks[0], SparseValues) else spec.missing
     files = [*spec.cohorts, *spec.tests]
     paths = [path for each in files for path in (*files_of(each.path), each.labels or spec.labels)]
     data = Dataset(
@@ -56,7 +53,7 @@ def dataset_of(spec: TableData, tables: list[Table], fold_column: str | None) ->
         levels=levels,
         blocks=_blocks(tables[0], features, measured),
         reading={
-            "missing": missing,
+            "missing": spec.missing,
             "zero_if_blank": zero_if_blank,
             "outcome": samples.reading(),
             **tables[0].layout,

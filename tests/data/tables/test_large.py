@@ -14,6 +14,7 @@ from sparsinv.data.sparse import SparseValues
 from sparsinv.data.tables.read import read_tabular
 from sparsinv.errors import InputError
 from sparsinv.evaluation import splits
+from sparsinv.preprocess.cleaning import cleaned
 from sparsinv.preprocess.pipeline import Pipeline
 from sparsinv.preprocess.preprocessor import Preprocessor
 from sparsinv.spec.tables import TableData
@@ -133,6 +134,53 @@ def test_every_kind_trains_on_sparse_data_without_a_dense_copy_of_the_dataset(tr
     assert len({"g0", "g1", "g2"} & selected(run)) >= 2
     cli("predict", run, "t.h5ad", "--out", "p.csv")
     assert (table(Path(), "p").prediction == list("abc") * 50).mean() > 0.85
+
+
+def spoiled(monkeypatch, spoil, target="y", **keys):
+    """The same made-up measurements as a sparse and as a dense dataset, each in turn."""
+    random = np.random.default_rng(0)
+    x = random.uniform(1, 3, (150, 60)) * (random.random((150, 60)) < 0.2)
+    about = pd.DataFrame(
+        {"y": list("ab") * 75, "dose": random.exponential(size=150)}, list(map(str, range(150)))
+    )
+    spoil(x, about)
+    anndata.AnnData(scipy.sparse.csr_matrix(x), about, pd.DataFrame(index=GENES)).write_h5ad("t.h5ad")
+    for limit in (500, 10**6):
+        monkeypatch.setattr(precision, "SMALL_TABLE", limit)
+        yield read(target=target, **keys)
+
+
+@pytest.mark.parametrize(("target", "found"), [("y", {"g5", "g7"}), ("dose", {"g6"})])
+def test_a_sparse_matrix_is_searched_for_giveaways(monkeypatch, target, found):
+    def spoil(x, about):
+        x[:, 5], x[:, 6] = about.y == "b", 2 * about.dose
+        x[0, 5], x[about.y == "a", 7] = 1, np.nan
+
+    sparse, dense = spoiled(monkeypatch, spoil, target)
+    assert isinstance(sparse.x, SparseValues) and sparse.notes == dense.notes
+    assert set(GENES) - set(sparse.features) == found
+
+
+def test_a_sparse_matrix_is_searched_for_codes(monkeypatch):
+    def spoil(x, about):
+        x[[4, 9, 20], 8] = -999
+
+    with pytest.raises(InputError, match="'g8': -999 looks like a code"):
+        next(spoiled(monkeypatch, spoil))
+    assert np.isnan(next(spoiled(monkeypatch, spoil, missing=[-999])).x[:, 8]).sum() == 3
+
+
+@pytest.mark.parametrize("rows", [150, 100])
+def test_a_sparse_matrix_is_cleaned_as_a_dense_one_is(monkeypatch, rows):
+    def spoil(x, about):
+        x[:, 2], x[:, 3] = 100 + about.dose.rank() / 150, 0.1 + np.arange(150) % 2 * 1e-8
+        x[[7, 120, 30], [0, 1, 2]] = 4000.5, 250.5, 0
+
+    sparse, dense = (cleaned(each, np.arange(rows), Pipeline(), True) for each in spoiled(monkeypatch, spoil))
+    assert isinstance(sparse.x, SparseValues) and sorted(sparse.wild.rows) == [7, 30, 120]
+    np.testing.assert_allclose(sparse.x[:], dense.x, rtol=1e-6)
+    np.testing.assert_allclose(sparse.bounds, dense.bounds, rtol=1e-6)
+    assert np.ptp(sparse.x[:, 3]) == 0
 
 
 def test_sparse_noise_scores_at_chance_with_inner_folds_on_a_sample(train, monkeypatch):
