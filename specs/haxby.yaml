@@ -10,6 +10,5 @@ data:
   target: category
   environment: run
   where: {category: [bottle, cat, chair, face, house, scissors, scrambledpix, shoe]}
-model: {kind: spinn}
-evaluation: {inner_folds: 3}
+model: {kind: elastic_net}
 baselines: []

@@ -1,9 +1,9 @@
 # Mansouri et al. 2021, section 3.3, on SIMULATED scans: a network with one hidden layer learns five imbalanced
-# events from two sessions, and is scored on the third. The volumes take 7 GiB in the cache.
-# `--set data.shape=[26,31,26] --set data.volumes=3000` takes seconds.
+# events from two sessions, and is scored on the third. It keeps the artefacts and scores below chance, where the
+# spec `stop_signal` succeeds. The volumes take 7 GiB in the cache.
 #
-#   sparsinv train stop_signal
-#   sparsinv sweep stop_signal
+#   sparsinv train stop_signal_paper
+#   sparsinv sweep stop_signal_paper
 data: {kind: synthetic, generator: stop_signal}
 model:
   kind: elastic_net
