@@ -1,6 +1,6 @@
 """`make fmri`: the tables on images in docs/results.md and docs/performance.md.
 
-Name cases to run only those.
+Name cases to run only those. Times are CPU seconds.
 """
 
 import os
@@ -8,157 +8,245 @@ import subprocess
 import time
 import warnings
 from contextlib import suppress
-from statistics import fmean
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import nibabel
+import numpy as np
 import psutil
 from harness import COMMAND, data_folder
+from nilearn.decoding import FREMClassifier, SpaceNetClassifier
+from scipy import ndimage
+from sklearn.cluster import FeatureAgglomeration
+from sklearn.feature_extraction import grid_to_graph
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
 from studies import heading, line, main, trained
 
+from sparsinv import ElasticNetILCClassifier
+from sparsinv.data.load import load
+from sparsinv.runs.execute import train
+from sparsinv.runs.listener import Listener
+from sparsinv.runs.new_samples import NewData
+from sparsinv.runs.predict import predict
+from sparsinv.runs.read import Run
 from sparsinv.spec.load import Draft
+from sparsinv.spec.run import Spec
 
-SMALL = {
-    "kind": "synthetic",
-    "generator": "stop_signal",
-    "shape": [26, 31, 26],
-    "volumes": 3000,
-    "signal": 0.8,
-    "artefact": 1.2,
+GRID, AFFINE, TRAINING = (24, 28, 24), np.diag([3.0, 3, 3, 1]), 160
+PLACES = np.moveaxis(np.indices(GRID), 0, -1)
+LINEAR = {"kind": "elastic_net"}
+
+
+def _ball(centre, radius):
+    return 1.0 * (((PLACES - centre) ** 2).sum(-1) <= radius**2)
+
+
+def _box(first, last):
+    return 1.0 * ((first <= PLACES) & (last >= PLACES)).all(-1)
+
+
+#: By how many sds of its noise each voxel differs between the two classes.
+SPHERES = 0.4 * (_ball((7, 8, 12), 3) - _ball((16, 19, 12), 3))
+EFFECTS = {
+    "two spheres": SPHERES,
+    "… that touch": 0.4 * (_ball((11, 10, 12), 3) - _ball((11, 17, 12), 3)),
+    "… of 0.25 sd": SPHERES * 0.25 / 0.4,
+    "three small spheres": 0.6 * (_ball((7, 8, 12), 2) - _ball((16, 19, 12), 2) + _ball((7, 20, 6), 2)),
+    "one large sphere": 0.28 * _ball((11, 13, 12), 6),
+    "unequal spheres": 0.52 * _ball((7, 8, 12), 4) + 0.28 * _ball((16, 19, 12), 3),
+    "a rod and a plate": 0.4 * (_box((4, 4, 10), (7, 23, 12)) + _box((13, 8, 4), (14, 17, 15))),
+    "a chequered sphere": 0.4 * _ball((11, 13, 12), 3) * (-1.0) ** PLACES.sum(-1),
+    "scattered voxels": 0.8 * (PLACES % (8, 14, 12) == 4).all(-1),
 }
-THIRD = {"held_out": [3], "groups_may_span": True}
 
 
-def _slice():
-    files = {"path": "bold.nii.gz", "labels": "attributes_literal.txt", "mask": "mask.nii.gz"}
-    settings = [f"data.{key}={data_folder() / 'fmri/haxby_slice' / name}" for key, name in files.items()]
-    return Draft.read("haxby", settings).spec()
+def _draw(effect, seed):
+    """Images, [I, J, K, samples], with their classes. Those after the training images are for scoring."""
+    y = np.arange(TRAINING + 400) % 2
+    noise = np.random.default_rng(seed).standard_normal((*GRID, len(y)), np.float32)
+    noise = ndimage.gaussian_filter(noise, (0.6, 0.6, 0.6, 0))
+    return (noise / noise.std() + effect[..., None] * (y - 0.5)).astype(np.float32), y
 
 
-def _haxby_line(label, spec, **changes):
-    run = trained(**spec.model_dump() | changes)
-    scores = run.own_scores
-    line(
-        label,
-        scores["accuracy"].mean,
-        scores["accuracy"].error,
-        round(scores["n_selected"].mean),
-        round(run.about.seconds["total"], 1),
-    )
+def _dice(found, truth):
+    return 2 * (found & truth).sum() / (found.sum() + truth.sum())
 
 
-def decoder():
-    """nilearn's ℓ₁ logistic decoder on the same volumes and folds, and then the shipped spec."""
-    import nibabel
-    import numpy as np
-    from nilearn.decoding import Decoder
-    from sklearn.model_selection import LeaveOneGroupOut
+def _ours(images, y, runs, mask, new, model=LINEAR, smoothing="auto"):
+    """The predicted classes of the new images, the map of weights, and the seconds from files to a run."""
+    with TemporaryDirectory() as scratch:
+        folder, os.environ["SPARSINV_CACHE"] = Path(scratch), scratch
+        for name, image in {"images": images, "mask": mask, "new": new}.items():
+            image.to_filename(folder / f"{name}.nii")
+        np.savetxt(folder / "labels.csv", np.column_stack([y, runs]), "%d", ",", header="y,site", comments="")
+        source = {"path": "images.nii", "mask": "mask.nii", "labels": "labels.csv"}
+        data = {key: folder / name for key, name in source.items()} | {"kind": "nifti", "target": "y"}
+        data |= {
+            "task": "classification",
+            "smoothing": smoothing,
+            "environment": "site" if runs.any() else None,
+        }
+        started = time.process_time()
+        spec = Spec(data=data, model=model, evaluation={"kind": "none"}, baselines=[])
+        train(spec, folder / "run", Listener())
+        seconds = time.process_time() - started
+        predict(folder / "run", NewData(folder / "new.nii"), folder / "new.csv")
+        predicted = np.loadtxt(folder / "new.csv", int, delimiter=",", skiprows=1, usecols=1)
+        return predicted, nibabel.load(folder / "run/weights.nii.gz").get_fdata(), seconds
 
-    from sparsinv.data.load import load
 
-    heading("fit", "accuracy", "±", "voxels", "seconds")
-    spec = _slice()
-    data = load(spec)
-    volumes = np.zeros((*data.grid.shape, len(data.y)), np.float32)
-    volumes[tuple(data.grid.indices().T)] = data.x.T
-    scores, sizes, started = [], [], time.perf_counter()
-    for train, test in LeaveOneGroupOut().split(data.y, groups=data.groups):
-        images = [nibabel.Nifti1Image(volumes[..., rows], data.grid.affine) for rows in (train, test)]
+def _nilearn(kind):
+    def fitted(images, y, runs, mask, new):
+        started = time.process_time()
         with warnings.catch_warnings(action="ignore"):
-            model = Decoder(
-                "logistic_l1",
-                mask=spec.data.mask,
-                cv=3,
-                standardize=False,
-                screening_percentile=100,
-                scoring="accuracy",
-            )
-            model.fit(images[0], data.y[train])
-            scores.append(np.mean(model.predict(images[1]).astype(int) == data.y[test]))
-        sizes.append(model.coef_.any(0).sum())
-    line(
-        "nilearn",
-        fmean(scores),
-        np.std(scores, ddof=1) / len(scores) ** 0.5,
-        round(fmean(sizes)),
-        round(time.perf_counter() - started, 1),
+            model = kind(mask=mask, verbose=0).fit(images, y)
+            seconds, predicted = time.process_time() - started, model.predict(new).astype(int)
+        return predicted, _on_grid(model.coef_.T, mask), seconds
+
+    return fitted
+
+
+def _ward(images, y, runs, mask, new):
+    """The elastic net on the means of clusters, of which there are a tenth as many as voxels, as in FREM."""
+    started, inside = time.process_time(), mask.get_fdata() > 0
+    clusters = FeatureAgglomeration(
+        inside.sum() // 10, connectivity=grid_to_graph(*inside.shape, mask=inside)
     )
-    _haxby_line("haxby", spec)
+    model = ElasticNetILCClassifier().fit(clusters.fit_transform(images.get_fdata()[inside].T), y)
+    seconds = time.process_time() - started
+    predicted = model.predict(clusters.transform(new.get_fdata()[inside].T))
+    return predicted, _on_grid(model.coef_.T[clusters.labels_], mask), seconds
+
+
+def _on_grid(weights, mask):
+    volume = np.zeros((*mask.shape, weights.shape[1]))
+    volume[mask.get_fdata() > 0] = weights
+    return volume
+
+
+def _scores(fit, splits, mask, truth=None, **keys):
+    """Over the splits: the mean accuracy, voxels, Dice, correlation between two maps, and seconds."""
+    results, maps, inside = [], [], mask.get_fdata() > 0
+    for volumes, y, runs, training in splits:
+        images, new = (nibabel.Nifti1Image(volumes[..., rows], mask.affine) for rows in (training, ~training))
+        predicted, weights, seconds = fit(images, y[training], runs[training], mask, new, **keys)
+        found = weights.reshape(*inside.shape, -1).any(-1)
+        dice = np.nan if truth is None else _dice(found, truth)
+        results.append((np.mean(predicted == y[~training]), found.sum(), dice, seconds))
+        maps.append(weights[inside].ravel())
+    accuracy, voxels, dice, seconds = np.mean(results, 0)
+    return accuracy, round(voxels), dice, np.corrcoef(maps)[np.triu_indices(len(maps), 1)].mean(), seconds
+
+
+def _planted(fit, effect, draws, **keys):
+    images = (_draw(effect, seed) for seed in range(100, 100 + draws))
+    splits = ((volumes, y, 0 * y, np.arange(len(y)) < TRAINING) for volumes, y in images)
+    return _scores(fit, splits, nibabel.Nifti1Image(np.ones(GRID), AFFINE), effect != 0, **keys)
+
+
+COLUMNS = "accuracy", "voxels", "Dice", "correlation of maps", "seconds"
+
+
+def regions():
+    """The default elastic net on planted regions, beside the same without smoothing."""
+    heading("planted", "its voxels", *COLUMNS[:3], "without smoothing: accuracy", "Dice")
+    for label, effect in EFFECTS.items():
+        accuracy, _, dice, *_ = _planted(_ours, effect, 5, smoothing=0)
+        line(label, np.count_nonzero(effect), *_planted(_ours, effect, 5)[:3], accuracy, dice)
+
+
+def kinds():
+    """The other kinds on the two spheres."""
+    heading("fit", *COLUMNS)
+    small = {"layers": 2, "width": 16}
+    for kind, keys in {"invariant_search": {}, "spinn": {}, "sier_net": small, "easier_net": small}.items():
+        line(kind, *_planted(_ours, SPHERES, 3, model={"kind": kind, **keys}))
+
+
+def _slice(*settings):
+    files = {"path": "bold.nii.gz", "labels": "attributes_literal.txt", "mask": "mask.nii.gz"}
+    paths = [f"data.{key}={data_folder() / 'fmri/haxby_slice' / name}" for key, name in files.items()]
+    return Draft.read("haxby", [*paths, *settings]).spec()
+
+
+def peers():
+    """nilearn's decoders with their defaults, on five draws of the spheres and four folds of Haxby's runs."""
+    spec = _slice()
+    data, mask = load(spec), nibabel.load(spec.data.mask)
+    volumes, runs = _on_grid(data.x.T, mask).astype(np.float32), data.environments.astype(int)
+    folds = [(volumes, data.y, runs, runs % 4 != fold) for fold in range(4)]
+    heading("data", "fit", *COLUMNS)
+    fits = {"Ward": _ward, "FREM": _nilearn(FREMClassifier), "SpaceNet": _nilearn(SpaceNetClassifier)}
+    _planted(_ours, SPHERES, 2)  # so that imports are not timed
+    for label, fit in ({"sparsinv": _ours} | fits).items():
+        line("spheres", label, *_planted(fit, SPHERES, 5))
+        line("Haxby", label, *_scores(fit, folds, mask))
 
 
 def haxby():
+    """The shipped spec and some variants, with each scan run held out in turn."""
     heading("fit", "accuracy", "±", "voxels", "seconds")
-    spec, root = _slice(), data_folder() / "fmri/haxby_runs"
-    for most in (100, 50):
-        _haxby_line(f"at most {most}", spec, model=spec.model.model_dump() | {"max_features": most})
-    _haxby_line("lasso", spec, model={"kind": "elastic_net", "l2": 0})
-    source = {
-        "kind": "bids",
-        "path": root,
-        "target": "trial_type",
-        "environment": "run",
-        "entities": {"acq": "1slice"},
-    }
-    for lag in (0, 4, None):
-        _haxby_line(
-            f"BIDS, lag {lag}", spec, data=source | {"mask": root / "masks/1slice_brain.nii.gz", "lag": lag}
-        )
+    root = data_folder() / "fmri/haxby_runs"
+    tree = (
+        f"data={{kind: bids, path: '{root}', mask: '{root}/masks/1slice_brain.nii.gz', target: trial_type, "
+        "environment: run, entities: {acq: 1slice}}"
+    )
+    for label, settings in {
+        "haxby": [],
+        "at most 100": ["model.max_features=100"],
+        "at most 50": ["model.max_features=50"],
+        "smoothing: none": ["data.smoothing=none"],
+        "smoothing: 6": ["data.smoothing=6"],
+        "BIDS, lag 0": [tree, "data.lag=0"],
+        "BIDS, lag 4": [tree, "data.lag=4"],
+        "BIDS, GLM": [tree],
+    }.items():
+        started = time.process_time()
+        scores = trained(**_slice(*settings).model_dump()).own_scores
+        accuracy, seconds = scores["accuracy"], round(time.process_time() - started)
+        line(label, accuracy.mean, accuracy.error, round(scores["n_selected"].mean), seconds)
 
 
-def simulation():
-    heading("fit", "balanced accuracy", "voxels", "Dice", "seconds")
-    paper = {"kind": "elastic_net", "hidden": [16], "l1": 0.03, "l2": 0.001, "epochs": 30, "batch_size": 128}
-    models = {
-        "the paper's network": paper,
-        "masked by sample, τ = 0.15": paper | {"ilc": {"threshold": 0.15, "over": "sample"}},
-        "masked by session, τ = 1": paper | {"ilc": {"threshold": 1}},
-        "lasso": {"kind": "elastic_net", "l2": 0},
-        **{kind: {"kind": kind} for kind in ("invariant_search", "elastic_net", "spinn")},
-        **{kind: {"kind": kind, "layers": 2, "width": 16} for kind in ("sier_net", "easier_net")},
-    }
-    for label, model in models.items():
-        run = trained(data=SMALL, model=model | {"class_weight": "balanced"}, evaluation=THIRD, seed=1)
-        scores = {name: each.mean for name, each in run.own_scores.items()}
-        line(
-            label,
-            scores["balanced_accuracy"],
-            round(scores["n_selected"]),
-            scores["support_dice"],
-            round(run.about.seconds["total"]),
-        )
+def _watched(label, out, name, *settings):
+    """The whole command, and its peak of memory that is not file cache (Linux)."""
+    command = [COMMAND, "train", name, "--out", out, *(f"--set={each}" for each in settings)]
+    process, peak, seconds = psutil.Popen(command, stdout=subprocess.DEVNULL), 0, 0
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, (memory := process.memory_info()).rss - memory.shared)
+            seconds = sum(process.cpu_times()[:2])
+        time.sleep(0.05)
+    scores = {name: each.mean for name, each in Run(out).own_scores.items()}
+    figures = scores["balanced_accuracy"], round(scores["n_selected"]), scores["support_dice"]
+    line(label, *figures, round(seconds), round(peak / 2**20))
 
 
-def _watched(label, *settings):
-    """The whole command with an empty cache, and its peak of memory that is not file cache (Linux)."""
+def _given_the_regions(data):
+    """A logistic regression on the mean of each planted region."""
+    planted = np.isin(data.grid.voxels, data.truth.support).reshape(data.grid.shape)
+    labels, count = ndimage.label(planted)
+    x = np.column_stack([data.x[:, labels.ravel() == at + 1].mean(1) for at in range(count)])
+    late = data.environments == "3"
+    model = LogisticRegression(class_weight="balanced", C=100).fit(x[~late], data.y[~late])
+    return balanced_accuracy_score(data.y[late], model.predict(x[late])), planted.sum(), 1.0
+
+
+def stop_signal():
+    """The simulation at the paper's size. It takes 7 GiB of disk."""
+    heading("fit", "balanced accuracy", "voxels", "Dice", "seconds", "MiB")
     with TemporaryDirectory() as scratch:
-        command = [
-            COMMAND,
-            "train",
-            "stop_signal",
-            "--out",
-            f"{scratch}/run",
-            *(f"--set={each}" for each in settings),
-        ]
-        started, peak = time.perf_counter(), 0
-        process = psutil.Popen(
-            command, env=os.environ | {"SPARSINV_CACHE": scratch}, stdout=subprocess.PIPE, text=True
-        )
-        while process.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                peak = max(peak, (memory := process.memory_info()).rss - memory.shared)
-            time.sleep(0.05)
-        print(process.stdout.read().split("The final fit")[0])
-    line(label, "failed" if process.returncode else round(time.perf_counter() - started), round(peak / 2**20))
-
-
-def paper():
-    heading("volumes", "seconds", "MiB")
-    _watched("10,590")
-
-
-def larger_than_memory():
-    heading("volumes", "seconds", "MiB")
-    _watched("38,700, one fit of 2 epochs", "data.volumes=38700", "model.epochs=2", "evaluation={kind: none}")
+        os.environ["SPARSINV_CACHE"] = scratch
+        fits = {
+            "stop_signal, which writes the cache": ["stop_signal"],
+            "elastic_net": ["stop_signal", "model.kind=elastic_net"],
+            "the paper's network": ["stop_signal_paper"],
+            "… without its AND-mask": ["stop_signal_paper", "model.ilc={threshold: 0}"],
+        }
+        for number, (label, arguments) in enumerate(fits.items()):
+            _watched(label, Path(scratch, str(number)), *arguments)
+        line("given the regions", *_given_the_regions(load(Draft.read("stop_signal").spec())))
 
 
 if __name__ == "__main__":
-    main(decoder, haxby, simulation, paper, larger_than_memory)
+    main(regions, kinds, peers, haxby, stop_signal)
