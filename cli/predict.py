@@ -39,10 +39,23 @@ def predict(
         bool, typer.Option("--no-missing-codes", help="Take numbers such as -999 for true values.")
     ] = False,
     allow_other_scale: OtherScaleOption = False,
+    times: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="VALUES", help="For survival: times at which to give its probability, such as 1,5."
+        ),
+    ] = None,
 ) -> None:
     """Apply a run's final fit to new samples. Features are matched by name."""
     if decimal not in ("auto", ".", ","):
         raise InputError(f'--decimal: found {decimal!r}; expected "." or ",".')
+
+    try:
+        numbers = [float(value) for each in times or () for value in each.split(",")]
+    except ValueError:
+        raise InputError(
+            f"--times: found {','.join(times or ())!r}; expected numbers, such as 1,2.5,5."
+        ) from None
 
     from sparsinv.runs.new_samples import NewData
     from sparsinv.runs.predict import predict as apply
@@ -60,5 +73,5 @@ def predict(
         layer,
         seek_codes=not no_missing_codes,
     )
-    for note in [*apply(folder, new, out), f"Saved in {out}."]:
+    for note in [*apply(folder, new, out, numbers), f"Saved in {out}."]:
         say(note)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..constants import ABSENT_CLASS_PROBABILITY
-from ..models.calibration import Calibration, ranking_losses
+from ..models.calibration import Calibration, RiskCalibration, ranking_losses
 from ..preprocess.design import Design
 from ..preprocess.preprocessor import Preprocessor
 from .splits import Fold
@@ -29,7 +29,7 @@ class HeldOut:
         self.design, self.y = design, design.family.within(preprocessor.outcomes(rows), fold_of)
         self.weights = preprocessor.row_weights(self.y)
         self.environments = preprocessor.environments(rows)
-        self.calibrates = design.classifies_elsewhere or (calibrated and design.family.categorical)
+        self.calibrates = design.gives_portable_score or (calibrated and not design.family.numeric)
 
     @cached_property
     def priors(self) -> Floats:
@@ -56,7 +56,9 @@ class HeldOut:
         return self.weights * family.held_out_losses(predicted, self.y)
 
     def calibration(self, predicted: Floats) -> Calibration:
-        """The calibration of these probabilities."""
+        """The calibration of these probabilities or risks."""
+        if self.design.family.relative:
+            return RiskCalibration.of_risks(self.design.family, predicted, self.y)
         if self.design.transfers:
             return Calibration.for_new_environment(
                 predicted / self.priors, self.y, self.weights, self.environments

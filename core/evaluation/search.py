@@ -94,7 +94,7 @@ class Search:
             if np.isfinite(predicted).all() and not any(fit.stop is Stop.DIVERGED for fit in own):
                 self.row_losses[setting] = self.held_out.losses(predicted)
                 loss = float(self.row_losses[setting].mean())
-                if not self.design.family.categorical:
+                if self.design.family.numeric:
                     self.shifted_losses.append(
                         float(self.design.family.held_out_losses(predicted, self.held_out.y).mean())
                     )

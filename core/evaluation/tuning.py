@@ -14,7 +14,7 @@ import numpy as np
 from ..arrays import Rows
 from ..errors import FitError, InputError
 from ..methods.method import Method, P, Request, Setting
-from ..models.calibration import Calibration
+from ..models.calibration import Calibration, RiskCalibration
 from ..models.fitted import FittedModel
 from ..preprocess.design import Design
 from ..preprocess.preprocessor import Preprocessor
@@ -90,7 +90,7 @@ def _tune_together(
                 "No feature varies among the training rows of one of the folds. Use other folds."
             )
         grid = method.grid(design) if task.setting is None else [task.setting]
-        choice = len(grid) * len(preprocessors) > 1 or design.classifies_elsewhere
+        choice = len(grid) * len(preprocessors) > 1 or design.gives_portable_score
         folds = split(task.rows, method.inner_folds(len(task.rows)), task.seed(0)) if choice else []
         searches.append(Search(method, preprocessor, design, grid, folds, partial(task.seed, 1)))
     # The settings of a path share most of their work.
@@ -127,11 +127,26 @@ def _tune_together(
                 raise FitError(DIVERGED)
             trial = runners_up.pop(0)
             (fit,) = method.fit([final(index, trial)], lambda share: None)
-        calibration = None
-        if isinstance(fit, FittedModel) and (calibration := searches[index].calibration(trial.setting)):
-            fit.calibrate(calibration)
-            fit.chosen["temperature"] = 1 / calibration.sharpness
+        calibration = (
+            _calibrate(fit, searches[index], trial.setting) if isinstance(fit, FittedModel) else None
+        )
         trials = [each for search in by_task[index] for each in search.trials]
         yield Tuned(
             searches[index].preprocessor, searches[index].design, fit, trial.setting, trials, calibration
         )
+
+
+def _calibrate(fit: FittedModel, search: Search, setting: Setting) -> Calibration | None:
+    """Give the fit the calibration that its inner folds found. Risks also get a mean of 0 in the training
+    rows."""
+    design, calibration = search.design, search.calibration(setting)
+    if calibration is not None:
+        fit.chosen["temperature"] = 1 / calibration.sharpness
+    if design.family.relative:
+        sharpness = 1.0 if calibration is None else calibration.sharpness
+        calibration = RiskCalibration(
+            sharpness, (-sharpness * float(fit.on(design.matrix, design.rows).mean()),)
+        )
+    if calibration is not None:
+        fit.calibrate(calibration)
+    return calibration

@@ -54,7 +54,7 @@ class Sized(Penalised):
         return LinearElasticNet.depths[0 if self.level <= 5 * USUAL_PANEL else 1]
 
     def path_name(self) -> list[str]:
-        return [*super().path_name(), f"ridge {self.ridge:g}"]
+        return [*super().path_name(), f"ridge {self.ridge:g} × curvature"]
 
 
 class LinearPanels(Method[LinearModel, Penalised]):
@@ -78,7 +78,7 @@ class LinearPanels(Method[LinearModel, Penalised]):
         sizes = [*(size for size in SIZES if kept <= size < largest), largest]
         if design.pools is None and not kept:
             sizes.insert(0, 0)
-        for_new = design.classifies_new_environments
+        for_new = design.scores_new_environments
         if for_new and self.most is not None:
             # A short panel may do better with half of its places given to reference features.
             is_short = design.pools is not None and SMALL_PANEL <= largest - kept < 2 * SMALL_PANEL
@@ -90,7 +90,7 @@ class LinearPanels(Method[LinearModel, Penalised]):
         ]
 
     def tie_rule(self, design: Design) -> TieRule:
-        if not (self._is_sized(design) and design.classifies_elsewhere):
+        if not (self._is_sized(design) and design.gives_portable_score):
             return TieRule()
         return TieRule(
             PANEL_ERRORS if design.transfers else 1.0,
@@ -103,8 +103,14 @@ class LinearPanels(Method[LinearModel, Penalised]):
         return self.plain.predictions(fits, design, rows)
 
     def fit(self, requests: Sequence[Request[Penalised]], advance: Advance) -> list[LinearModel]:
-        if not self._is_sized(requests[0].design):
-            return self.plain.fit(requests, advance)
+        sized = [each for each in requests if self._is_sized(each.design)]
+        others = [each for each in requests if not self._is_sized(each.design)]
+        fits = fit_some(self.plain, others, len(requests), advance)
+        if sized:
+            fits |= zip(sized, self._panels(sized, part(advance, len(sized) / len(requests))), strict=True)
+        return [fits[each] for each in requests]
+
+    def _panels(self, requests: Sequence[Request[Penalised]], advance: Advance) -> list[LinearModel]:
         paths = self._paths(requests, part(advance, 0.7))
         sizes = {key: [key[0].feature_count(fit.support) for fit in path] for key, path in paths.items()}
 
@@ -152,10 +158,12 @@ class LinearPanels(Method[LinearModel, Penalised]):
         ).items():
             size = max(_selected_size(design, int(each.setting.level)) for each in alike)
             own = design
-            if design.classifies_elsewhere and not threshold:
-                # The squared error of the classes' indicators makes this a discriminant analysis. The
-                # logistic loss would let the few rows at the boundary choose the features.
-                own = replace(candidates(design, max(size, self.usual)), family=Gaussian())
+            if design.gives_portable_score and not threshold:
+                own = candidates(design, max(size, self.usual))
+                if design.family.categorical:
+                    # The squared error of the classes' indicators makes this a discriminant analysis. The
+                    # logistic loss would let the few rows at the boundary choose the features.
+                    own = replace(own, family=Gaussian())
             first, levels = replace(alike[0], design=own), list(selector.levels(own, threshold))
             if threshold:
                 levels = self._masked_levels(

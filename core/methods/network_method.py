@@ -66,7 +66,7 @@ class NetworkMethod(Method[NetworkModel, Penalised], Generic[M]):
     def _keeps_to_usual_level(self, design: Design) -> bool:
         """For a panel that is to classify in new environments, one rule does better than a free choice."""
         is_panel = self.model.max_features is not None or design.pools is not None
-        return is_panel and design.classifies_new_environments and self._all_auto(design)
+        return is_panel and design.scores_new_environments and self._all_auto(design)
 
     def tie_rule(self, design: Design) -> TieRule:
         if self._keeps_to_usual_level(design):

@@ -91,7 +91,7 @@ def candidates(design: Design, size: int) -> Design:
 
 def screened(design: Design, most: int | None) -> Design:
     """The design with only a panel's candidates, if it ranks its features to classify in new environments."""
-    if design.pools is not None and design.classifies_new_environments:
+    if design.pools is not None and design.scores_new_environments:
         return candidates(design, most or USUAL_PANEL)
     return design
 

@@ -12,8 +12,10 @@ from scipy.special import log_softmax, softmax
 
 from ..arrays import Floats, Rows
 from ..constants import FAILING_ENVIRONMENTS, HALF_WEIGHT_ROWS, OFFSET_PRECISION, SHARPNESS
+from ..families.family import Family, Outcomes
 
 FLOOR = 1e-12
+RISK_FACTORS = 37  # that are tried, each 19% above the last
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,9 @@ class Calibration:
     sharpness: float
     offsets: tuple[float, ...]
 
-    def apply(self, probabilities: Floats) -> Floats:
+    def apply(self, predicted: Floats) -> Floats:
         """The calibrated probabilities."""
-        result: Floats = softmax(self.sharpness * _log(probabilities) + self.offsets, axis=-1)
+        result: Floats = softmax(self.sharpness * _log(predicted) + self.offsets, axis=-1)
         return result
 
     @classmethod
@@ -69,6 +71,22 @@ class Calibration:
             _log(ratios), _log(own), (1 - doubt) * np.eye(classes)[y] + doubt * own, weights
         )
         return cls(sharpness, tuple(((1 - sharpness) * _log(prior)).tolist()))
+
+
+@dataclass(frozen=True)
+class RiskCalibration(Calibration):
+    """A factor on the risks, known as the calibration slope, and the one offset that places a risk of 0."""
+
+    def apply(self, predicted: Floats) -> Floats:
+        """The calibrated risks."""
+        return np.asarray(self.sharpness * predicted + self.offsets)
+
+    @classmethod
+    def of_risks(cls, family: Family, risks: Floats, y: Outcomes) -> "RiskCalibration":
+        """The factor that gives these held-out risks their least loss."""
+        factors = np.geomspace(*SHARPNESS, RISK_FACTORS)
+        losses = family.held_out_losses(factors[:, None, None] * risks, y).sum(1)
+        return cls(float(factors[losses.argmin()]), (0.0,))
 
 
 def ranking_losses(probabilities: Floats, y: Rows, environments: Rows) -> Floats:

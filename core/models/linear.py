@@ -53,7 +53,7 @@ class LinearModel(FittedModel):
     def calibrate(self, calibration: Calibration) -> None:
         # It goes into the coefficients, which then still give the probabilities.
         offsets = self.intercept.new_tensor(calibration.offsets)
-        offsets = offsets if len(self.intercept) > 1 else offsets.diff()
+        offsets = offsets if len(offsets) == len(self.intercept) else offsets.diff()
         self.slopes = self.slopes * calibration.sharpness
         self.intercept = self.intercept * calibration.sharpness + offsets
 

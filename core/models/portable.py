@@ -15,6 +15,7 @@ from ..preprocess.pipeline import Pipeline
 from ..preprocess.preprocessor import Preprocessor
 from ..preprocess.step import LearnsFrom
 from .fitted import FittedModel
+from .hazards import BaselineHazards
 from .ranges import Ranges
 
 
@@ -115,6 +116,7 @@ class PortableModel:
     ranges: Ranges | None = None  # models of format 1 have none
     #: For two classes, the probability from which the second is called. Without one, the likelier is.
     threshold: float | None = None
+    hazards: BaselineHazards | None = None  # for survival
 
     @classmethod
     def of(cls, fit: FittedModel, preprocessor: Preprocessor, design: Design) -> "PortableModel":
@@ -133,7 +135,12 @@ class PortableModel:
                 x = model_values(preprocessor, block.cpu().numpy(), support)
                 low, high = np.fmin(low, np.fmin.reduce(x, axis=0)), np.fmax(high, np.fmax.reduce(x, axis=0))
         ranges = replace(ranges, low=low, high=high)
-        return cls(fit, Inputs.of(preprocessor, support.tolist()), ranges)
+        hazards = None
+        if data.family.relative:
+            rows, risks = design.rows.cpu().numpy(), fit.on(design.matrix, design.rows)[:, 0]
+            sites = None if data.environments is None else data.environments[rows]
+            hazards = BaselineHazards.of(data.y[rows], risks, sites)
+        return cls(fit, Inputs.of(preprocessor, support.tolist()), ranges, hazards=hazards)
 
     def wild_cells(self, x: Floats) -> WildCells:
         """The cells of new samples that `predict` will tame."""

@@ -71,14 +71,14 @@ class Design:
         return self.response.shape[1]
 
     @property
-    def classifies_elsewhere(self) -> bool:
-        """Whether it is a classification for new environments, or by ranks within a panel."""
-        return self.family.categorical and (self.transfers or self.pools is not None)
+    def gives_portable_score(self) -> bool:
+        """Whether its model gives a probability or a risk that is meant to carry over to other platforms."""
+        return not self.family.numeric and (self.transfers or self.pools is not None)
 
     @property
-    def classifies_new_environments(self) -> bool:
-        """Whether it is a classification for new environments."""
-        return self.transfers and self.family.categorical
+    def scores_new_environments(self) -> bool:
+        """Whether its model gives a probability or a risk, and is aligned and tuned for new environments."""
+        return not self.family.numeric and self.transfers
 
     def feature_count(self, columns: Tensor) -> int:
         """How many features these columns belong to. A category's columns are one feature."""

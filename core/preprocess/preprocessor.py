@@ -85,13 +85,16 @@ class Preprocessor:
     def reads_to_keep(self, rows: Rows) -> dict[int, Floats]:
         """For each pool of counts whose depth goes with these rows' outcomes, the share of each row's
         reads."""
-        if not self._depths:
-            return {}
+        shares = {pool: self.shares_to_keep(depths, rows) for pool, depths in self._depths.items()}
+        return {pool: own for pool, own in shares.items() if own is not None}
+
+    def shares_to_keep(self, depths: Floats, rows: Rows) -> Floats | None:
+        """From all samples' depths: the share of each of these rows' reads, if depth goes with their
+        outcomes."""
         targets, sites = self.data.family.response(self.data.y[rows], True), self.environments(rows)
         if not self.pipeline.align or decide_outcome(sites, targets):
             sites = np.zeros_like(sites)
-        shares = {pool: shares_to_keep(depths[rows], targets, sites) for pool, depths in self._depths.items()}
-        return {pool: own for pool, own in shares.items() if own is not None}
+        return shares_to_keep(depths[rows], targets, sites)
 
     def environments(self, rows: Rows) -> Rows:
         """The environment of each of these rows, as codes from 0."""

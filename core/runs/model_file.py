@@ -15,8 +15,9 @@ from torch import Tensor
 from ..errors import InputError
 from ..families.family import family_for
 from ..models import linear  # noqa: F401  (it registers its type of model)
-from ..models.calibration import Calibration
+from ..models.calibration import Calibration, RiskCalibration
 from ..models.fitted import MODEL_TYPES
+from ..models.hazards import BaselineHazards
 from ..models.network import with_prefix
 from ..models.portable import Inputs, PortableModel
 from ..models.ranges import Ranges
@@ -46,6 +47,8 @@ def save_model(model: PortableModel, kind: str, path: Path) -> None:
         tensors |= step.learned()
     if model.ranges is not None:
         tensors |= {f"range.{name}": torch.as_tensor(each) for name, each in asdict(model.ranges).items()}
+    if model.hazards is not None:
+        tensors |= {f"hazard.{name}": torch.as_tensor(each) for name, each in model.hazards.arrays().items()}
     tensors = {
         name: each.cpu().clone(memory_format=torch.contiguous_format) for name, each in tensors.items()
     }
@@ -110,17 +113,27 @@ def _restored(header: _Header, tensors: dict[str, Tensor]) -> PortableModel:
         y_centre=header.y_centre,
         y_scale=header.y_scale,
     )
+    family, calibration = family_for(inputs.task, inputs.classes), header.calibration
+    if calibration is not None and family.relative:
+        calibration = RiskCalibration(**asdict(calibration))
     fit = MODEL_TYPES[header.stored_as].from_stored(
         header.settings,
         tensors,
-        family=family_for(inputs.task, inputs.classes),
+        family=family,
         support=torch.arange(len(inputs.features)),
         scaling=scaling,
         chosen=header.chosen,
-        calibration=header.calibration,
+        calibration=calibration,
     )
     ranges = {name: each.numpy() for name, each in with_prefix(tensors, "range.").items()}
-    return PortableModel(fit, inputs, Ranges(**ranges) if ranges else None, header.threshold)
+    hazards = {name: each.numpy() for name, each in with_prefix(tensors, "hazard.").items()}
+    return PortableModel(
+        fit,
+        inputs,
+        Ranges(**ranges) if ranges else None,
+        header.threshold,
+        BaselineHazards.from_arrays(hazards) if hazards else None,
+    )
 
 
 def _digest(header: str, tensors: dict[str, Tensor]) -> str:

@@ -13,7 +13,6 @@ from ..constants import LEAST_COUNTED_FEATURES, LEAST_SHARED_FEATURES
 from ..data.dataset import Dataset
 from ..data.sparse import SparseValues
 from ..errors import InputError, listing
-from ..preprocess.depth import shares_to_keep
 from ..preprocess.pipeline import Pipeline
 from ..preprocess.preprocessor import Preprocessor
 from ..preprocess.recognition import Measurement, covariates, recognised
@@ -85,7 +84,7 @@ class Preparation:
         if model.max_features is not None or self.data.environments is not None or self.data.test_rows:
             return Role.TUNED
         is_linear = isinstance(model, ElasticNet) and not model.hidden
-        return Role.TUNED if is_linear and self.data.family.categorical else Role.UNRANKED
+        return Role.TUNED if is_linear and not self.data.family.numeric else Role.UNRANKED
 
     def _is_automatic(self, role: Role) -> bool:
         return self.preprocess.is_open and role is not Role.GIVEN
@@ -113,7 +112,7 @@ class Preparation:
         """Ranks cannot follow a numeric outcome beyond the range in which features cross, so the inner folds
         may prefer the values themselves. Counts and abundances are never left as they are."""
         kinds = {self.kinds[at] for at in self._normalisation(role)[1]}
-        is_open = self.preprocess.normalize == "auto" and not self.data.family.categorical
+        is_open = self.preprocess.normalize == "auto" and self.data.family.numeric
         return is_open and bool(kinds) and kinds.isdisjoint(AMOUNTS)
 
     def pipelines(self, role: Role) -> tuple[list[Pipeline], list[str]]:
@@ -213,11 +212,8 @@ class Preparation:
                 or isinstance(data.x, SparseValues)
             ):
                 continue
-            totals = np.nansum(data.x, axis=1, where=self.blocks == at)[rows]
-            if (
-                shares_to_keep(totals, data.family.targets(data.y[rows], True)[0], np.zeros_like(rows))
-                is not None
-            ):
+            totals = np.nansum(data.x, axis=1, where=self.blocks == at)
+            if preprocessor.shares_to_keep(totals, rows) is not None:
                 yield (
                     "Sequencing depth differs with the outcome, and this spec keeps the counts as they "
                     "are, so the model may be reading depth and not biology. Set preprocess.normalize: "
