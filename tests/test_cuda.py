@@ -66,3 +66,16 @@ def test_a_ranked_panel_for_new_environments_runs_on_cuda(train, model, classes)
     }
     run = train(device="cuda", model=model | {"max_features": 10}, **keys)
     assert selected(run) >= {"g0", "g1"} and mean(run, "auc" if classes else "r2") > 0.7
+
+
+@pytest.mark.parametrize("model", [SMALL["elastic_net"], SMALL["spinn"], {"kind": "invariant_search"}])
+def test_regions_are_found_on_cuda(train, model):
+    source = {
+        "kind": "synthetic",
+        "generator": "stop_signal",
+        "shape": [9, 9, 9],
+        "volumes": 300,
+        "signal": 2,
+    }
+    keys = {"data": source, "evaluation": {"held_out": [3], "groups_may_span": True, "inner_folds": 2}}
+    assert mean(train(device="cuda", model=model, **keys), "support_recall") > 0.5

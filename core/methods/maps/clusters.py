@@ -38,9 +38,9 @@ class EffectMap:
         self.design, self.grid = design, grid
         sites = design.environments if design.shifts is not None else np.zeros_like(design.environments)
         members = np.eye(sites.max() + 1)[sites]
-        residuals = design.family.gradient(design.intercept.expand_as(design.y), design.y).cpu().numpy()
+        y = design.response.cpu().numpy()
+        basis = orthonormal(y - members @ (members.T @ y / members.sum(0)[:, None]))
         #: [rows, contrasts]: an orthonormal basis of the ways in which the rows' outcomes differ.
-        basis = orthonormal(residuals - members @ (members.T @ residuals / members.sum(0)[:, None]))
         self.basis = design.y.new_tensor(basis)
         self.spare_share = 1 - (basis.shape[1] + members.shape[1]) / len(design)
         self.open = (design.sd * design.penalised > 0).cpu().numpy()

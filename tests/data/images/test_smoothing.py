@@ -146,6 +146,22 @@ def test_a_regression_recovers_its_region(train):
     assert dice(volume(run) != 0, LEFT) > 0.7 and mean(run, "r2") > 0.5
 
 
+def test_a_survival_outcome_recovers_its_region(train):
+    random = np.random.default_rng(1)
+    write(planted(0.5 * LEFT, risk := random.normal(size=len(Y))))
+    times = {"y": random.exponential(np.exp(-1.5 * risk)), "died": 1 * (random.random(len(Y)) < 0.7)}
+    pd.DataFrame(times | {"site": SITE}).to_csv("labels.csv", index=False)
+    run = train(**LAST_SITE | {"data": LAST_SITE["data"] | {"event": "died"}}, model=LINEAR | {"l2": 0})
+    assert dice(volume(run) != 0, LEFT) > 0.7 and mean(run, "c_index") > 0.7
+
+
+def test_missing_and_constant_voxels_leave_the_region_whole(train):
+    volumes = planted(0.6 * LEFT)
+    volumes[np.random.default_rng(0).random(volumes.shape) < 0.05], volumes[-1] = np.nan, 3
+    write(volumes)
+    assert dice(volume(train(**LAST_SITE, model=LINEAR)) != 0, LEFT) > 0.7
+
+
 def test_a_fine_pattern_is_not_smoothed(train):
     write(planted(0.7 * LEFT * (-1.0) ** np.indices(SHAPE).sum(0)))
     run = train(**LAST_SITE, model=LINEAR)
