@@ -77,6 +77,9 @@ class TableData(Labelled):
     sheet: Name | None = Field(
         None, description="A workbook's sheet. The default is the first that is visible and not empty."
     )
+    labels_sheet: Name | None = Field(
+        None, description="The same for `labels`, which may be the same workbook."
+    )
     decimal: Literal["auto", ".", ","] = Field(
         "auto", description="The decimal mark. Needed only where numbers such as `1,234` leave it open."
     )

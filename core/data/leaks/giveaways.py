@@ -181,7 +181,9 @@ def _missing_by_outcome(x: Values, labels: NDArray[Any], sites: Rows) -> Flags:
     found = np.zeros(x.shape[1], dtype=bool)
     missing = np.isnan(x)
     columns = np.flatnonzero(missing.any(0) & ~missing.all(0))
-    classes = np.unique(labels) if len(columns) else ()
+    if not len(columns):
+        return found
+    classes = np.unique(labels)
     for label in classes:
         own = labels == label
         rows = np.flatnonzero(np.isin(sites, np.intersect1d(sites[own], sites[~own])))

@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import Rows
 from ...errors import InputError, listing
 from ..dataset import Dataset, merged
-from ..tables.features import FEW_VALUES
+from ..tables.feature_choice import FEW_VALUES
 from ..tables.identifiers import may_name_a_batch, names_a_batch, names_a_sample, names_a_subject
 from ..tables.samples import Samples
 from .candidates import Candidate, candidates

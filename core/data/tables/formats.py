@@ -8,11 +8,11 @@ from pathlib import Path
 
 from ...errors import InputError, SparsinvError
 from . import frames, matrices
-from .choice import Choice
 from .conventions import mark_plink_columns
 from .delimited import Delimited
 from .gct import is_gct, read_cls, read_gct
 from .geo import is_series_matrix, read_samples, read_series_matrix
+from .huge_text import Choice
 from .table import Table
 from .text_rows import MOST_CHARACTERS, check_size, text_blocks
 from .workbooks import is_workbook, read_workbook

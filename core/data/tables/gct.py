@@ -7,8 +7,8 @@ from itertools import chain
 from pathlib import Path
 
 from ...errors import InputError, listing
-from .choice import Choice
 from .delimited import Delimited
+from .huge_text import Choice
 from .table import Table
 from .text_cells import from_columns
 from .text_rows import lines, text_blocks

@@ -12,7 +12,7 @@ from .conventions import MEASURES
 from .identifiers import names_column
 from .reshape import rows_of
 from .table import Table
-from .turning import key_of, on_unlabelled, transposed
+from .turning import counts_rows, key_of, on_unlabelled, transposed
 
 #: Where a word starts or ends. STAR puts `Aligned` straight after a sample's name.
 _WORD_EDGE = re.compile(r"(?<![^\W_])|(?![^\W_])|(?=Aligned)")
@@ -113,12 +113,14 @@ def matched(table: Table, labels: Table, id_column: str | None, orientation: str
     Without `id_column`, the names are the table's first column or its header, and the column of the labels
     that has the most of them.
     """
+    title = table.names[0]
+    if title and table.index is None and any(title in labels.text(at) for at in range(len(labels.names))):
+        table = replace(table, row_names=key_of(table, first_is_a_sample=not table.words.get(0)))
     key = _column_of_samples(table, id_column)
     edges = {"samples_in_rows": table.text(key)}
     if table.index is None:
-        edges["features_in_rows"] = [
-            "" if at == key_of(table) else name for at, name in enumerate(table.names)
-        ]
+        edges["features_in_rows"] = list(table.names)
+        edges["features_in_rows"][key_of(table)] = ""
         edges = {way: edge for way, edge in edges.items() if orientation in (way, "auto")}
     given = None if id_column is None else labels.find(id_column)
     columns = range(len(labels.names)) if given is None else [given]
@@ -133,20 +135,14 @@ def matched(table: Table, labels: Table, id_column: str | None, orientation: str
         raise _too_few(table, labels, edges, columns, *max(few, key=lambda each: len(each[0])))
 
     turned, title = way == "features_in_rows", table.names[key]
-    if (
-        not turned
-        and not title
-        and edges[way] in ([str(row + at) for row in range(len(table))] for at in (0, 1))
-    ):
+    if not turned and not title and counts_rows(table, key):
         raise InputError(
             f"{table.source} only numbers its rows, and labels are never joined by position. "
             "Give both tables a column of sample names, and name it in data.id."
         )
-    if turned and not table.words.get(0) and table.names[0] in labels.text(found[way][0].column):
-        raise InputError(
-            f"{table.source} has samples in columns, and its first column must name the features."
-        )
     match = _only(found[way], labels, title)
+    if turned and not table.words.get(key := key_of(table)) and table.names[key] in labels.text(match.column):
+        raise InputError(f"{table.source} has samples in columns, but no column that names the features.")
     if loosely:
         match = _one_for_each_sample(match, edges[way], table.source)
     rows = _rows_of_labels(labels, match)

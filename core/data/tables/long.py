@@ -60,7 +60,9 @@ def long_columns(table: Table, id_column: str | None, roles: set[int]) -> Long |
         if len(numeric) == 1 and not _FEATURE.fullmatch(table.names[sample]):
             values = numeric
             features += [at for at in texts if at != sample and len(set(table.text(at))) >= LEAST_FEATURES]
-        for feature in features if values else ():
+        if not values:
+            continue
+        for feature in features:
             rows, columns = _codes(table, sample), _codes(table, feature)
             height, width = rows.max() + 1, columns.max() + 1
             pairs = len(np.unique(rows * width + columns))

@@ -38,9 +38,10 @@ def _table(
         raise InputError(f"{source} holds {len(about):,} samples and {len(stored.names):,} features.")
     about = about.copy()
     small = is_small(len(about) * len(stored.names))
-    for name in [] if small else [name for name in labels if name not in about and name in stored.names]:
-        values = read(np.arange(len(about)), np.array(stored.find_all(name)[:1]))
-        about[name] = (values.toarray() if sparse.issparse(values) else values)[:, 0]
+    for name in labels:
+        if not small and name not in about and name in stored.names:
+            values = read(np.arange(len(about)), np.array(stored.find_all(name)[:1]))
+            about[name] = (values.toarray() if sparse.issparse(values) else values)[:, 0]
     about.insert(0, "", about.index.astype(str), allow_duplicates=True)
     table = from_frame(source, about)
     table = replace(table, index=0, annotations=set(range(len(table.names))), stored=stored)

@@ -10,7 +10,8 @@ from ..leaks.giveaways import without_giveaways
 from ..leaks.subjects import with_subjects
 from ..sparse import SparseValues, joined
 from .display_names import with_display_names
-from .features import Wanted, choose_features, feature_values, remarks
+from .feature_choice import choose_features
+from .features import Wanted, feature_values, remarks
 from .formats import files_of
 from .missing import refuse_codes, refuse_doubtful_blanks
 from .samples import Part, Samples

@@ -67,6 +67,7 @@ def beside(source: str, parts: Sequence[tuple[Table, Sequence[int]]]) -> Table:
         result.categorical |= {places[at] for at in table.categorical if at in places}
         result.notes += [note for note in table.notes if note not in result.notes]
         result.layout |= table.layout
+        result.hint = table.hint or result.hint
         if table is first and first.index is not None:
             result.index = places.get(first.index, result.index)
     return result

@@ -276,13 +276,18 @@ def sample_names(table: Table, name: str | None, rows: Rows, unique: bool = Fals
     if (column := table.index if column is None else column) is None:
         return [str(row) for row in rows]
     texts = table.text(column)
-    seen: dict[str, int] = {}
-    for row in rows.tolist() if unique else ():
+    if unique:
+        _refuse_repeated_names(table, column, rows)
+    return [texts[row] for row in rows]
+
+
+def _refuse_repeated_names(table: Table, column: int, rows: Rows) -> None:
+    texts, seen = table.text(column), dict[str, int]()
+    for row in rows.tolist():
         if (first := seen.setdefault(texts[row], row)) != row:
             raise InputError(
-                f"{table.cell(row, column)}: "
-                f"the sample {texts[row]!r} is also at {table.cell(first, column)}. "
-                "If one subject has several rows, give each its own name, "
-                "and make the subject's column data.group."
+                f"{table.cell(row, column)}: the sample {texts[row]!r} is also at "
+                f"{table.cell(first, column)}. "
+                "If one subject has several rows, give each its own name, and make the subject's column "
+                "data.group."
             )
-    return [texts[row] for row in rows]

@@ -12,9 +12,9 @@ from ...errors import InputError, listing
 from ...spec.labelled import Cohort
 from ...spec.tables import Long, TableData
 from .blocks import are_blocks, side_by_side, with_names
-from .choice import Choice
 from .endpoints import Endpoints, may_name_an_endpoint
 from .formats import format_of, read_table
+from .huge_text import Choice
 from .identifiers import identifiers
 from .labels import matched
 from .long import long_columns, widened
@@ -127,7 +127,7 @@ def samples_table(
     `layout` is that of the training file. With `own_first`, a file that has the sought columns itself is not
     joined to the labels.
     """
-    labels = None if labels_path is None else read_table(labels_path, None, spec.decimal)
+    labels = None if labels_path is None else read_table(labels_path, None, spec.decimal, spec.labels_sheet)
     long = spec.long or (Long(**layout["long"]) if "long" in layout else None)
     # The sample names, whose leading zeros matter, may be under any name that the labels have.
     as_text = [

@@ -124,6 +124,7 @@ class Table(Named):
     stored: Stored | None = None  # further features
     blocks: dict[str, str] = field(default_factory=dict)  # by a feature's name, the block that it came from
     unit: str = "line"
+    hint: str = ""  # where else to look for a column that it lacks
     #: For a table that was made from others, where each cell came from.
     origin: Callable[[int, int], str] | None = None
     notes: list[str] = field(default_factory=list)
@@ -151,7 +152,7 @@ class Table(Named):
         advice = suggestion(name, about or [*(self.names[at] for at in sorted(self.words)), *self.names])
         if about and advice.endswith("?"):
             advice += f" Its sample columns are {listing(about, 16)}."
-        raise InputError(f"{key}: {self.source} has no column {name!r}. {advice}")
+        raise InputError(f"{key}: {self.source} has no column {name!r}. {advice} {self.hint}".rstrip())
 
     def title(self, column: int) -> str:
         """A column's name or number, for a message."""

@@ -213,10 +213,12 @@ class Builder:
             own = compute.utf8_lower(cells.take(np.arange(at, len(cells), stride)[:TELLING_CELLS]))
             missing = _among(own, NO_NUMBER)
             commas[:, at] &= (_matches(own, r".*[a-z][a-z].*|[a-z].*") & ~missing).mean() <= 0.5
+        if not commas.any():
+            return
         points = flags(compute.match_substring(cells, ".")).reshape(-1, stride)
         points[:, np.isin(columns, list(self.table.written))] = False
         seen: dict[str, str] = {}
-        for found in (commas, points) if commas.any() else ():
+        for found in (commas, points):
             for row, at in np.argwhere(found)[:TELLING_CELLS].tolist():
                 cell = cells[row * stride + at].as_py()
                 if (form := self.marks.form(cell)) and form not in seen:

@@ -32,15 +32,15 @@ def _text_columns(table: Table) -> list[int]:
     return sorted(at for at, words in table.words.items() if len(words) > len(table) / 2)
 
 
-def key_of(table: Table) -> int:
-    """The column of names: the first, unless that numbers the rows or holds decimals, and another holds
-    text."""
+def key_of(table: Table, first_is_a_sample: bool = False) -> int:
+    """The column of names. It is the first, unless that holds a sample, row numbers or decimals. It is then
+    the column of text with the most different values."""
     if table.row_names is not None:
         return table.row_names
-    plain = (
-        counts_rows(table) or (np.nan_to_num(table.numbers[:, 0], posinf=0, neginf=0) % 1 > 0).mean() > 0.5
-    )
-    return next(iter(_text_columns(table)), 0) if plain else 0
+    has_decimals = (np.nan_to_num(table.numbers[:, 0], posinf=0, neginf=0) % 1 > 0).mean() > 0.5
+    if first_is_a_sample or has_decimals or counts_rows(table):
+        return max(_text_columns(table), key=lambda at: len(set(table.words[at].values())), default=0)
+    return 0
 
 
 def _numeric_columns(table: Table, key: int) -> list[int]:

@@ -32,29 +32,30 @@ def is_workbook(path: Path) -> bool:
 
 
 def read_workbook(path: Path, labels: Collection[str] | None, decimal: str, name: str | None) -> Table:
-    """The sheet of this name, or else the first that is visible and not empty."""
+    """The sheet of this name, or else the first that is visible and has more than one row."""
     calamine = optional("python_calamine", "formats", "Reading a workbook")
     if path.suffix.lower() == ".ods":
         _check_empty_rows(path)
     book = calamine.CalamineWorkbook.from_path(path)
+    key = "data.labels_sheet" if labels is None else "data.sheet"
     if name is not None and name not in book.sheet_names:
-        raise InputError(
-            f"data.sheet: {path.name} has no sheet {name!r}. {suggestion(name, book.sheet_names)}"
-        )
+        raise InputError(f"{key}: {path.name} has no sheet {name!r}. {suggestion(name, book.sheet_names)}")
     visible = [
         each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible
     ]
     merges = path.suffix.lower() != ".ods"
-    for each in visible if name is None else [name]:
+    tried = visible if name is None else [name]
+    for each in tried:
         if path.suffix.lower() in (".xlsx", ".xlsm"):
             _check_cells(path, each)
-        if (sheet := book.get_sheet_by_name(each, load_merged_cells=merges)).height:
+        if (sheet := book.get_sheet_by_name(each, load_merged_cells=merges)).height > 1:
             break
     else:
-        raise InputError(f"{path.name} is empty.")
+        raise InputError(f"{path.name} has no rows below a header.")
     grid, (top, left) = sheet.to_python(preserve_errors=True), sheet.start
     # A label that is merged over several rows is that of each. A title that is merged over columns is not.
-    for (first, column), (last, _) in sheet.merged_cell_ranges if merges else ():
+    ranges = sheet.merged_cell_ranges if merges else []
+    for (first, column), (last, _) in ranges:
         if 0 <= first - top < len(grid) and 0 <= column - left < sheet.width:
             for row in grid[first - top : last - top + 1]:
                 row[column - left] = grid[first - top][column - left]
@@ -68,9 +69,8 @@ def read_workbook(path: Path, labels: Collection[str] | None, decimal: str, name
     )
     table = replace(from_rows(path.name, names, rows, labels, Marks(decimal, False)), unit="row")
     if name is None and len(book.sheet_names) > 1:
-        table.notes.append(
-            f"Read the sheet {sheet.name!r}, of {listing(book.sheet_names)}. data.sheet picks another."
-        )
+        table.hint = f"Read the sheet {sheet.name!r}, of {listing(book.sheet_names)}. {key} picks another."
+        table.notes.append(table.hint)
     return table
 
 

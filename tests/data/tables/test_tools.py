@@ -441,3 +441,18 @@ def test_endings_that_mislead():
     for name in ("run/features.tsv", "run/barcodes.tsv"):
         Path(name).write_text("x\n" + Path(name).read_text())
     assert_clean(read(path="run", labels="labels.csv"))
+
+
+def test_feature_names_need_not_be_the_first_column():
+    TALL.assign(Strand="+", gene=GENES).to_csv("t.tsv", sep="\t", index=False)
+    assert_clean(read(labels=labels()))
+
+
+def test_values_and_labels_on_two_sheets_of_a_workbook():
+    with pd.ExcelWriter("t.xlsx") as book:
+        pd.DataFrame(columns=["Exported on Monday"]).to_excel(book, sheet_name="cover")
+        TALL.to_excel(book, sheet_name="counts")
+        pd.read_csv(labels()).to_excel(book, sheet_name="samples", index=False)
+    assert_clean(read(path="t.xlsx", labels="t.xlsx", labels_sheet="samples"))
+    with pytest.raises(InputError, match=r"no column 'y'.*'samples'\. data\.sheet picks"):
+        read(path="t.xlsx")
