@@ -15,7 +15,7 @@ def check(spec: SpecArgument, settings: SetOption = None) -> None:
 
     data = load(checked)  # before torch is imported, so that a mistake in the data is reported at once
 
-    from sparsinv.report.tables import Sheet
+    from sparsinv.report.blocks import Sheet
     from sparsinv.study.preview import Preview
 
     from .show import show_lines, show_sheets

@@ -25,7 +25,7 @@ def report(
     ] = None,
 ) -> None:
     """Show a saved run or sweep, or compare several runs, and write it as report.html."""
-    from sparsinv.report import page, tables
+    from sparsinv.report import page, paired, tables
     from sparsinv.runs.folder import REPORT_FILE, SWEEP_FILE
     from sparsinv.runs.read import Run, SweepIndex, results_under, suspecting
 
@@ -47,7 +47,7 @@ def report(
             show_run(output, runs[0], with_warnings=True)
             say("\n".join(page.run_page(runs[0], out or runs[0].folder)))
         elif runs:
-            show_sheets(output, tables.comparison(runs))
+            show_sheets(output, [*tables.comparison(runs), *paired.paired_sheets(runs)])
             for run in runs[: page.MOST_ANSWERS]:
                 if out is None and not (run.folder / REPORT_FILE).exists():
                     with suspecting(run):

@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.table import Table
 
 from sparsinv.report import answer, tables
-from sparsinv.report.tables import Sheet
+from sparsinv.report.blocks import Sheet
+from sparsinv.runs.held_out import HeldOut
 from sparsinv.runs.read import Run, SweepIndex
 
 from .console import printable
@@ -29,9 +30,14 @@ def show_run(console: Console, run: Run, with_warnings: bool = False) -> None:
     ]
     if chosen:
         show_lines(console, [f"Final fit: {', '.join(chosen)}"])
-    show_sheets(console, tables.held_out(run))
+    show_sheets(console, tables.summary(HeldOut(run)))
+    if not about.validation:
+        show_sheets(console, tables.held_out(run))
     show_lines(console, [*answer.verdicts(run), *answer.worst(run), *answer.scope(run)])
-    show_sheets(console, [*tables.supports(run), *tables.details(run, TOP_FEATURES)])
+    if about.validation:
+        show_sheets(console, tables.sites(HeldOut(run), TOP_FEATURES))
+    else:
+        show_sheets(console, [*tables.supports(run), *tables.details(run, TOP_FEATURES)])
     closing = list(answer.tests(run))
     if not about.n_selected:
         closing.append("The final fit selected no feature.")

@@ -27,6 +27,12 @@ def real_data():
 
 
 @pytest.fixture
+def no_pictures(monkeypatch):
+    """Leave a report's plots empty, since drawing them takes most of its time."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+
+@pytest.fixture
 def cli():
     """Run the command, and check its exit status."""
 

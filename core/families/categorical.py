@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..arrays import Flags, Floats, Rows
 from ..constants import ABSENT_CLASS_PROBABILITY, LEAST_PROBABILITY
-from .family import Family, Outcomes
+from .family import Family, Outcomes, numbers
 from .statistics import Predictions, Range, Statistic
 
 if TYPE_CHECKING:
@@ -111,6 +111,10 @@ class Categorical(Family):
     ) -> Iterator[list[str | float]]:
         called = self.written(self.calls(predicted, np.nan if threshold is None else threshold))
         return ([label, *row] for label, row in zip(called, predicted.tolist(), strict=True))
+
+    def from_cells(self, rows: Sequence[Mapping[str, str]]) -> tuple[Outcomes, Floats]:
+        places = {label: place for place, label in enumerate(self.classes)}
+        return np.array([places[row["truth"]] for row in rows]), numbers(rows, self.prediction_columns[1:])
 
     def outcome_groups(self, y: Outcomes) -> tuple[Rows, list[str]]:
         return y, self.classes

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Floats, Rows
 from ..grouping import grouped
-from .family import Family, Outcomes
+from .family import Family, Outcomes, numbers
 from .risk_sets import EVENT, SLOT, STRATUM, RiskSets, slotted
 from .statistics import Predictions, Range, Statistic
 from .survival_curves import cumulative_hazard, has_pairs, kaplan_meier, pairs_of_rows, uno_weights
@@ -142,6 +142,11 @@ class Cox(Family):
 
     def outcome_cells(self, y: Outcomes) -> Iterator[list[str | float]]:
         return ([time, int(event)] for time, event, _ in y.tolist())
+
+    def from_cells(self, rows: Sequence[Mapping[str, str]]) -> tuple[Outcomes, Floats]:
+        return survival_outcomes(*numbers(rows, self.outcome_columns).T), numbers(
+            rows, self.prediction_columns
+        )
 
     def outcome_groups(self, y: Outcomes) -> tuple[Rows, list[str]]:
         early = y["time"] <= np.median(y["time"][y["event"]])

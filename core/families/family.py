@@ -10,7 +10,7 @@ Families use only the methods of the tensors that they are given, so that readin
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -178,6 +178,10 @@ class Family(ABC):
         """Each row's cells under `outcome_columns`."""
         return ([each] for each in self.written(y))
 
+    def from_cells(self, rows: Sequence[Mapping[str, str]]) -> tuple[Outcomes, Floats]:
+        """The outcomes and the predictions again, from their cells by heading."""
+        return numbers(rows, self.outcome_columns)[:, 0], numbers(rows, self.prediction_columns)
+
     def outcome_groups(self, y: Outcomes) -> tuple[Rows, list[str]]:
         """The rows in a few groups of like outcomes, for a plot: each row's group, and the groups' names."""
         thirds = np.searchsorted(np.quantile(y, [1 / 3, 2 / 3]), y)
@@ -186,6 +190,11 @@ class Family(ABC):
     @abstractmethod
     def summary(self, y: Outcomes) -> dict[str, str]:
         """A few figures that describe these outcomes, by their headings."""
+
+
+def numbers(rows: Sequence[Mapping[str, str]], columns: Sequence[str]) -> Floats:
+    """These columns of some rows of a CSV file."""
+    return np.array([[row[name] for name in columns] for row in rows], np.float64)
 
 
 def headlines() -> dict[str, bool]:

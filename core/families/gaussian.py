@@ -62,7 +62,11 @@ class Gaussian(Family):
         errors = self.squared_errors(held.predicted, held.y)
         left = Statistic.ratio(errors, (held.y - set_means(held.y, held.sets)) ** 2, Range.LOSS)
         mse = Statistic.average(errors, Range.LOSS)
-        return {"r2": Statistic(1 - left.value, -left.influence, mse.weights, Range.EXPLAINED), "mse": mse}
+        return {
+            "r2": Statistic(1 - left.value, -left.influence, mse.weights, Range.EXPLAINED),
+            "mse": mse,
+            "spearman": Statistic.rank_correlation(held.y, held.order[:, 0], held.sets),
+        }
 
     def summary(self, y: Outcomes) -> dict[str, str]:
         return {"mean": f"{y.mean():.4g}", "sd": f"{y.std():.4g}"}

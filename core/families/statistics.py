@@ -10,6 +10,7 @@ from enum import Enum
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ..arrays import Flags, Floats, Labels, Rows
@@ -42,6 +43,7 @@ class Range(Enum):
     SHARE = "from 0 to 1"
     LOSS = "from 0 up"
     EXPLAINED = "from 1 down"
+    CORRELATION = "from −1 to 1"
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,17 @@ class Statistic:
         """
         share = cls.ratio(concordant, compared, Range.SHARE)
         return replace(share, influence=2 * share.influence)
+
+    @classmethod
+    def rank_correlation(cls, first: Floats, second: Floats, sets: Rows) -> "Statistic":
+        """Spearman's correlation within the sets. It is 0 if `second` is constant, and NaN if `first` is."""
+        by_set = pd.DataFrame({0: first, 1: second}).groupby(sets)
+        ranks = ((by_set.rank() - 0.5) / by_set.transform("count") - 0.5).to_numpy()
+        lengths = np.linalg.norm(ranks, axis=0)
+        one, other = (ranks / np.maximum(lengths, 1e-12)).T
+        value = float(np.clip(one @ other, -1, 1)) if lengths[0] else np.nan
+        influence = one * other - value * (one**2 + other**2) / 2
+        return cls(value, influence, np.full(len(sets), 1 / len(sets)), Range.CORRELATION)
 
     @classmethod
     def mean_of(cls, parts: Sequence["Statistic"]) -> "Statistic":

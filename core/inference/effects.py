@@ -1,15 +1,18 @@
-"""Each selected feature's effect in each environment, by least squares on that environment's rows alone."""
+"""How each selected feature goes with the outcome, whatever its weight in the model."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from torch import Tensor
 
 from ..arrays import Floats
 from ..constants import ROWS_FOR_EACH_FEATURE
 from ..data.dataset import Dataset
-from ..preprocess.design import Design
+from ..preprocess.design import Design, decide_outcome
+
+CELLS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Effects:
 
 
 def effects(data: Dataset, design: Design, columns: Tensor) -> Iterator[Effects]:
-    """The effects of these columns in each environment of a training set.
+    """The effects of these columns in each environment of a training set, by least squares on its rows alone.
 
     They allow for one another only if every environment has enough rows to fit them together.
     """
@@ -60,3 +63,23 @@ def effects(data: Dataset, design: Design, columns: Tensor) -> Iterator[Effects]
         effect, error = coefficient * sd, np.sqrt(np.maximum(variance, 0)) * sd
         effect, error, alone = (np.where(flat, np.nan, each) for each in (effect, error, alone))
         yield Effects(name, rows, effect, error, alone, adjusted)
+
+
+def correlations(design: Design, columns: Tensor) -> Floats:
+    """[columns, outputs]: each column's correlation with the outcome, or with being of a class.
+
+    Samples are compared within their environment, unless each environment has a single outcome. A weight's
+    sign can differ from this, since a weight also allows for the other features of its model.
+    """
+    y, sites = design.response.double().cpu().numpy(), design.environments
+    if decide_outcome(sites, y):
+        sites = np.zeros_like(sites)
+
+    def standardised(values: Floats) -> Floats:
+        centred = values - pd.DataFrame(values).groupby(sites).transform("mean").to_numpy()
+        return np.asarray(centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-12))
+
+    y, blocks = standardised(y), columns.split(max(1, CELLS_AT_ONCE // len(design)))
+    return np.concatenate(
+        [standardised(design.features(each).double().cpu().numpy()).T @ y for each in blocks]
+    )

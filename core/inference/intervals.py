@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from ..arrays import Floats, Rows
+from ..arrays import Flags, Floats, Rows
 from ..constants import DEGREES_FOR_EACH_FEATURE
 from ..families.family import Family
 from ..families.statistics import Predictions, Range, Statistic
@@ -39,12 +39,15 @@ def intervals(family: Family, held: Predictions, features: float = 0) -> dict[st
     (measure, by_chance), degrees, noise = family.ordering, DEGREES_FOR_EACH_FEATURE * features, 0.0
     if measure in found:
         noise = _noise_share(found[measure].value - by_chance, errors[measure].variance, degrees)
-    return {
-        name: _wilson(each.value, errors[name], noise)
-        if each.range is Range.SHARE
-        else _logarithmic(each, errors[name], features)
-        for name, each in found.items()
-    }
+    result = {}
+    for name, each in found.items():
+        if each.range is Range.SHARE:
+            result[name] = _wilson(each.value, errors[name], noise)
+        elif each.range is Range.CORRELATION:
+            result[name] = _fisher(each.value, errors[name], noise)
+        else:
+            result[name] = _logarithmic(each, errors[name], features)
+    return result
 
 
 def differences(
@@ -63,8 +66,15 @@ def differences(
             error = _Error(one.terms - other.terms, min(one.count, other.count))
             gap = own.value - theirs[name].value
             margin = error.margin(_noise_share(abs(gap), error.variance, DEGREES_FOR_EACH_FEATURE * features))
-            result[name] = Interval(gap, gap - margin, gap + margin)
+            limit = 1 if own.range is Range.SHARE else np.inf
+            result[name] = Interval(gap, *np.clip([gap - margin, gap + margin], -limit, limit).tolist())
     return result
+
+
+def share_interval(happened: Flags, units: Rows) -> Interval:
+    """The share of some rows in which something happened, with its interval over their units."""
+    share, codes = Statistic.average(happened, Range.SHARE), np.unique(units, return_inverse=True)[1]
+    return _wilson(share.value, _Error.of(share, codes, codes.max() + 1), 0)
 
 
 def _known(statistics: dict[str, Statistic]) -> dict[str, Statistic]:
@@ -126,6 +136,14 @@ def _logarithmic(statistic: Statistic, error: _Error, features: float) -> Interv
     if statistic.range is Range.LOSS:
         return Interval(value, loss / factor, loss * factor)
     return Interval(value, 1 - loss * factor, 1 - loss / factor)
+
+
+def _fisher(correlation: float, error: _Error, noise: float) -> Interval:
+    """The interval of a correlation, on the scale of Fisher's z."""
+    if abs(correlation) > 1 - 1e-9:
+        return Interval(correlation, np.nan, np.nan)
+    margin = error.margin(noise) / (1 - correlation**2)
+    return Interval(correlation, *np.tanh(np.arctanh(correlation) + np.array([-margin, margin])).tolist())
 
 
 def _wilson(share: float, error: _Error, noise: float) -> Interval:

@@ -133,12 +133,6 @@ class FittedModel(Predictor):
         predicted: Floats = torch.cat(means).cpu().numpy() * self.scaling.y_scale + self.scaling.y_centre
         return predicted if self.calibration is None else self.calibration.apply(predicted)
 
-    def seen(self, raw: Tensor) -> Floats:
-        """The support's raw values, which it may overwrite, after all steps but centring and scaling."""
-        for step in self.scaling.earlier:
-            raw = step.apply(raw)
-        return np.asarray(raw.cpu().numpy(), np.float64)
-
     def probe_rows(self, design: Design) -> Tensor:
         """Evenly spaced training rows, as many as are needed to describe the fit."""
         count = min(PROBE_ROWS, max(64, CELLS_AT_ONCE // max(len(self.support), 1)))

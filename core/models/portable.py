@@ -193,9 +193,12 @@ class PortableModel:
         cohort."""
         return self.fit.predict(self._prepared(x, environments))
 
-    def seen(self, x: Floats, environments: NDArray[np.str_] | None = None) -> Floats:
+    def seen(self, x: Floats) -> Floats:
         """The same values as `predict` takes, in the form that a coefficient multiplies, such as ranks."""
-        return self.fit.seen(self._prepared(x, environments))
+        values = self._prepared(x, None)
+        for step in self.fit.scaling.earlier:
+            values = step.apply(values)
+        return np.asarray(values.cpu().numpy(), np.float64)
 
     def _prepared(self, x: Floats, environments: NDArray[np.str_] | None) -> torch.Tensor:
         pipeline = self.inputs.pipeline

@@ -1,43 +1,19 @@
-"""A run's findings in plain words."""
+"""A run's verdicts and tests in words, for the terminal and for the later parts of the page."""
 
 from collections.abc import Iterator
 
+from ..runs.held_out import HeldOut
 from ..runs.read import CHANCE, Run
-from .cells import heading, number
+from ..spec.run import COVARIATES
+from .cells import heading, joined, number, ranged
 
 NAMED = 5  # the most features that a sentence names
 VISIBLE_GAP = 0.005  # between two AUCs, which a reader would otherwise take for a mistake
-MEASURES = {"auc": "AUC", "spearman": "rank correlation"}
 FINDINGS = {"better": "Better than", "worse": "Worse than", "unclear": "No clear difference from"}
 
 
-def answer(run: Run) -> list[str]:
-    """The paragraphs that open a run's page: its features, its scores, and how far to trust them."""
-    parts = (
-        _features(run),
-        _quality(run),
-        verdicts(run),
-        scope(run),
-        _stability(run),
-        worst(run),
-        tests(run),
-    )
-    return [text for text in map(" ".join, parts) if text]
-
-
-def _features(run: Run) -> Iterator[str]:
-    about, names = run.about, [row["feature"] for row in run.support if row["selected"]]
-    if not names:
-        yield f"The final {about.model} fit selected none of the {about.features:,} features."
-        return
-    lead = ":" if len(names) <= NAMED else ", led by"
-    yield (
-        f"The final {about.model} fit needs {len(names):,} of the {about.features:,} "
-        f"features{lead} {', '.join(names[:NAMED])}."
-    )
-
-
-def _quality(run: Run) -> Iterator[str]:
+def quality(run: Run) -> Iterator[str]:
+    """Sentences on the headline score beside that of chance."""
     own, chance = run.own_scores, run.scores.get(CHANCE, {})
     if not run.about.folds:
         yield "No rows were held out, so how well it predicts is not known."
@@ -55,8 +31,8 @@ def _quality(run: Run) -> Iterator[str]:
         metric, _ = run.about.family.headline
         name = "mean squared error" if metric == "mse" else heading(metric)
         yield (
-            f"On held-out rows, the {name} is {number(own[metric].mean)}, "
-            f"against {number(chance[metric].mean)} without features."
+            f"On held-out rows, the {name} is {number(own[metric].mean)}, against "
+            f"{number(chance[metric].mean)} without features."
         )
 
 
@@ -68,6 +44,10 @@ def verdicts(run: Run) -> Iterator[str]:
     for rival, difference in about.differences.items():
         if rival == CHANCE and about.verdicts:
             yield from _against_chance(run, loss)
+        elif rival == COVARIATES and (gain := HeldOut(run).gains.get(f"baseline:{rival}")):
+            metric, found = next(iter(gain.items()))
+            finding = FINDINGS[about.verdicts[rival]]
+            yield f"{finding} the kept covariates alone: {heading(metric)} {ranged(found, signed=True)}."
         elif difference.mean is not None:
             verdict = about.verdicts.get(rival, "unclear")
             # Runs of format 1 have no verdicts, so theirs are read from the interval.
@@ -86,7 +66,7 @@ def _against_chance(run: Run, loss: str) -> Iterator[str]:
         yield "No clear difference from chance: no held-out samples of one environment differ in outcome."
         return
     verdict = about.verdicts.get(CHANCE, "unclear")
-    measure = MEASURES.get(found.measure, found.measure)
+    measure = heading(found.measure)
     within = " within an environment" if found.by_environment else ""
     yield (
         f"{FINDINGS.get(verdict, FINDINGS['unclear'])} chance at telling held-out samples apart{within}: "
@@ -111,7 +91,9 @@ def _against_chance(run: Run, loss: str) -> Iterator[str]:
 
 def scope(run: Run) -> Iterator[str]:
     """A sentence on whether the held-out scores belong to the final fit or to the procedure."""
-    if run.about.final_fit_scored:
+    if run.about.validation:
+        yield "Chance is taken to know the mix of outcomes among these samples."
+    elif run.about.final_fit_scored:
         yield "The scores are those of the final fit, which is the one that is shown and saved."
     elif run.about.folds and run.about.evaluation != "test":
         yield (
@@ -120,13 +102,13 @@ def scope(run: Run) -> Iterator[str]:
         )
 
 
-def _stability(run: Run) -> Iterator[str]:
+def agreement(run: Run) -> Iterator[str]:
+    """A sentence on how far the folds' fits picked the same features."""
     if overlap := run.own_scores.get("overlap"):
         always = sum(row["selected"] == 1 and row["fold_rate"] == 1 for row in run.support)
         yield (
-            f"Two folds' fits share {overlap.mean:.0%} of their features on average, "
-            f"and {always:,} of the final "
-            f"fit's {run.about.n_selected:,} were picked in all {len(run.about.folds)} folds."
+            f"Two folds' fits share {overlap.mean:.0%} of their features on average, and {always:,} of the "
+            f"final fit's {run.about.n_selected:,} were picked in all {len(run.about.folds)} folds."
         )
 
 
@@ -139,19 +121,14 @@ def worst(run: Run) -> Iterator[str]:
         yield f"The worst environment is {name}, with {heading(metric)} {own} against a mean of {usual}."
 
 
-def _some(names: list[str]) -> str:
-    rest = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
-    return ", ".join(names[:NAMED]) + rest
-
-
 def tests(run: Run) -> Iterator[str]:
     """Sentences on the stability selection, invariance test and permutation test that the run has."""
     about = run.about
     if about.stability:
-        stable = [row["feature"] for row in run.support if row.get("stable")]
+        stable = [run.label(row["feature"]) for row in run.support if row.get("stable")]
         rule = f"picked in at least {about.stability.threshold:.0%} of the half-samples"
         if stable:
-            yield f"These are stable, being {rule}: {_some(stable)}."
+            yield f"These are stable, being {rule}: {joined(stable, NAMED)}."
             yield f"The expected number of false ones among them is at most {about.stability.bound:.2g}."
         else:
             yield f"No feature is stable: none was {rule}."
@@ -161,8 +138,8 @@ def tests(run: Run) -> Iterator[str]:
                 f"That this fit is the same in every environment has p = {about.invariance.p_value:.2g} "
                 "(computed after selection, so it flatters the fit)."
             )
-        if rejected := about.invariance.rejected:
-            yield f"Left out because their fit differs between environments: {_some(rejected)}."
+        if rejected := [run.label(name) for name in about.invariance.rejected]:
+            yield f"Left out because their fit differs between environments: {joined(rejected, NAMED)}."
     if test := about.permutations:
         yield (
             f"Against {test.count:,} shuffles of the outcome, the held-out error has p = {test.p_value:.3g}."

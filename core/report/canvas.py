@@ -5,33 +5,28 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
 from ..families.family import headlines
+from ..inference.intervals import Interval
+from .blocks import Plot
 
-WIDTH = 8.0  # inches
+#: In inches: the page's width, one that a phone can still show, and one at which two plots stand side by
+#: side.
+WIDTH, NARROW, HALF = 8.0, 5.5, 4.0
+DPI = 150
 #: Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "osD^vPX"
 #: Every plot's file name, by which one that is left from an earlier page is known.
 PLOT_FILES = re.compile(
     r"(scores|predictions|confusion|selection|effects|brain|weights|path|training|layers"
-    rf"|threshold|key_\d+|{'|'.join(headlines())})\.png"
+    r"|roc|calibration|sites|survival|signed_effects|distributions"
+    rf"|threshold|key_\d+|{'|'.join(headlines())})\.(png|svg)"
 )
-
-
-@dataclass(frozen=True)
-class Plot:
-    """A finished picture with its words."""
-
-    name: str  # of its file
-    title: str
-    caption: str
-    png: bytes
 
 
 @contextmanager
@@ -39,6 +34,8 @@ def style() -> Iterator[None]:
     """Draw with the report's matplotlib settings, and without its warnings, such as of a missing glyph."""
     settings: Any = {
         "text.parse_math": False,  # a name with a $ in it is text
+        "svg.fonttype": "none",  # so that labels can be edited
+        "svg.hashsalt": "sparsinv",  # so that the same plot gives the same file
         "font.size": 9,
         "axes.spines.top": False,
         "axes.spines.right": False,
@@ -49,18 +46,27 @@ def style() -> Iterator[None]:
         yield
 
 
-def canvas(height: float, columns: int = 1, rows: int = 1, **options: Any) -> tuple[Figure, list[Any]]:
-    """A figure as wide as the page and `height` inches high, and a flat list of its axes."""
-    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+def canvas(
+    height: float, columns: int = 1, rows: int = 1, width: float = WIDTH, **options: Any
+) -> tuple[Figure, list[Any]]:
+    """A figure of this size in inches, and a flat list of its axes."""
+    figure = Figure(figsize=(width, height), layout="constrained")
     return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
 
 
 def finished(figure: Figure, name: str, title: str, caption: str) -> Plot:
-    """A figure as a PNG with its words. `name` must be one of PLOT_FILES."""
+    """A figure as PNG and SVG, with its words. `name` must be one of PLOT_FILES."""
     assert PLOT_FILES.fullmatch(f"{name}.png")
-    file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=130)
-    return Plot(name, title, caption, file.getvalue())
+    png, svg = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png", dpi=DPI)
+    figure.set_layout_engine(None)  # the layout stands, and takes most of the time
+    figure.savefig(svg, format="svg", dpi=DPI, metadata={"Date": None})
+    return Plot(name, title, caption, png.getvalue(), svg.getvalue(), figure.get_figwidth())
+
+
+def whiskers(intervals: Sequence[Interval]) -> list[list[float]]:
+    """The lengths of the error bars that show these intervals."""
+    return [[each.value - each.low for each in intervals], [each.high - each.value for each in intervals]]
 
 
 def look(place: int) -> dict[str, Any]:
@@ -73,10 +79,14 @@ def look(place: int) -> dict[str, Any]:
 
 
 def short(text: str, most: int = 32) -> str:
-    """A label cut in the middle to `most` characters."""
+    """A label cut to `most` characters: in the middle, or before a feature's id in brackets at its end."""
     if text.startswith("_"):
         text = " " + text  # matplotlib leaves a label that starts with an underscore out of the legend
-    return text if len(text) <= most else text[: most // 2] + "…" + text[1 - most // 2 :]
+    if len(text) <= most:
+        return text
+    bracketed = re.search(rf" \([^()]{{1,{most // 2}}}\)$", text)
+    end = bracketed[0] if bracketed else text[1 - most // 2 :]
+    return text[: most - len(end) - 1] + "…" + end
 
 
 def name_ticks(axes: Any, names: Sequence[str], room: int = 45) -> None:
@@ -88,9 +98,9 @@ def name_ticks(axes: Any, names: Sequence[str], room: int = 45) -> None:
     axes.set_xticks(places, shown, **slant)
 
 
-def name_rows(axes: Any, names: Sequence[str]) -> None:
+def name_rows(axes: Any, names: Sequence[str], most: int = 32) -> None:
     """Label the y axis with these names, the first at the top."""
-    axes.set_yticks(range(len(names)), [short(name) for name in names])
+    axes.set_yticks(range(len(names)), [short(name, most) for name in names])
     axes.set_ylim(len(names) - 0.5, -0.5)
 
 

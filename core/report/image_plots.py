@@ -11,7 +11,8 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from ..data.images.space import structure_name
 from ..runs.read import Run
-from .canvas import WIDTH, Plot, canvas, finished, name_rows, short
+from .blocks import Plot
+from .canvas import WIDTH, canvas, finished, name_rows, short
 
 SLICES = 6
 MOST_CLASSES = 12

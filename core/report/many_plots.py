@@ -6,7 +6,8 @@ from statistics import fmean
 from ..families.family import headlines
 from ..grouping import grouped
 from ..runs.read import CHANCE, Run, SweepIndex
-from .canvas import COLOURS, Plot, canvas, finished, legend, log_x, look, name_rows, name_ticks
+from .blocks import Plot
+from .canvas import COLOURS, canvas, finished, legend, log_x, look, name_rows, name_ticks
 from .cells import heading, present
 from .tables import labelled, swept_value
 

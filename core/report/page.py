@@ -1,42 +1,43 @@
 """report.html: one file that needs no other, and beside it each plot as a file."""
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from .. import __version__
+from ..runs.held_out import HeldOut
 from ..runs.read import Run, SweepIndex, suspecting
 from . import tables
-from .answer import answer
-from .canvas import Plot, style
+from .blocks import Block, Plot
+from .canvas import HALF, style
 from .many_plots import comparison_plots, sweep_plots
-from .run_plots import run_plots
+from .opening import opening
+from .paired import paired_sheets
 from .saving import save
+from .sections import MOST_ROWS, run_sections
 
-MOST_ROWS = 200  # of a table
 MOST_ANSWERS = 20  # runs that a comparison describes in words
 
 
 def run_page(run: Run, folder: Path) -> list[str]:
     """Write a run's page and plots into `folder`, and return the messages for the user."""
-    about = run.about
-    sheets = [*tables.held_out(run), *tables.supports(run), *tables.details(run, MOST_ROWS)]
-    subtitle = f"{about.model} on {about.rows:,} rows × {about.features:,} features"
-    spec = run.file("spec.yaml").read_text(encoding="utf-8", errors="replace")
+    about, held = run.about, HeldOut(run)
+    subtitle = f"{about.model} on {about.rows:,} samples × {about.features:,} features"
+    if about.validation:
+        subtitle = f"A validation of {about.validation.run} on {about.rows:,} samples"
     return _write(
         folder,
-        run_plots(run),
+        run_sections(held),
         title=about.name,
         subtitle=subtitle,
-        answers={"": answer(run)},
+        answers={"": opening(held)},
         warnings=about.warnings,
-        sheets=sheets,
-        notes=about.notes,
-        spec=spec,
+        spec=run.file("spec.yaml").read_text(encoding="utf-8", errors="replace"),
     )
 
 
@@ -46,19 +47,20 @@ def sweep_page(index: SweepIndex, folder: Path) -> list[str]:
     if (best := index.ranked()[0])["status"] == "done":
         values = ", ".join(f"{key} = {tables.swept_value(key, best[key])}" for key in index.swept)
         with suspecting(run := Run(index.folder / "runs" / Path(best["run"]).name)):
-            answers[f"The run with the lowest held-out loss: {best['run']} ({values})"] = answer(run)
+            answers[f"The run with the lowest held-out loss: {best['run']} ({values})"] = opening(
+                HeldOut(run)
+            )
     warnings = [tables.FLATTERY, *(f"Run {row['run']} failed: {row.get('error')}" for row in failed[:10])]
     subtitle = f"A sweep of {len(index.rows):,} runs"
     if failed:
         subtitle += f", of which {len(failed):,} failed"
     return _write(
         folder,
-        sweep_plots(index),
+        {"The runs": chain(sweep_plots(index), [tables.sweep(index, MOST_ROWS)])},
         title=index.folder.resolve().name,
         subtitle=subtitle,
         answers=answers,
         warnings=warnings,
-        sheets=[tables.sweep(index, MOST_ROWS)],
     )
 
 
@@ -66,28 +68,31 @@ def comparison_page(runs: Sequence[Run], folder: Path) -> list[str]:
     """Write a page that compares runs into `folder`, and return the messages for the user."""
     named = tables.labelled(runs)[:MOST_ANSWERS]
     warnings = [
-        "Scores compare only between runs on the same data and folds, "
-        "and the best of several flatters itself."
+        "Scores compare only between runs on the same data and folds, and the best of several flatters "
+        "itself."
     ]
     warnings += [f"{label}: {warning}" for label, run in named for warning in run.about.warnings]
-    answers = {label: [" ".join(answer(run))] for label, run in named}
+    answers = {label: opening(HeldOut(run)) for label, run in named}
     return _write(
         folder,
-        comparison_plots(runs),
+        {
+            "Paired differences": paired_sheets(runs),
+            "Side by side": chain(comparison_plots(runs), tables.comparison(runs)),
+        },
         title="Comparison",
         subtitle=f"{len(runs):,} runs",
         answers=answers,
         warnings=warnings,
-        sheets=list(tables.comparison(runs)),
     )
 
 
-def _write(folder: Path, drawing: Iterator[Plot], **content: Any) -> list[str]:
+def _write(folder: Path, drafts: Mapping[str, Iterable[Block]], **content: Any) -> list[str]:
     with style():
-        plots = list(drawing)
+        sections = {title: list(blocks) for title, blocks in drafts.items()}
+    plots = [block for block in chain(*sections.values()) if isinstance(block, Plot)]
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["base64"] = lambda png: base64.b64encode(png).decode()
     template = environment.from_string(
         files("sparsinv.report").joinpath("page.html").read_text(encoding="utf-8")
     )
-    return save(folder, template.render(plots=plots, version=__version__, **content), plots)
+    return save(folder, template.render(sections=sections, half=HALF, version=__version__, **content), plots)

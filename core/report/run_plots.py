@@ -1,4 +1,5 @@
-"""The plots of one run. Each function yields its plot, or nothing if it does not apply."""
+"""The plots of a run's folds, tuning and training. Each function yields its plot, or nothing if it does not
+apply."""
 
 from collections.abc import Iterator
 
@@ -6,23 +7,21 @@ import numpy as np
 
 from ..grouping import grouped
 from ..runs.read import CHANCE, Run
-from .canvas import COLOURS, Plot, canvas, finished, legend, log_x, look, name_rows, name_ticks, short
+from .blocks import Plot
+from .canvas import COLOURS, canvas, finished, legend, log_x, look, name_ticks
 from .cells import heading
-from .image_plots import brain_maps, weight_images
 
-FEATURES = 25
 PENALTIES = ("group", "input_penalty", "l1", "l2")
-MOST_POINTS = 5000
 
 
-def run_plots(run: Run) -> Iterator[Plot]:
-    """Every plot that applies to this run, in the order of the page."""
-    held_out = _confusion if run.about.classes else _predictions
-    for kind in (_scores, held_out, _rates, _effects, brain_maps, weight_images, _path, _training, _layers):
+def training_plots(run: Run) -> Iterator[Plot]:
+    """The plots of how the final fit was tuned and trained."""
+    for kind in (_path, _training, _layers):
         yield from kind(run)
 
 
-def _scores(run: Run) -> Iterator[Plot]:
+def fold_scores(run: Run) -> Iterator[Plot]:
+    """The headline score of the model, its baselines and chance, in each fold and environment."""
     metric, higher_is_better = run.about.family.headline
     if not run.fold_scores:
         return
@@ -46,97 +45,11 @@ def _scores(run: Run) -> Iterator[Plot]:
     axes[0].set_ylabel(heading(metric))
     legend(figure, axes[0])
     yield finished(
-        figure, "scores", "Held-out scores", f"{'Higher' if higher_is_better else 'Lower'} is better."
+        figure,
+        "scores",
+        "Held-out scores in each fold",
+        f"{'Higher' if higher_is_better else 'Lower'} is better.",
     )
-
-
-def _predictions(run: Run) -> Iterator[Plot]:
-    if not (rows := run.table("predictions.csv", [], ["truth", "prediction"])):
-        return
-    figure, (axes,) = canvas(3.2)
-    axes.set(xlabel="true", ylabel="predicted", box_aspect=1)
-    points = np.array([(row["truth"], row["prediction"]) for row in rows[:: -(-len(rows) // MOST_POINTS)]])
-    axes.scatter(*points.T, s=9, alpha=0.5, color=COLOURS[0], linewidths=0)
-    ends = [points.min(), points.max()]
-    axes.plot(ends, ends, color="grey", linewidth=1)
-    caption = "Held-out rows. A perfect fit would lie on the line."
-    yield finished(figure, "predictions", "Predicted against true", caption)
-
-
-def _confusion(run: Run) -> Iterator[Plot]:
-    classes, rows = run.about.classes, run.table("predictions.csv", ["truth", "prediction"], [])
-    if not rows or len(classes) > 60:
-        return
-    figure, (axes,) = canvas(max(3.2, min(1.8 + 0.3 * len(classes), 8)))
-    axes.set(xlabel="predicted", ylabel="true", box_aspect=1)
-    counts = np.zeros((len(classes), len(classes)), int)
-    places = {name: place for place, name in enumerate(classes)}
-    for row in rows:
-        counts[places[row["truth"]], places[row["prediction"]]] += 1
-    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    if len(classes) <= 15:
-        for (true, predicted), count in np.ndenumerate(counts):
-            colour = "white" if shares[true, predicted] > 0.6 else "black"
-            axes.text(predicted, true, count, ha="center", va="center", fontsize=8, color=colour)
-    name_rows(axes, classes)
-    name_ticks(axes, classes, 30)
-    yield finished(
-        figure, "confusion", "Confusion matrix", "Held-out rows, shaded by their share of the true class."
-    )
-
-
-def _rates(run: Run) -> Iterator[Plot]:
-    names = {"fold_rate": "of folds", "member_rate": "of members", "stability_rate": "of half-samples"}
-    rows = run.support[:FEATURES]
-    if not rows:
-        return
-    if len(run.about.folds) < 2:
-        del names["fold_rate"]
-    rates = [name for name in names if rows[0].get(name) is not None]
-    figure, axes = canvas(0.9 + 0.2 * max(len(rows), 3), 2 if rates else 1, sharey=True)
-    axes[0].barh(range(len(rows)), [row["importance"] for row in rows], color=COLOURS[0], height=0.7)
-    axes[0].set_xlabel("importance in the final fit")
-    axes[0].locator_params("x", nbins=4)
-    name_rows(axes[0], [row["feature"] for row in rows])
-    for place, name in enumerate(rates):
-        y = np.arange(len(rows)) + 0.2 * place - 0.1 * (len(rates) - 1)
-        axes[1].plot([row[name] for row in rows], y, linestyle="", label=names[name], **look(place))
-    if rates:
-        if run.about.stability:
-            axes[1].axvline(run.about.stability.threshold, color="grey", linestyle=":", label="stable")
-        axes[1].set(xlim=(-0.04, 1.04), xlabel="selected by this share")
-        axes[1].grid(axis="y", alpha=0.3)
-        legend(figure, axes[1])
-    caption = f"The first {len(rows)} of the {len(run.support):,} features that any fit selected."
-    yield finished(figure, "selection", "Importance and selection rates", caption)
-
-
-def _effects(run: Run) -> Iterator[Plot]:
-    if not (effects := list(run.effects.items())[:12]):
-        return
-    count = len(effects[0][1])
-    few = count <= len(COLOURS)  # each environment then has its own colour and error bars
-    figure, (axes,) = canvas(max(1 + len(effects) * (0.15 + 0.06 * min(count, 5)), 0.5 + 0.2 * min(count, 7)))
-    for place, site in enumerate(row["environment"] for row in effects[0][1]):
-        values, errors = (
-            np.array([rows[place][name] for _, rows in effects], float) for name in ("effect", "error")
-        )
-        style = look(place) if few else look(0) | {"alpha": 0.4}
-        y = np.arange(len(effects)) + 0.7 * (place + 0.5) / count - 0.35
-        bars = 2 * errors if few else None
-        axes.errorbar(values, y, xerr=bars, linestyle="", elinewidth=1, label=short(site, 20), **style)
-    axes.axvline(0, color="grey", linewidth=1)
-    for place in range(0, len(effects), 2):
-        axes.axhspan(place - 0.5, place + 0.5, color="0.95", zorder=0)
-    axes.set_xlabel(f"change in the {'probability' if run.about.classes else 'outcome'} for one sd")
-    name_rows(axes, [label for label, _ in effects])
-    caption = "Each point comes from one environment's rows alone"
-    if few:
-        legend(figure, axes)
-        caption += ", with ±2 standard errors"
-    caption += ". The features were selected on the same rows."
-    yield finished(figure, "effects", "Effects by environment", caption)
 
 
 def _path(run: Run) -> Iterator[Plot]:

@@ -7,7 +7,8 @@ from ..errors import InputError
 from ..runs.destinations import Written
 from ..runs.folder import PLOTS, REPORT_FILE, REPORT_RECORD, copy_permissions, next_free
 from ..spec.load import resolved
-from .canvas import PLOT_FILES, Plot
+from .blocks import Plot
+from .canvas import PLOT_FILES
 
 MARK = b'<meta name="generator" content="sparsinv'
 
@@ -25,7 +26,10 @@ def save(folder: Path, html: str, plots: list[Plot]) -> list[str]:
         raise InputError(f"{path} was not written by sparsinv, and is left alone. Give --out another folder.")
     content, written = html.encode(), Written(folder / REPORT_RECORD)
     resolved(folder).mkdir(parents=True, exist_ok=True)
-    notes = list(_save_plots(folder / PLOTS, {f"{plot.name}.png": plot.png for plot in plots}, written))
+    files = {f"{plot.name}.png": plot.png for plot in plots} | {
+        f"{plot.name}.svg": plot.svg for plot in plots
+    }
+    notes = list(_save_plots(folder / PLOTS, files, written))
     if moved := written.write(path, content):
         notes.append(f"The earlier {path} may hold edits, and is now {moved}.")
     return [*notes, f"Wrote {path}."]
@@ -33,7 +37,7 @@ def save(folder: Path, html: str, plots: list[Plot]) -> list[str]:
 
 def _save_plots(folder: Path, plots: dict[str, bytes], written: Written) -> Iterator[str]:
     aside = next_free(folder)
-    for path in sorted(folder.glob("*.png")):
+    for path in sorted(folder.glob("*")):
         if not PLOT_FILES.fullmatch(path.name):
             continue
         if path.is_symlink() or not written.untouched(path):
@@ -45,5 +49,5 @@ def _save_plots(folder: Path, plots: dict[str, bytes], written: Written) -> Iter
             yield f"The earlier {path} may hold edits, and is now {moved}."
         elif path.name not in plots:
             path.unlink()
-    for name, png in plots.items():
-        written.write(folder / name, png)
+    for name, content in plots.items():
+        written.write(folder / name, content)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Floats
 from ..data.dataset import Dataset, file_hashes
 from ..data.leaks.subjects import with_named_subjects, with_subjects
 from ..data.tables.formats import files_of
@@ -30,8 +31,9 @@ OF_THE_FILE = ("missing", "sheet", "decimal", "layer", "orientation")
 class Cohort:
     """The samples that have an outcome and could be scored."""
 
-    data: Dataset  # with the model's own columns
-    applied: Applied  # for the same rows
+    data: Dataset
+    x: Floats  # the model's own columns
+    predicted: Floats
 
 
 def read_cohort(run: Run, model: PortableModel, new: NewData, settings: Sequence[str]) -> Cohort:
@@ -77,9 +79,8 @@ def _spec(
     for key in keys:
         if len(key) < 2 or key[0] != "data" or key[1] not in allowed:
             raise InputError(
-                f"--set {'.'.join(key)}: validate leaves the model as it is, and takes only the keys "
-                "that say "
-                f"how to read the new samples: {', '.join(f'data.{name}' for name in allowed)}."
+                f"--set {'.'.join(key)}: validate leaves the model as it is, and takes only the keys that "
+                f"say how to read the new samples: {', '.join(f'data.{name}' for name in allowed)}."
             )
     carried = {key: trained[key] for key in (*COLUMNS, *CARRIED) if trained.get(key)}
     carried["missing"] = trained.get("missing")
@@ -132,8 +133,7 @@ def _with_subjects(data: Dataset, samples: NewSamples, model: PortableModel) -> 
         return data
     note = (
         f"Found {len(np.unique(subjects)):,} subjects in {len(subjects):,} rows, and the intervals allow "
-        "for that. "
-        "If the rows are independent, add --set data.group=none."
+        "for that. If the rows are independent, add --set data.group=none."
     )
     return replace(data, subjects=subjects, notes=[*data.notes, note])
 
@@ -156,6 +156,4 @@ def _scored_rows(data: Dataset, result: Applied) -> Cohort:
         places=[data.places[row] for row in rows],
         notes=notes,
     )
-    return Cohort(
-        data, replace(result, **{key: kept(getattr(result, key)) for key in ("x", "cohorts", "predicted")})
-    )
+    return Cohort(data, result.x[rows], result.predicted[rows])

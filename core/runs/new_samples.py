@@ -47,7 +47,6 @@ class Applied:
     """What a model says of some new samples."""
 
     x: Floats  # the model's own columns
-    cohorts: Labels | None  # within which those are ranked or scaled
     predicted: Floats
     unscored: set[int]  # the rows whose predictions mean nothing
     remarks: dict[int, str]  # by row: why it is not scored, or its wildest value
@@ -84,8 +83,7 @@ def applied(
     if model.inputs.pipeline.by_environment:
         notes.append(
             f"The features are ranked or scaled within {1 if cohorts is None else len(set(cohorts))} "
-            "cohort(s), "
-            "each assumed to hold a mix of outcomes."
+            "cohort(s), each assumed to hold a mix of outcomes."
         )
     remarks = _on_wild_cells(x, model) | unscored
     predicted = model.predict(x.copy(), cohorts)
@@ -97,7 +95,7 @@ def applied(
     if remarks:
         first = min(remarks)
         notes.append(f"{len(remarks):,} row(s) have a note, such as sample {names[first]}. {remarks[first]}")
-    return Applied(x, cohorts, predicted, set(unscored), remarks, notes)
+    return Applied(x, predicted, set(unscored), remarks, notes)
 
 
 def _unscored(x: Floats, model: PortableModel) -> dict[int, str]:

@@ -27,6 +27,7 @@ from .folder import INDEX_FILE, INDEX_RECORD, RUN_FILE, SWEEP_FILE, manifest
 FORMAT = 2
 MODEL_FILE = "model.safetensors"
 CHANCE = "chance"
+RISK_GROUPS = ("low", "middle", "high")
 VALIDATION = "validation"  # as the kind of evaluation, and as its one fold
 
 
@@ -101,6 +102,13 @@ class Description(BaseModel):
     final_fit_scored: bool | None = None
     outcome: str | None = None  # its column
     threshold: float | None = None
+    risk_cuts: list[float] | None = None  # between the risk groups of a survival model
+    environments: list[str] = []  # of the training rows
+    aligned: bool = False
+    #: The mean number of features of the folds' fits, or 0 if no held-out row has helped to train any of
+    #: them.
+    crossed_features: float = 0
+    names: dict[str, str] = {}  # the display names of features that run.json names and support.csv may not
     intercept: list[float] | None = None
     validation: Validation | None = None
     invariance: Invariance | None = None
@@ -114,6 +122,11 @@ class Description(BaseModel):
     data_hashes: dict[str, str] = {}
     #: By file. A run without them, as the first release wrote, is taken as it stands.
     checksums: dict[str, str] | None = None
+
+    @property
+    def training_rows(self) -> int:
+        """The number of rows of the final fit."""
+        return self.validation.training_rows if self.validation else self.rows
 
     @property
     def family(self) -> Family:
@@ -246,8 +259,9 @@ class Run:
     @cached_property
     def spec(self) -> dict[str, Any]:
         """The keys of spec.yaml, as they were written."""
+        content = self.file("spec.yaml").read_bytes()
         try:
-            return dict(yaml.safe_load(self.file("spec.yaml").read_bytes()))
+            return dict(yaml.safe_load(content))
         except (yaml.YAMLError, ValueError, TypeError):
             raise self.damaged("spec.yaml") from None
 
@@ -255,13 +269,31 @@ class Run:
     def support(self) -> list[dict[str, Any]]:
         """The rows of support.csv: each feature that any fit selected, with its importance and rates."""
         rows = self.table("support.csv", ["feature"], ["selected", "importance", "fold_rate"])
-        further = {"coefficient", "member_rate", "stability_rate", "stable"}.intersection(
-            rows[0] if rows else ()
-        )
+        further = {
+            "coefficient",
+            "effect",
+            "correlation",
+            "member_rate",
+            "stability_rate",
+            "stable",
+        }.intersection(rows[0] if rows else ())
         try:
             return [row | {key: _number(row[key], self.sealed) for key in further} for row in rows]
         except ValueError:
             raise self.damaged("support.csv") from None
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return {row["feature"]: row["name"] for row in self.support if row.get("name")} | self.about.names
+
+    def name(self, feature: str) -> str:
+        """A feature's display name, or else its own."""
+        return self._names.get(feature, feature)
+
+    def label(self, feature: str) -> str:
+        """A feature as reports show it: with its display name before it, if it has one."""
+        name = self.name(feature)
+        return feature if name == feature else f"{name} ({feature})"
 
     @cached_property
     def effects(self) -> dict[str, list[dict[str, Any]]]:
@@ -270,11 +302,12 @@ class Run:
         rows = self.optional(
             "environments.csv", ["feature", "environment", "class", "level"], ["effect", "error", "adjusted"]
         )
-        effects = {}
+        references = {row["feature"] for row in self.support if not row["importance"]}
+        rows, effects = [row for row in rows if row["feature"] not in references], {}
         for (feature, level), own in grouped(rows, lambda row: (row["feature"], row["level"])).items():
             by_class = grouped(own, lambda row: row["class"])
             label = max(by_class, key=lambda name: abs(sum(row["effect"] or 0 for row in by_class[name])))
-            name = f"{feature} = {level}" if level else feature
+            name = f"{self.label(feature)} = {level}" if level else self.label(feature)
             effects[f"{name} → {label}" if len(by_class) > 1 else name] = by_class[label]
         return effects
 
@@ -358,8 +391,8 @@ class SweepIndex:
         self.sealed = written.record.is_file()
         if self.sealed and path.is_file() and not written.untouched(path):
             raise InputError(
-                f"{path} was edited or damaged after the sweep wrote it. "
-                "Run the sweep again: it keeps what is done, and moves this file aside."
+                f"{path} was edited or damaged after the sweep wrote it. Run the sweep again: it keeps what "
+                "is done, and moves this file aside."
             )
         try:
             self.rows = read_csv(path)

@@ -14,7 +14,7 @@ MOST_TERMS = 200  # beyond which nobody would work a rule through by hand
 EXAMPLE_DIGITS = 3  # of a feature's sd
 
 
-def input_kinds(inputs: Inputs) -> list[str]:
+def _input_kinds(inputs: Inputs) -> list[str]:
     """For each column of a model, what is done to its value before it meets its coefficient."""
     pipeline, count = inputs.pipeline, len(inputs.features)
     kinds = []
@@ -52,7 +52,7 @@ def rule_rows(model: PortableModel, x: Floats) -> Iterator[Record]:
     if not inputs.pipeline.by_environment:  # which needs a whole cohort, so that one sample is no example
         example = _example(model, x)
         seen = model.seen(example[None].copy())[0]
-    for place, kind in enumerate(input_kinds(inputs)):
+    for place, kind in enumerate(_input_kinds(inputs)):
         yield {
             "feature": inputs.features[place],
             "level": inputs.levels.get(place),

@@ -14,7 +14,8 @@ from ..evaluation.splits import Fold, in_order
 from ..families.statistics import Predictions
 from ..inference.intervals import Interval, differences, intervals
 from ..inference.pooling import pooled
-from .csv_files import Record, write_csv
+from .csv_files import Cell, Record, write_csv
+from .read import RISK_GROUPS
 
 INTERVAL = ["metric", "value", "low", "high"]
 
@@ -25,6 +26,7 @@ class Entry:
 
     predicted: Sequence[Floats]
     thresholds: Sequence[float | None]
+    risk_cuts: Sequence[list[float] | None]
     #: The mean number of features of the fits, or 0 if no held-out row has helped to train any of them.
     features: float = 0
 
@@ -163,11 +165,11 @@ class Scoring:
                 yield {"sample": data.samples[row], "fold": fold.name, **outcome, **prediction}
 
     def _held_out_rows(self) -> Iterator[Record]:
-        """What a paired comparison with another run needs beside each row of predictions.csv."""
-        for fold, places in self._folds.items():
+        """What plots and paired comparisons need beside each row of predictions.csv."""
+        for (fold, places), cuts in zip(self._folds.items(), self.entries[self.model].risk_cuts, strict=True):
             held = self.held[self.model]
             for at in places.tolist():
-                yield {
+                record: dict[str, Cell] = {
                     "sample": self.data.samples[self.rows[at]],
                     "fold": fold,
                     "environment": str(held.environments[at]),
@@ -175,3 +177,8 @@ class Scoring:
                     "set": int(held.sets[at]),
                     "threshold": float(held.thresholds[at]),
                 }
+                if cuts is not None:
+                    # A fit without features gives everyone the same risk, which is then the middle one.
+                    risk = held.predicted[at, 0]
+                    record["risk_group"] = RISK_GROUPS[int(risk >= cuts[0]) + int(risk > cuts[1])]
+                yield record

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Floats, Rows
 from ..data.dataset import Dataset
 from ..evaluation.tuning import Tuned
-from ..inference.effects import effects
+from ..inference.effects import correlations, effects
 from ..inference.overlap import Pattern, agreement
 from ..models.fitted import Predictor
 from ..study.study import Result
@@ -95,20 +95,24 @@ class Support:
 
     @cached_property
     def _directions(self) -> dict[int, Record]:
-        """By column of the support: the change in the model's output for one sd of the feature.
-
-        Of many classes, a feature marks the one whose output it moves furthest from the others' mean.
-        """
+        """By column of the support: how it goes with the outcome, and the change in the model's output for
+        one sd of it. Of many classes, both are for the class that it marks: the one that it goes with
+        most."""
+        if not len(self.columns):
+            return {}
         design, outputs = self.result.final.design, self.data.family.output_names
+        alone = correlations(design, self.fit.support)
         changes = (self.fit.weights(design) * self.fit.feature_sds(design)[:, None]).cpu().numpy()
-        if len(outputs) > 1:
+        if len(outputs) > 1:  # each output less the mean of the others
             changes = (changes - changes.mean(1, keepdims=True)) * len(outputs) / (len(outputs) - 1)
         found: dict[int, Record] = {}
-        for column, own in zip(self.columns.tolist(), changes, strict=True):
-            output = int(np.abs(own).argmax())
-            marks = {"marks": outputs[output] if own.any() else None} if len(outputs) > 1 else {}
+        for place, (column, output) in enumerate(
+            zip(self.columns.tolist(), np.abs(alone).argmax(1), strict=True)
+        ):
+            marks = {"marks": outputs[output]} if len(outputs) > 1 else {}
             if column not in self.data.levels:
-                found[column] = {"effect": float(own[output]), **marks}
+                sizes = {"effect": float(changes[place, output]), "correlation": float(alone[place, output])}
+                found[column] = {**sizes, **marks}
         return found
 
     def _name(self, column: int) -> Record:

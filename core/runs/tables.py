@@ -34,11 +34,20 @@ def scoring_of(result: Result) -> Scoring:
         model: Entry(
             [each.predicted for each in scored],
             [each.tuned.threshold for each in scored],
+            [risk_cuts(each.tuned) for each in scored],
             float(np.mean([len(each.tuned.fit.support) for each in scored])) if crossed else 0,
         )
         for model, scored in models(result).items()
     }
     return Scoring(result.data, folds, entries)
+
+
+def risk_cuts(tuned: Tuned[Predictor]) -> list[float] | None:
+    """For a fit that predicts risks, those that divide its training rows into thirds."""
+    if not tuned.design.family.relative:
+        return None
+    risks = tuned.fit.on(tuned.design.matrix, tuned.design.rows)
+    return list(np.quantile(risks, [1 / 3, 2 / 3]).tolist())
 
 
 def _own_fits(result: Result) -> dict[str, Tuned[FittedModel]]:

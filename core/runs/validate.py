@@ -28,7 +28,7 @@ COPIED = {name: name for name in ("spec.yaml", "support.csv", "levels.csv", "rul
 COPIED["summary.csv"] = "training_summary.csv"
 #: The keys of run.json that describe the model.
 OF_THE_MODEL = ["program", "status", "model", "task", "classes", "features", "n_selected", "penalties"]
-OF_THE_MODEL += ["preprocess", "intercept", "threshold"]
+OF_THE_MODEL += ["preprocess", "intercept", "threshold", "risk_cuts", "environments", "aligned"]
 WARNING = "Warning: "
 
 
@@ -62,9 +62,11 @@ def validate(
 def _write(run: Run, model: PortableModel, cohort: Cohort, draft: Path) -> dict[str, Any]:
     """Write the tables, and return the comparison with chance. Chance knows the cohort's own mix of
     outcomes."""
-    data, result, kind = cohort.data, cohort.applied, run.about.model
+    data, kind = cohort.data, run.about.model
     scoring = Scoring(
-        data, [Fold(VALIDATION, data.train, data.train)], {kind: Entry([result.predicted], [model.threshold])}
+        data,
+        [Fold(VALIDATION, data.train, data.train)],
+        {kind: Entry([cohort.predicted], [model.threshold], [run.about.risk_cuts])},
     )
     scoring.write(draft)
     scores = scoring.fold_scores(kind)[0] | {"n_selected": run.about.n_selected}
@@ -77,8 +79,7 @@ def _write(run: Run, model: PortableModel, cohort: Cohort, draft: Path) -> dict[
         ),
     )
     leading = [row["feature"] for row in run.support if row["importance"]]
-    seen = model.seen(result.x.copy(), result.cohorts)
-    if records := list(distribution_rows(data, data.train, seen, model.inputs, leading)):
+    if records := list(distribution_rows(data, data.train, cohort.x, model.inputs, leading)):
         write_csv(draft / "distributions.csv", [], records)
     for name in COPIED.keys() & run.about.files:
         shutil.copyfile(run.file(name), draft / COPIED[name])
@@ -124,5 +125,5 @@ def _cautions(run: Run, data: Dataset) -> Iterator[str]:
                 f"{len(shared):,} sample(s) are called like training samples: {listing(shared, 3)}. "
                 f"If they are the same, leave them out. {consequence}"
             )
-    if (data.y == data.y[0]).all():
+    if not data.family.informative(data.y):
         yield "All samples have the same outcome, so they cannot show whether the model tells outcomes apart."

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from ..evaluation.splits import in_order
 from ..inference.overlap import nogueira
 from ..models.portable import PortableModel, model_values
 from ..spec.load import dump
@@ -59,6 +60,7 @@ def write_run(result: Result, draft: Path, load_seconds: float, started: float) 
     (draft / "spec.yaml").write_text(dump(result.spec), encoding="utf-8")
     save_model(model, result.spec.model.kind, draft / MODEL_FILE)
     description = _description(result, found) | comparisons(scoring, final.preprocessor.row_weights)
+    description["crossed_features"] = scoring.entries[scoring.model].features
     seconds = {"load": load_seconds, **result.seconds, "total": time.perf_counter() - started}
     write_description(draft, description | {"seconds": seconds})
 
@@ -66,18 +68,19 @@ def write_run(result: Result, draft: Path, load_seconds: float, started: float) 
 def _final_fit_tables(result: Result, model: PortableModel, support: Support) -> dict[str, Iterator[Record]]:
     """The scoring rule, and the leading features' values in the training rows."""
     data, fit, design = result.data, result.final.fit, result.final.design
-    rows = fit.probe_rows(design)
-    seen, numbers = fit.seen(design.matrix.take(rows, fit.support)), rows.cpu().numpy()
+    rows = fit.probe_rows(design).cpu().numpy()
+    x = model_values(result.final.preprocessor, rows, support.columns)
     leading = [data.features[at] for at in support.listed if support.values["importance"][at]]
     return {
-        "rule": rule_rows(model, model_values(result.final.preprocessor, numbers, support.columns)),
-        "distributions": distribution_rows(data, numbers, seen, model.inputs, leading),
+        "rule": rule_rows(model, x),
+        "distributions": distribution_rows(data, rows, x, model.inputs, leading),
     }
 
 
 def _description(result: Result, found: Patterns) -> dict[str, Any]:
-    data, fit = result.data, result.final.fit
-    cuda = result.device.type == "cuda"
+    data, fit, design = result.data, result.final.fit, result.final.design
+    cuda, tests = result.device.type == "cuda", _tests(result)
+    rejected = tests.get("invariance", {}).get("rejected", [])
     return {
         "program": "sparsinv",
         "format_version": FORMAT,
@@ -89,6 +92,12 @@ def _description(result: Result, found: Patterns) -> dict[str, Any]:
         "classes": data.classes,
         "outcome": data.reading.get("outcome", {}).get("target") or getattr(result.spec.data, "target", None),
         "threshold": result.final.threshold,
+        "risk_cuts": tables.risk_cuts(result.final),
+        "environments": []
+        if data.environments is None
+        else in_order(data.environments[design.rows.cpu().numpy()]),
+        "aligned": design.shifts is not None,
+        "names": {name: data.display_names[name] for name in rejected if name in data.display_names},
         "weighted": result.spec.model.class_weight != "none",
         "rows": len(result.final.design),
         "features": data.feature_count,
@@ -108,7 +117,7 @@ def _description(result: Result, found: Patterns) -> dict[str, Any]:
         },
         "nogueira": {model: nogueira(list(own.values()), data.feature_count) for model, own in found.items()},
         "final_fit_scored": any(each.tuned is result.final for each in result.folds),
-        **_tests(result),
+        **tests,
         "notes": [*data.notes, *result.notes],
         "warnings": result.warnings,
         "versions": versions(),

@@ -11,8 +11,9 @@ from sklearn.metrics import mean_poisson_deviance
 from torch.autograd.functional import hessian, jacobian
 
 from sparsinv.families.family import _FAMILIES, Family
-from sparsinv.report.answer import answer
+from sparsinv.report.opening import opening
 from sparsinv.report.tables import held_out
+from sparsinv.runs.held_out import HeldOut
 from sparsinv.runs.model_file import load_model
 from sparsinv.runs.read import MODEL_FILE, Run
 from sparsinv.runs.write import write_run
@@ -154,7 +155,7 @@ def test_a_new_outcome_type_is_fitted_saved_loaded_scored_and_reported(model):
 
     run = Run(folder)
     assert run.about.task == "counts" and run.about.verdicts["chance"] == "better"
-    assert f"the deviance is {deviance:.3f}" in " ".join(answer(run))
+    assert f"the deviance is {deviance:.3f}" in opening(HeldOut(run))["Result"]
     assert next(held_out(run)).headings == ["model", "deviance", "worst env."]
 
 

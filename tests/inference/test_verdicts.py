@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from sparsinv.evaluation.splits import Fold
 from sparsinv.inference.verdicts import discrimination
-from sparsinv.report.answer import answer
+from sparsinv.report.answer import verdicts
 from sparsinv.runs.read import Run
 
 SITES = {"environment": "site"}
@@ -47,7 +47,7 @@ def test_an_auc_that_differs_from_the_mean_over_folds_is_explained(train, first,
     write(x, y, part=(np.arange(100) >= first).astype(int))
     run = train(evaluation={"kind": "column", "column": "part"})
     sentence = f"This AUC weights the folds by size; the table's {mean(run, 'auc'):.3f} is their plain mean."
-    assert (sentence in " ".join(answer(Run(run)))) == explained
+    assert (sentence in " ".join(verdicts(Run(run)))) == explained
 
 
 def test_leaving_one_sample_out_can_beat_chance_and_an_empty_model_cannot(train):

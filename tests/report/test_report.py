@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from helpers import GIVEN, SMALL, frame, mean, planted, write
+from helpers import GIVEN, SMALL, frame, mean, planted, table, write
 
 EVIL = "<script>$x^$ [b]"
 
@@ -16,13 +16,14 @@ def plots(folder):
     assert "<script" not in page and not re.search(r'(src|href)="(?!data:)', page)
     names = {path.stem for path in (folder / "report_plots").iterdir()}
     assert page.count("data:image/png") == len(names)
+    assert all("<svg" in (folder / f"report_plots/{name}.svg").read_text() for name in names)
     return names
 
 
 @pytest.mark.parametrize(
     ("classes", "model", "expected"),
     [
-        (3, SMALL["elastic_net"], {"confusion", "path"}),
+        (3, SMALL["elastic_net"], {"confusion", "roc", "calibration", "path"}),
         (0, GIVEN["easier_net"] | {"ilc": {"threshold": 1}}, {"predictions", "training", "layers"}),
     ],
 )
@@ -35,19 +36,26 @@ def test_a_runs_page_answers_first_and_shows_what_applies(train, cli, monkeypatc
     monkeypatch.setenv("COLUMNS", "80")
     shown = cli("report", run).stdout
     assert max(map(len, shown.splitlines())) <= 80 and "…" not in shown and EVIL in shown
-    assert plots(run) >= {"scores", "selection", "effects"} | expected and not plots(run) & {
+    assert plots(run) >= {
+        "scores",
+        "selection",
+        "effects",
+        "sites",
+        "signed_effects",
+        "distributions",
+    } | expected and not plots(run) & {
         "brain",
         "weights",
     }
-    opening = (run / "report.html").read_text().split("<img")[0]
-    for words in (
-        "&lt;script&gt;",
-        "the lasso",
-        "worst environment",
-        "share",
-        f"{mean(run, 'accuracy'):.1%}" if classes else "squared error",
-    ):
+    opening, rest = (run / "report.html").read_text().split("<img", 1)
+    lead = table(run, "summary").iloc[0]
+    score = f"was {lead.value:.2f} (95% CI {lead.low:.2f} to {lead.high:.2f})"
+    for words in ("&lt;script&gt;", "a lasso", "It held at all 3 sites", score):
         assert words in opening
+    for term in ("Nogueira", "Jaccard", "Brier score" if classes else "MSE"):
+        assert term not in opening and re.search(f"{term}(:</dt>| is the mean)", rest)
+    assert f"{mean(run, 'accuracy'):.1%}" in rest if classes else "squared error" in rest
+    assert rest.index("Methods, for a paper") < rest.index("Tuning and training")
 
 
 def test_pixels_and_voxels_are_shown_in_their_places(train, cli):

@@ -24,9 +24,9 @@ def test_the_folder_has_the_promised_files_and_columns(train):
     headers = {path.stem: path.read_text().splitlines()[0] for path in run.glob("*.csv")}
     assert headers["metrics"] == "model,fold,metric,value"
     assert headers["predictions"] == "sample,fold,truth,prediction,p:a,p:b,p:c"
-    assert (
-        headers["support"]
-        == "feature,selected,importance,fold_rate,coefficient:a,coefficient:b,coefficient:c,effect,marks"
+    assert headers["support"] == (
+        "feature,selected,importance,fold_rate,coefficient:a,coefficient:b,coefficient:c,"
+        "effect,correlation,marks"
     )
     assert headers["overlap"] == "model,across,a,b,overlap,jaccard"
     assert set(table(run, "metrics").model) == {"elastic_net", "baseline:lasso"}
@@ -116,7 +116,7 @@ def test_a_damaged_or_newer_model_is_a_clear_error(train, cli, monkeypatch):
     assert "Upgrade" in cli(*command, status=2).stderr
 
 
-def test_report_reads_saved_files_alone(train, cli):
+def test_report_reads_saved_files_alone(train, cli, no_pictures):
     assert "no finished run" in cli("report", status=2).stderr
     first = train("outputs/first")
     printed = train.result.stdout

@@ -118,7 +118,10 @@ def test_an_edited_page_or_plot_is_moved_aside_and_no_stale_plot_stays(fit, cli)
     cli("report", fit(), "--out", "r")
     cli(*SWEEP, "s")
     untouched = cli("report", "s", "--out", "r").stderr
-    assert "earlier" not in untouched and list(files("r/report_plots")) == [Path("key_1.png")]
+    assert "earlier" not in untouched and set(files("r/report_plots")) == {
+        Path("key_1.png"),
+        Path("key_1.svg"),
+    }
     html, png = append("r/report.html", b"<p>Mine"), append("r/report_plots/key_1.png", b"mine")
     Path("r/report_plots/mine.png").write_text("mine")
     Path("r/report_plots/scores.png").symlink_to("../../table.csv")
@@ -217,8 +220,7 @@ def mutate(path, draw):
 
 
 @pytest.mark.parametrize("source", ["new", "sweep", "format1/table", "format1/images"])
-def test_an_edited_folder_never_gives_a_traceback(fit, cli, monkeypatch, source):
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)  # most of the time
+def test_an_edited_folder_never_gives_a_traceback(fit, cli, no_pictures, source):
     if source == "new":
         fit("whole")
     elif source == "sweep":
@@ -243,7 +245,7 @@ def test_an_edited_folder_never_gives_a_traceback(fit, cli, monkeypatch, source)
 
 
 @pytest.mark.parametrize("name", ["metrics.csv", "predictions.csv", "support.csv", "spec.yaml"])
-def test_an_edit_that_still_parses_is_an_error_unless_the_checksums_are_deleted(fit, cli, name):
+def test_an_edit_that_still_parses_is_an_error_unless_the_checksums_are_deleted(fit, cli, no_pictures, name):
     run = fit()
     lines = (run / name).read_text().splitlines()
     (run / name).write_text("\n".join(lines) + "\n", newline="\r\n")
@@ -258,7 +260,7 @@ def test_an_edit_that_still_parses_is_an_error_unless_the_checksums_are_deleted(
 
 
 def test_a_failure_on_a_whole_run_is_not_blamed_on_the_user(fit, cli, monkeypatch):
-    monkeypatch.setattr(page, "run_plots", None)
+    monkeypatch.setattr(page, "run_sections", None)
     with pytest.raises(TypeError):
         cli("report", fit())
 

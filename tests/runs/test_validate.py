@@ -73,7 +73,7 @@ def test_repeated_patients_count_once_and_noise_is_at_chance(train, cli):
     pd.testing.assert_frame_equal(summary(), once)
 
 
-def test_sites_filters_and_rows_that_cannot_be_scored(train, cli):
+def test_sites_filters_and_rows_that_cannot_be_scored(train, cli, no_pictures):
     new = cohorts(3, site=np.arange(300) % 2).copy()
     run = train(data={"id": "who", "environment": "site", "where": {"y": ["a", "c"]}})
     new.loc[new.index[new.y == "a"][0], "g0":] = np.nan
@@ -103,7 +103,7 @@ def test_what_would_be_no_validation_is_refused_or_said(train, cli):
     assert "--allow-other-scale" in cli("validate", run, "other.csv", "--out", OUT, status=2).stderr
 
 
-def test_a_run_of_format_1_can_be_validated(cli):
+def test_a_run_of_format_1_can_be_validated(cli, no_pictures):
     shutil.copytree(Path(__file__).parents[1] / "stored/format1/table", "old")
     then = pd.read_csv("old/predicted.csv")
     pd.read_csv("old/new.csv").assign(known=then.prediction).to_csv("new.csv", index=False)
