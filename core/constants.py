@@ -86,6 +86,9 @@ RANGE_LEVEL = 0.05
 #: The ridge penalties of a panel's refit, as multiples of the loss's curvature without features. The heaviest
 #: carries over best to a new environment, and the others serve strong signals.
 PANEL_RIDGES = (1.2, 0.15, 0.01)
+#: Few events say little of joint effects. A panel of risks therefore also tries this heavier ridge, and is
+#: selected with this l2/l1, which lets correlated features enter together.
+RISK_RIDGE, RISK_L2_RATIO = 5.0, 3.0
 #: The standard errors by which another panel must beat the usual one, on held-out environments. Their rows
 #: are not independent, and choosing freely among panels on a few of them does worse than keeping to one rule.
 PANEL_ERRORS = 3.0

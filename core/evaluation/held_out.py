@@ -21,7 +21,7 @@ class HeldOut:
     """
 
     def __init__(
-        self, preprocessor: Preprocessor, design: Design, folds: list[Fold], calibrated: bool
+        self, preprocessor: Preprocessor, design: Design, folds: list[Fold], calibrates: bool
     ) -> None:
         rows = np.concatenate([fold.test for fold in folds])
         self.preprocessor, self.folds = preprocessor, folds
@@ -29,7 +29,7 @@ class HeldOut:
         self.design, self.y = design, design.family.within(preprocessor.outcomes(rows), fold_of)
         self.weights = preprocessor.row_weights(self.y)
         self.environments = preprocessor.environments(rows)
-        self.calibrates = design.gives_portable_score or (calibrated and not design.family.numeric)
+        self.calibrates = calibrates
 
     @cached_property
     def priors(self) -> Floats:
@@ -53,7 +53,18 @@ class HeldOut:
             predicted = predicted + shifts[self.environments, None]
         elif self.calibrates:
             predicted = self.calibration(predicted).apply(predicted)
-        return self.weights * family.held_out_losses(predicted, self.y)
+        return self.weights * (family.held_out_losses(predicted, self.y) - self._baseline)
+
+    @cached_property
+    def _baseline(self) -> Floats | float:
+        """What is taken from each row's loss. Most of a partial likelihood is the size of the risk sets,
+        which no model changes. Without it, each event costs a model without features 1, so that losses
+        compare by ratio."""
+        if not self.design.family.relative:
+            return 0.0
+        return np.asarray(
+            self.design.family.held_out_losses(np.zeros((len(self.y), 1)), self.y) - self.y["event"]
+        )
 
     def calibration(self, predicted: Floats) -> Calibration:
         """The calibration of these probabilities or risks."""

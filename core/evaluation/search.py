@@ -50,7 +50,7 @@ class Search:
         members = range(min(method.members, TRIAL_MEMBERS))
         self.seeds = [tuple(seed(index, member) for member in members) for index in range(len(folds))]
         self.networks = len(folds) * len(members)
-        self.held_out = HeldOut(preprocessor, design, folds, method.calibrated) if folds else None
+        self.held_out = HeldOut(preprocessor, design, folds, method.calibrates(design)) if folds else None
         self.trials: list[Trial] = []
         self.row_losses: dict[Setting, Floats] = {}
         self.predicted: dict[Setting, Floats] = {}

@@ -14,6 +14,9 @@ from ..constants import (
     FINAL_TOLERANCE,
     PANEL_ERRORS,
     PANEL_RIDGES,
+    RISK_L2_RATIO,
+    RISK_RIDGE,
+    ROWS_TO_SPARE,
     SMALL_PANEL,
     TRIAL_TOLERANCE,
     USUAL_PANEL,
@@ -68,7 +71,18 @@ class LinearPanels(Method[LinearModel, Penalised]):
         self.least_environments, self.usual = self.plain.least_environments, self.most or USUAL_PANEL
 
     def _is_sized(self, design: Design) -> bool:
-        return self.most is not None or design.pools is not None
+        return self.most is not None or design.pools is not None or self._is_shrunk(design)
+
+    def _is_shrunk(self, design: Design) -> bool:
+        """Whether it is a risk from more features than the rows can weigh, with the ℓ₂ penalty left open."""
+        is_wide = len(design.usable) > max(2 * USUAL_PANEL, len(design) / ROWS_TO_SPARE)
+        return design.family.relative and self.model.l2 == "auto" and is_wide
+
+    def _keeps_to_usual(self, design: Design) -> bool:
+        return self._is_sized(design) and (design.gives_portable_score or self._is_shrunk(design))
+
+    def calibrates(self, design: Design) -> bool:
+        return design.gives_portable_score or self._is_shrunk(design)
 
     def grid(self, design: Design) -> list[Penalised]:
         if not self._is_sized(design):
@@ -84,13 +98,16 @@ class LinearPanels(Method[LinearModel, Penalised]):
             is_short = design.pools is not None and SMALL_PANEL <= largest - kept < 2 * SMALL_PANEL
             sizes = [(largest + kept) // 2, largest] if is_short else [largest]
         ridges = PANEL_RIDGES[:1] if for_new and not has_rows_to_spare(design, self.usual) else PANEL_RIDGES
+        if self._is_shrunk(design):
+            # Calibration scales a heavy ridge's weights up again, and would inflate kept features with them.
+            ridges = PANEL_RIDGES if len(design.kept) else (RISK_RIDGE, *PANEL_RIDGES)
         masks = thresholds(self.model.ilc, design)
         return [
             Sized(size, threshold, ridge=ridge) for threshold in masks for ridge in ridges for size in sizes
         ]
 
     def tie_rule(self, design: Design) -> TieRule:
-        if not (self._is_sized(design) and design.gives_portable_score):
+        if not self._keeps_to_usual(design):
             return TieRule()
         return TieRule(
             PANEL_ERRORS if design.transfers else 1.0,
@@ -158,7 +175,7 @@ class LinearPanels(Method[LinearModel, Penalised]):
         ).items():
             size = max(_selected_size(design, int(each.setting.level)) for each in alike)
             own = design
-            if design.gives_portable_score and not threshold:
+            if self._keeps_to_usual(design) and not threshold:
                 own = candidates(design, max(size, self.usual))
                 if design.family.categorical:
                     # The squared error of the classes' indicators makes this a discriminant analysis. The
@@ -169,8 +186,9 @@ class LinearPanels(Method[LinearModel, Penalised]):
                 levels = self._masked_levels(
                     first, levels, int(min(each.setting.level for each in alike)), size
                 )
+            ratio = RISK_L2_RATIO if self._is_shrunk(design) else L2_RATIO
             asked[design, threshold] = [
-                replace(first, setting=Penalised(level, threshold, L2_RATIO)) for level in levels
+                replace(first, setting=Penalised(level, threshold, ratio)) for level in levels
             ]
         fits = fit_some(selector, list(chain(*asked.values())), sum(map(len, asked.values())), advance)
         return {key: [fits[each] for each in own] for key, own in asked.items()}

@@ -69,8 +69,6 @@ class Method(ABC, Generic[P, S]):
     """A way to fit models of type P, with settings of type S."""
 
     members: int = 1
-    #: Whether its probabilities get a temperature from the inner folds. Only a `FittedModel` takes one.
-    calibrated: bool = False
     #: Whether it keeps to `max_features` and refits on ranked panels by itself. `Capped` does so for the
     #: others.
     makes_panels: bool = False
@@ -96,6 +94,11 @@ class Method(ABC, Generic[P, S]):
         first."""
         return [each for each in self.grid(design) if replace(each, level=chosen.level) == chosen] or [chosen]
 
+    def calibrates(self, design: Design) -> bool:
+        """Whether its probabilities or risks get a calibration from the inner folds. Only a `FittedModel`
+        takes one."""
+        return design.gives_portable_score
+
     def tie_rule(self, design: Design) -> TieRule:
         """How to choose among settings that do about equally well on this training set's inner folds."""
         return TieRule()
@@ -110,7 +113,7 @@ class Wrapper(Method[FittedModel, Any]):
 
     def __init__(self, method: Method[FittedModel, Any]) -> None:
         self.method = method
-        self.members, self.calibrated, self.depths = method.members, method.calibrated, method.depths
+        self.members, self.depths = method.members, method.depths
         self.least_environments = method.least_environments
 
     def grid(self, design: Design) -> list[Any]:
@@ -121,6 +124,9 @@ class Wrapper(Method[FittedModel, Any]):
 
     def path(self, design: Design, chosen: Any) -> list[Any]:
         return self.method.path(design, chosen)
+
+    def calibrates(self, design: Design) -> bool:
+        return self.method.calibrates(design)
 
     def tie_rule(self, design: Design) -> TieRule:
         return self.method.tie_rule(design)

@@ -30,7 +30,6 @@ Term = tuple[str, str, Strengths]
 class NetworkMethod(Method[NetworkModel, Penalised], Generic[M]):
     """A network that is trained along a path of penalties. M is its section of the spec."""
 
-    calibrated = True
     clips: ClassVar[bool] = True
     lengths: ClassVar[schedule.Schedule]
     #: The penalties that select features.
@@ -67,6 +66,9 @@ class NetworkMethod(Method[NetworkModel, Penalised], Generic[M]):
         """For a panel that is to classify in new environments, one rule does better than a free choice."""
         is_panel = self.model.max_features is not None or design.pools is not None
         return is_panel and design.scores_new_environments and self._all_auto(design)
+
+    def calibrates(self, design: Design) -> bool:
+        return not design.family.numeric
 
     def tie_rule(self, design: Design) -> TieRule:
         if self._keeps_to_usual_level(design):

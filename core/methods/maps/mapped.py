@@ -65,7 +65,7 @@ class Mapped(Method[FittedModel, OnMap]):
         if data.family.categorical and model == plain:
             self.on_regions, self.on_voxels = Discriminant(False), Discriminant(True, model.max_features)
         own = self.on_voxels
-        self.members, self.calibrated, self.depths = own.members, own.calibrated, own.depths
+        self.members, self.depths = own.members, own.depths
         self.least_environments = own.least_environments
         self.voxel_grid, self.most = data.grid, model.max_features
         self.smoothed, size = data.reading["smoothing"], np.median(voxel_sizes(data.grid))
@@ -84,6 +84,9 @@ class Mapped(Method[FittedModel, OnMap]):
                 for width, clusters in zip(self.widths, found, strict=True)
             } | {VOXELS: Pooling.of_voxels(design, effects.strongest(max(SCREENED_VOXELS, self.most or 0)))}
         return self._known[design]
+
+    def calibrates(self, design: Design) -> bool:
+        return self.on_voxels.calibrates(design)
 
     def _method(self, width: float) -> Method[FittedModel, Any]:
         return self.on_voxels if width == VOXELS else self.on_regions
