@@ -97,10 +97,12 @@ class LinearPanels(Method[LinearModel, Penalised]):
             # A short panel may do better with half of its places given to reference features.
             is_short = design.pools is not None and SMALL_PANEL <= largest - kept < 2 * SMALL_PANEL
             sizes = [(largest + kept) // 2, largest] if is_short else [largest]
-        ridges = PANEL_RIDGES[:1] if for_new and not has_rows_to_spare(design, self.usual) else PANEL_RIDGES
+        ridges = list(PANEL_RIDGES)
         if self._is_shrunk(design):
             # Calibration scales a heavy ridge's weights up again, and would inflate kept features with them.
-            ridges = PANEL_RIDGES if len(design.kept) else (RISK_RIDGE, *PANEL_RIDGES)
+            ridges = ridges if kept else [RISK_RIDGE, *ridges]
+        elif for_new and not has_rows_to_spare(design, self.usual):
+            ridges = ridges[:1]
         masks = thresholds(self.model.ilc, design)
         return [
             Sized(size, threshold, ridge=ridge) for threshold in masks for ridge in ridges for size in sizes

@@ -39,10 +39,13 @@ class Shrunk(Setting):
 class Discriminant(Method[LinearModel, Shrunk]):
     """It takes all features or, if it `selects`, as many of the first as the inner folds choose."""
 
-    calibrated, depths = True, (251, 501, math.inf)
+    depths = (251, 501, math.inf)
 
     def __init__(self, selects: bool, most: int | None = None) -> None:
         self.selects, self.most = selects, most
+
+    def calibrates(self, design: Design) -> bool:
+        return True
 
     def grid(self, design: Design) -> list[Shrunk]:
         sizes = [ALL]
