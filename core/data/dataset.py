@@ -165,6 +165,12 @@ class Dataset:
         """The features that these columns belong to, each as its first column."""
         return np.unique(self.owners[np.fromiter(columns, np.int64)])
 
+    def group_names(self, labels: Iterable[int]) -> list[str]:
+        """The names of the groups with these labels. A feature that stands alone has a higher label than
+        any."""
+        names = list(self.feature_groups)
+        return [names[label] for label in labels if label < len(names)]
+
     def cell(self, row: int, column: int | None = None) -> str:
         """Where a value is, for a message. Without a column, the value is the outcome."""
         place = self.places[row] if self.places else f"row {row}"

@@ -1,7 +1,10 @@
 """From an estimator's parameters and arrays to a spec and a Dataset, and on to `train`'s final fit."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from operator import itemgetter
+from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,8 +17,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..arrays import Floats
 from ..data.dataset import Dataset
+from ..data.feature_groups import with_groups
 from ..data.load import with_kept
 from ..errors import InputError
+from ..grouping import grouped
 from ..models.portable import PortableModel
 from ..models.scale_check import scale_problem
 from ..runs.listener import Listener
@@ -53,9 +58,11 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _spec(self) -> Spec:
+    def _spec(self, names: Sequence[str] = ()) -> Spec:
         shared = {each.name for each in fields(Estimator)} - {"max_features"}
         model = {name: _plain(value) for name, value in self.get_params().items() if name not in shared}
+        if "groups" in model:
+            model["groups"] = _named_groups(model["groups"], names)
         seed = self.random_state
         value = {
             "seed": _plain(seed)
@@ -86,7 +93,6 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         groups: ArrayLike | None = None,
     ) -> Self:
         """`environments` are the rows' sites. Rows of one of the `groups` stay in one inner fold."""
-        spec = self._spec()
         x, y = validate_data(
             self,
             X,
@@ -99,9 +105,11 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         )
         outcome, classes = self._outcome(np.asarray(y))
         names = list(getattr(self, "feature_names_in_", [f"x{at}" for at in range(x.shape[1])]))
+        spec = self._spec(names)
         data = Dataset(x, outcome, names, [], classes, _labels(environments, x), _labels(groups, x))
         keep = [self.keep] if isinstance(self.keep, str | int) else list(self.keep)
         data = with_kept(data, [each if isinstance(each, str) else names[each] for each in keep])
+        data = with_groups(data, spec.model.groups)
         result = Study(spec, data).run(spec, Listener().progress)
         for warning in result.warnings:
             warnings.warn(warning, FitWarning, stacklevel=3)
@@ -111,7 +119,8 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         self.further_columns_ = np.array(
             result.final.preprocessor.further_columns(self.columns_.tolist()), dtype=np.int64
         )
-        self.notes_ = result.notes
+        self.notes_ = [*data.notes, *result.notes]
+        self.selected_groups_ = data.group_names([] if fit.groups is None else fit.groups.tolist())
         self.penalties_ = fit.chosen
         self.feature_importances_ = np.zeros(x.shape[1])
         self.feature_importances_[self.columns_] = fit.importance(result.final.design).cpu().numpy()
@@ -200,6 +209,33 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     return list(value) if isinstance(value, tuple) else value
+
+
+def _named_groups(groups: Any, names: Sequence[str]) -> Any:
+    """The parameter `groups` as a spec has it, for features of these names."""
+    if groups is None or isinstance(groups, str | PathLike):
+        return groups
+
+    def name(member: Any) -> str:
+        return names[member] if isinstance(member, int) and 0 <= member < len(names) else str(member)
+
+    if isinstance(groups, dict):
+        return {
+            label: [name(each) for each in own] if isinstance(own, list | range) else own
+            for label, own in groups.items()
+        }
+    if np.shape(groups) != (len(names),):
+        raise InputError(
+            f"groups: found {groups!r:.60}. Give a file, a dict of each group's features, or a label for "
+            "each "
+            f"of the {len(names):,} features."
+        )
+    labelled = [
+        (str(label), feature)
+        for label, feature in zip(groups, names, strict=True)
+        if label is not None and label == label
+    ]
+    return {label: [feature for _, feature in own] for label, own in grouped(labelled, itemgetter(0)).items()}
 
 
 def _labels(values: ArrayLike | None, x: Floats) -> NDArray[np.str_] | None:

@@ -14,6 +14,9 @@ class _Trained(Estimator):
     batch_size: int | str = "auto"
     learning_rate: float | str = "auto"
     ilc: dict[str, Any] | None = None
+    #: As in a spec, where a feature may also be a column's number. Or else a label for each column.
+    groups: Any = None
+    within_groups: float = 0.0
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..models.fitted import FittedModel
 from ..models.linear import LinearModel
+from ..models.selection import Selection
 from ..solvers.linear.problem import Optimum
 from ..solvers.results import Advance, Stop, part
 from .method import Method, Request, Wrapper, fit_some
@@ -33,12 +34,14 @@ class Capped(Wrapper):
             if fit.stop is Stop.DIVERGED or not size:
                 continue
             most = most_members(design, self.most)
-            members = fit.support if most is None or size <= most else fit.leading(design, most)
+            own = Selection(fit.support, fit.groups)
+            if most is not None and size > most:
+                own = fit.selection(design, most, most)
             if design.pools is not None:
-                panels[request] = Panel.of(design, members, self.most)
+                panels[request] = Panel.of(own.applied_to(design), own.columns, self.most)
                 again[request] = replace(request, design=panels[request].design)
-            elif len(members) < len(fit.support):
-                again[request] = replace(request, allowed=members)
+            elif len(own.columns) < len(fit.support):
+                again[request] = replace(request, design=own.applied_to(design), allowed=own.columns)
         usable = [each for each in again.values() if len(each.design.usable)]
         refits = fit_some(self.method, usable, len(usable), part(advance, 0.4))
         advance(0 if usable else 0.4)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from functools import cache
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -14,8 +15,8 @@ from ..models.linear import LinearModel
 from ..models.network import NetworkModel
 from ..penalties.penalty import Strengths
 from ..preprocess.design import Design
-from ..solvers.linear.problem import Problem
-from ..solvers.linear.solve import solve
+from ..solvers.linear.problem import Optimum, Problem
+from ..solvers.linear.solve import Waypoints, solve
 from ..solvers.network.and_mask import quorum
 from ..solvers.network.architecture import INTERCEPT, Network
 from ..solvers.network.jobs import Job, Member, Phase
@@ -44,6 +45,7 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
         self.most, self.overshoots = most, overshoots
         self.model, self.least_environments = model, environments_for(model.ilc)
         self.adam = _LinearByAdam(model)
+        self.waypoints: Waypoints = WeakKeyDictionary()
 
     def _is_convex(self, design: Design, threshold: float) -> bool:
         """A linear classifier's per-sample vote does not depend on the weights. Under ℓ₁ the masked weights
@@ -99,7 +101,8 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
                     design, strengths, tolerance, allowed, bool(setting.given), self.most, self.overshoots
                 )
             )
-        for request, problem, optimum in zip(requests, problems, solve(problems, advance), strict=True):
+        optima = solve(problems, advance, self.waypoints)
+        for request, problem, optimum in zip(requests, problems, optima, strict=True):
             chosen, threshold = (
                 {"l1": problem.strengths.l1, "l2": problem.strengths.l2},
                 request.setting.threshold,
@@ -166,16 +169,15 @@ class _LinearByAdam(ElasticNetwork):
             )
             for job in jobs
         ]
-        starts = (
-            Member(
-                each.columns,
-                {"weight0": each.weights, INTERCEPT: each.intercept[None]},
-                each.stop,
-                each.history,
-            )
-            for each in solve(warm_ups)
-        )
+        starts = map(_as_start, solve(warm_ups))
         return train(network, [replace(job, start=next(starts)) for job in jobs], advance)
+
+
+def _as_start(optimum: Optimum) -> Member:
+    inputs, weights = optimum.by_input or (optimum.columns, optimum.weights)
+    return Member(
+        inputs, {"weight0": weights, INTERCEPT: optimum.intercept[None]}, optimum.stop, optimum.history
+    )
 
 
 def _as_linear(network: NetworkModel) -> LinearModel:

@@ -45,6 +45,7 @@ class Panel:
             kept=torch.searchsorted(columns, design.kept),
             owners=torch.searchsorted(columns, design.owners[columns]),
             pools=None,
+            groups=None if design.groups is None else design.groups.among(columns),
         )
         own = learned(draft, steps, design.shifts is not None)
         return cls(columns, own.only(torch.searchsorted(columns, members)), design.pools is not None)
@@ -83,8 +84,13 @@ def most_members(design: Design, most: int | None) -> int | None:
 
 def candidates(design: Design, size: int) -> Design:
     """The design with only the features from which a panel of this size is selected: the best for each
-    output."""
+    output, or those of as many groups."""
     count = min(max(CANDIDATES * size, len(design) // 2), len(design.sd))
+    if (groups := design.usable_groups) is not None:
+        entry = design.entry_strengths(design.null_gradient)
+        narrowed = design.only_groups(groups.distinct[entry.topk(min(count, len(entry)), dim=0).indices])
+        assert narrowed.groups is not None
+        return narrowed.only(narrowed.groups.columns)
     best = design.null_gradient.abs().topk(count, dim=0).indices.flatten()
     return design.only(torch.isin(design.owners, design.owners[best]).nonzero()[:, 0])
 

@@ -17,6 +17,7 @@ from ..preprocess.scaling import Scaling
 from ..solvers.invariant.search import Finding
 from ..solvers.results import History, Stop
 from .calibration import Calibration
+from .selection import Selection, whole_groups
 
 CELLS_AT_ONCE = 2**24  # of a matrix, for predictions and importances
 PREDICT_ROWS = 8192
@@ -66,6 +67,7 @@ class FittedModel(Predictor):
     calibration: Calibration | None = None
     finding: Finding | None = None  # of the invariant search, if that picked the features
     sds: Tensor | None = None  # of the support's columns, if it saw them otherwise than its design does
+    groups: Tensor | None = None  # the labels of the groups that it selected, if its design has groups
 
     def __init_subclass__(cls) -> None:
         if "stored_as" in vars(cls):
@@ -154,8 +156,16 @@ class FittedModel(Predictor):
         return features, squares.new_zeros(len(features)).index_add_(0, owner, squares).sqrt()
 
     def leading(self, design: Design, count: int) -> Tensor:
-        """The support's columns for the `count` most important features, of which kept ones come first."""
+        """The support's columns for at most `count` features: the kept ones, and then the most important."""
+        return self.selection(design, count, count).columns
+
+    def selection(self, design: Design, count: int, most: float) -> Selection:
+        """As `leading`, but whole groups may take the features beyond `count`, up to `most`."""
         features, importance = self.feature_importance(design)
         importance[torch.isin(features, design.owners[design.kept])] = torch.inf
-        top = features[importance.topk(min(count, int(importance.count_nonzero()))).indices]
-        return self.support[torch.isin(design.owners[self.support], top)]
+        if self.groups is None:
+            top, groups = features[importance.topk(min(count, int(importance.count_nonzero()))).indices], None
+        else:
+            by_feature = dict(zip(features.tolist(), importance.tolist(), strict=True))
+            top, groups = map(features.new_tensor, whole_groups(design, self.groups, by_feature, count, most))
+        return Selection(self.support[torch.isin(design.owners[self.support], top)], groups)

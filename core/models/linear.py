@@ -33,6 +33,7 @@ class LinearModel(FittedModel):
             scaling=design.scaling.select(optimum.columns),
             stop=optimum.stop,
             chosen=chosen,
+            groups=optimum.groups,
             slopes=optimum.weights,
             intercept=optimum.intercept,
             history=optimum.history,

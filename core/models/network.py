@@ -35,7 +35,9 @@ class NetworkModel(FittedModel):
         """The model of these members, which were trained on this design."""
         columns = [member.columns for member in members]
         support = columns[0] if len(columns) == 1 else torch.cat(columns).unique()
+        groups = [member.groups for member in members if member.groups is not None]
         return cls(
+            groups=torch.cat(groups).unique() if groups else None,
             family=design.family,
             support=support,
             scaling=design.scaling.select(support),

@@ -1,4 +1,4 @@
-"""The sparse group penalty: the elastic net plus group·Σⱼ‖Wⱼ‖₂, where Wⱼ are the weights of one group."""
+"""The penalty on the rows of a matrix: the elastic net plus group·Σⱼ‖Wⱼ‖₂, where Wⱼ is row j."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,15 +13,10 @@ from .penalty import TINY, Strengths
 
 @dataclass(kw_only=True)
 class GroupPenalty(ElasticNetPenalty):
-    """The elastic net plus a penalty on the Euclidean length of each group of weights.
-
-    Without `groups`, each row of a matrix is a group, such as the weights that leave one input of a network.
-    With `groups`, each column has a label below the number of columns, and the columns with one label are a
-    group. Groups may have any size and order. The step size and `group` must be the same throughout a group.
-    """
+    """The elastic net plus a penalty on the Euclidean length of each row, such as the weights that leave one
+    input of a network. The step size and `group` must be the same throughout a row."""
 
     group: Tensor
-    groups: Tensor | None = None
     has_group: bool = True
     has_l2: bool = True
 
@@ -45,36 +40,39 @@ class GroupPenalty(ElasticNetPenalty):
             has_l2=any(each.l2 for each in strengths),
         )
 
-    def _lengths(self, weights: Tensor) -> Tensor:
-        """The length of each weight's group."""
-        if self.groups is None:
-            lengths: Tensor = vector_norm(weights, dim=-1, keepdim=True)
-            return lengths
-        return group_sums(weights.square().sum(-2, keepdim=True), self.groups).sqrt_()
-
     def value(self, weights: Tensor) -> Tensor:
-        terms = self.group * self._lengths(weights)
-        if self.groups is not None:
-            terms /= group_sums(torch.ones_like(terms), self.groups)
-        return super().value(weights) + terms.sum((-2, -1))
+        return super().value(weights) + (self.group * row_lengths(weights)).sum((-2, -1))
 
     def gradient(self, weights: Tensor) -> Tensor:
-        return super().gradient(weights) + self.group * (weights / self._lengths(weights).clamp_min_(TINY))
+        return super().gradient(weights) + self.group * (weights / row_lengths(weights).clamp_min_(TINY))
 
     def prox_(self, weights: Tensor, step: Tensor) -> Tensor:
         super().prox_(weights, step)
-        if self.has_group:
-            weights.mul_((1 - step * self.group / self._lengths(weights).clamp_min_(TINY)).clamp_min_(0))
-        return weights
+        return shrink_(weights, row_lengths(weights), step * self.group) if self.has_group else weights
 
     def excess(self, gradient: Tensor) -> Tensor:
-        return self._lengths(soft_threshold_(gradient.clone(), self.l1)) - self.group
+        return row_lengths(soft_threshold_(gradient.clone(), self.l1)) - self.group
 
     def violation(self, weights: Tensor, gradient: Tensor) -> Tensor:
-        return super().violation(weights, gradient).where(self._lengths(weights) > 0, self.excess(gradient))
+        left = super().violation(weights, gradient).clamp_min_(0)
+        return shrink_(left, row_lengths(left), self.group * (row_lengths(weights) == 0))
+
+    def mean_square_gradient(self, fan_out: int) -> Tensor:
+        """Of the sparse terms, over the `fan_out` weights of a row."""
+        return self.l1.square() + self.group.square() / fan_out
+
+    def pooled(self, values: Tensor) -> Tensor:
+        """These values of the rows, averaged over any rows that need one step size."""
+        return values
 
 
-def group_sums(values: Tensor, groups: Tensor) -> Tensor:
-    """For each place along the last axis, the sum of the values of its group."""
-    groups = groups.expand_as(values)
-    return torch.zeros_like(values).scatter_add_(-1, groups, values).gather(-1, groups)
+def row_lengths(weights: Tensor) -> Tensor:
+    """The length of each row, as a column."""
+    lengths: Tensor = vector_norm(weights, dim=-1, keepdim=True)
+    return lengths
+
+
+def shrink_(weights: Tensor, lengths: Tensor, amount: Tensor) -> Tensor:
+    """Shorten groups of weights, which have these `lengths`, by `amount` in place, and stop at exactly
+    zero."""
+    return weights.mul_((1 - amount / lengths.clamp_min(TINY)).clamp_min_(0))

@@ -58,3 +58,25 @@ class Penalty(ABC):
 
         The weights are optimal if no entry is above 0.
         """
+
+
+@dataclass(frozen=True)
+class Transposed(Penalty):
+    """Another penalty, for a solver that holds each matrix the other way round."""
+
+    penalty: Penalty
+
+    def value(self, weights: Tensor) -> Tensor:
+        return self.penalty.value(weights.mT)
+
+    def gradient(self, weights: Tensor) -> Tensor:
+        return self.penalty.gradient(weights.mT).mT
+
+    def prox_(self, weights: Tensor, step: Tensor) -> Tensor:
+        return weights.copy_(self.penalty.prox_(weights.mT.contiguous(), step.mT).mT)
+
+    def excess(self, gradient: Tensor) -> Tensor:
+        return self.penalty.excess(gradient.mT.contiguous()).mT
+
+    def violation(self, weights: Tensor, gradient: Tensor) -> Tensor:
+        return self.penalty.violation(weights.mT, gradient.mT).mT

@@ -126,9 +126,24 @@ class Design:
         """The groups with only their usable columns, which are the inputs of a fit."""
         return None if self.groups is None else self.groups.where(self.sd[self.groups.columns] > 0)
 
+    @property
+    def input_count(self) -> int:
+        """The most inputs that a fit can have."""
+        return len(self.usable if self.usable_groups is None else self.usable_groups.columns)
+
+    def only_groups(self, labels: Tensor, columns: Tensor | None = None) -> "Design":
+        """With no inputs but the kept ones and those of these groups, or of these columns in them."""
+        assert self.groups is not None
+        wanted = torch.isin(self.groups.labels, labels)
+        if columns is not None:
+            wanted &= torch.isin(self.groups.columns, columns)
+        return replace(self, groups=self.groups.where(wanted | (self.penalised[self.groups.columns] == 0)))
+
     def columns_of(self, inputs: Tensor) -> Tensor:
-        """The column of each of these inputs. Without groups, an input is a column."""
-        return inputs if self.usable_groups is None else self.usable_groups.columns[inputs]
+        """The column of each of these increasing inputs. Without groups, an input is a column."""
+        if (groups := self.usable_groups) is None:
+            return inputs
+        return groups.columns if len(inputs) == len(groups.columns) else groups.columns[inputs]
 
     def entry_strengths(self, gradient: Tensor) -> Tensor:
         """[usable groups or columns, k]: the least l1 that holds each at zero, against a linear model's

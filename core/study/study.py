@@ -105,7 +105,7 @@ class Study:
         model = settled(spec.model, self.data, self.kind)
         role = self.preparation.role_of(model)
         first, tuned = (
-            self.preprocessors(role)[0].for_model(model.class_weight, model.max_features),
+            self.preprocessors(role)[0].for_model(model.class_weight, model.max_features, model.grouping),
             role is not Role.GIVEN,
         )
         if spec.stability is not None:
@@ -208,7 +208,7 @@ class Study:
         pay no heed to environments."""
 
         preprocessors = [
-            each.for_model(model.class_weight, model.max_features)
+            each.for_model(model.class_weight, model.max_features, None if plain else model.grouping)
             for each in self.preprocessors(Role.BASELINE if plain else self.preparation.role_of(model))
         ]
         if (room := min(each.designs_at_once for each in preprocessors)) < REMEMBERED:

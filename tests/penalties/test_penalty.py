@@ -1,5 +1,3 @@
-from itertools import product
-
 import numpy as np
 import pytest
 import torch
@@ -7,8 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime, minimize
 
+from sparsinv.penalties.feature_groups import FeatureGroupPenalty
 from sparsinv.penalties.group import GroupPenalty
 from sparsinv.penalties.penalty import Strengths
+from sparsinv.preprocess.groups import Groups
 
 strengths = st.sampled_from([0, 0.1, 0.5, 2])
 rows = st.lists(st.integers(-300, 300).map(lambda value: value / 100), min_size=2, max_size=2)
@@ -50,56 +50,60 @@ def test_value_is_the_stated_formula_and_survives_a_change_of_units(matrix, l1, 
     )
 
 
-# Groups of three, two and one column, of which none is a block.
-GROUPS = np.array([4, 1, 4, 3, 1, 4])
+# Groups of three, two and one row.
+LABELS = np.array([1, 1, 1, 3, 4, 4])
 
 
-def by_groups(l1, group, l2=0.0):
-    strengths = {"l1": l1, "group": group, "l2": l2}
-    tensors = {name: torch.tensor(value, dtype=torch.float64) for name, value in strengths.items()}
-    return GroupPenalty(**tensors, groups=torch.tensor(GROUPS))
+def by_groups(l1, group, l2, within):
+    plain = GroupPenalty.on_rows([Strengths(l1, group, l2)], torch.device("cpu"))
+    return FeatureGroupPenalty.on_inputs(plain, [Groups(torch.arange(6), torch.tensor(LABELS), within)], 6)
 
 
-def stated(w, l1, group, l2=0.0):
-    lengths = sum(np.linalg.norm(w[:, label == GROUPS]) for label in set(GROUPS))
-    return l1 * np.abs(w).sum() + group * lengths + l2 / 2 * np.square(w).sum()
+def stated(w, l1, group, l2, within):
+    total = l1 * within * np.abs(w).sum() + l2 / 2 * np.square(w).sum()
+    for rows in (w[label == LABELS] for label in set(LABELS)):
+        by_output = np.linalg.norm(rows, axis=0).sum()
+        total += len(rows) ** 0.5 * (l1 * (1 - within) * by_output + group * np.linalg.norm(rows))
+    return total
 
 
-def test_value_and_gradient_over_unequal_scattered_groups():
-    w, penalty = np.random.default_rng(0).normal(size=(2, 6)), by_groups(0.2, 0.7, 0.4)
-    assert float(penalty.value(torch.tensor(w))) == pytest.approx(stated(w, 0.2, 0.7, 0.4))
-    numerical = approx_fprime(w.ravel(), lambda flat: stated(flat.reshape(w.shape), 0.2, 0.7, 0.4))
-    np.testing.assert_allclose(penalty.gradient(torch.tensor(w)).ravel(), numerical, atol=1e-5)
+def test_value_and_gradient_over_groups_of_features():
+    w, numbers = np.random.default_rng(0).normal(size=(6, 2)), (0.2, 0.7, 0.4, 0.3)
+    penalty, weights = by_groups(*numbers), torch.tensor(w[None]).float()
+    assert float(penalty.value(weights)) == pytest.approx(stated(w, *numbers))
+    numerical = approx_fprime(w.ravel(), lambda flat: stated(flat.reshape(w.shape), *numbers))
+    np.testing.assert_allclose(penalty.gradient(weights).ravel(), numerical, atol=1e-5)
 
 
-@pytest.mark.parametrize(("l1", "group", "dead"), [(0, 0.2, 0), (0, 1.2, 2), (0.5, 0.8, 2), (0.5, 9, 6)])
-def test_proximal_step_and_optimality_over_unequal_scattered_groups(l1, group, dead):
-    start, step = np.array([[2.0, 0.3, -0.1, -1.5, -0.2, 1.0], [-1.0, 0.1, 0.6, 0.4, 0.2, 0.2]]), 0.5
+@pytest.mark.parametrize(
+    ("l1", "group", "within", "zeros"),
+    [(0, 0.2, 0, 0), (0, 1.2, 0, 4), (0.7, 0, 0, 5), (0.6, 0.3, 0.5, 7), (0.5, 9, 0, 12)],
+)
+def test_proximal_step_and_optimality_over_groups_of_features(l1, group, within, zeros):
+    start = np.array([[2.0, -0.1, -0.3, -1.5, 0.2, 0.3], [-1.0, 0.6, 0.05, 0.1, 0.1, -0.2]]).T
+    step, numbers = 0.5, (l1, group, 0.0, within)
 
     def objective(w):
-        return ((w - start) ** 2).sum() / (2 * step) + stated(w, l1, group)
+        return ((w - start) ** 2).sum() / (2 * step) + stated(w, *numbers)
 
-    # A weight is zero or has its starting sign. With the signs fixed, the objective is smooth unless a
-    # whole group is zero, so the search tries every choice of zero groups.
-    best = np.zeros_like(start)
-    for live in product([False, True], repeat=3):
-        free = np.tile(np.isin(GROUPS, np.unique(GROUPS)[list(live)]), (2, 1))
-        signs = np.sign(start) * free
-        sizes = minimize(
-            lambda sizes, signs=signs: objective(signs * sizes.reshape(start.shape)),
-            np.abs(start).ravel(),
-            bounds=[(0, None)] * start.size,
-            tol=1e-12,
-        ).x
-        best = min(best, signs * sizes.reshape(start.shape), key=objective)
-
-    penalty = by_groups(l1, group)
-    got = penalty.prox_(torch.tensor(start), torch.tensor(step))
-    np.testing.assert_allclose(got, best, atol=1e-4)
-    assert (got == 0).all(0).sum() >= dead and (got != 0).any() == (dead < 6)
-    assert penalty.violation(got, (got - torch.tensor(start)) / step).max() < 1e-9
-    for wrong in (got + 0.05, torch.tensor(start)):
-        assert penalty.violation(wrong, (wrong - torch.tensor(start)) / step).max() > 0.01
-    excess = penalty.excess(torch.tensor(-start / step)).flatten()
-    zero_groups = [not best[:, label == GROUPS].round(4).any() for label in GROUPS]
-    assert (excess <= 0).tolist() == zero_groups
+    penalty, starts = by_groups(*numbers), torch.tensor(start[None]).float().contiguous()
+    got = penalty.prox_(starts.clone(), torch.tensor([[[step]]]))
+    w = got[0].double().numpy()
+    assert (w == 0).sum() == zeros
+    # The objective is convex, so no small move of one weight, of one group or of all may lower it.
+    random = np.random.default_rng(0)
+    for moved in (
+        *np.eye(12).reshape(12, 6, 2),
+        *(each[:, None] for each in np.unique(LABELS)[:, None] == LABELS),
+        1,
+    ):
+        assert (
+            min(objective(w + 1e-3 * moved * random.normal(size=w.shape)) for _ in range(20))
+            > objective(w) - 1e-8
+        )
+    assert penalty.violation(got, (got - starts) / step).max() < 1e-5
+    for wrong in (got + 0.05, starts):
+        assert penalty.violation(wrong, (wrong - starts) / step).max() > 0.01
+    assert (penalty.excess(-starts / step).flatten() <= 0).tolist() == [
+        not w[label == LABELS].any() for label in LABELS
+    ]

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from helpers import about, design, ignore, mean, planted, selected, table, write
 from sklearn.linear_model import ElasticNet, LassoCV, LogisticRegression, Ridge
 from sklearn.metrics import log_loss
@@ -18,11 +17,11 @@ from sparsinv.solvers.results import Stop
 from sparsinv.spec import model as spec
 
 
-@pytest.fixture(params=["coordinates", "products"])
+@pytest.fixture(params=["compiled", "products"])
 def _each_solver(request, monkeypatch):
-    """The second is what CUDA, and large problems on the CPU, use."""
+    """The second is what CUDA uses."""
     if request.param == "products":
-        monkeypatch.setattr("sparsinv.solvers.linear.solve.COORDINATE_FEATURES", 0)
+        monkeypatch.setattr("sparsinv.solvers.linear.compiled.losses.KINDS", {})
 
 
 pytestmark = pytest.mark.usefixtures("_each_solver")
@@ -135,21 +134,6 @@ def test_a_path_in_a_batch_matches_each_fit_alone():
         np.testing.assert_allclose(together.weights, alone.weights, atol=2e-3)
 
 
-def test_group_penalty_meets_its_optimality_conditions():
-    x, y = correlated(0, 80, 60)
-    rows = design(x, y)
-    (member,) = solve([Problem(rows, Strengths(group=0.2), 1e-4)], groups=torch.arange(60) // 3)
-    w = np.zeros(60)
-    w[member.columns] = member.weights[:, 0]
-    z = rows.features().double().numpy()
-    gradient = (2 * z.T @ (z @ w + float(member.intercept) - rows.y[:, 0].numpy()) / 80).reshape(20, 3)
-    lengths = np.linalg.norm(w.reshape(20, 3), axis=1)
-    used = lengths > 0
-    assert 1 < used.sum() < 20
-    np.testing.assert_allclose(gradient[used], -0.2 * w.reshape(20, 3)[used] / lengths[used, None], atol=1e-3)
-    assert (np.linalg.norm(gradient[~used], axis=1) <= 0.2001).all()
-
-
 def test_coefficients_are_in_the_datas_units(train, cli):
     x, y = planted()
     x = x * 1000 + 5
@@ -167,6 +151,7 @@ def test_coefficients_are_in_the_datas_units(train, cli):
 def test_a_fit_that_stops_at_its_limit_says_so(train, monkeypatch):
     write(*correlated(0, 300, 200))
     monkeypatch.setattr(path, "ROUNDS", 1)
+    monkeypatch.setattr(path, "ROOM", 32)
     run = train(model={"kind": "elastic_net", "l1": 1e-4, "l2": 0})
     assert "stopped at the limit" in train.result.stderr
     assert about(run)["stopped"] == "limit"

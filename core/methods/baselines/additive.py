@@ -1,4 +1,7 @@
-"""The sparse additive model (SpAM; Ravikumar et al. 2009): L + penalty·Σⱼ‖fⱼ‖, each fⱼ a cubic spline."""
+"""The sparse additive model (SpAM; Ravikumar et al. 2009): L + penalty·Σⱼ√dⱼ·‖fⱼ‖ for each output.
+
+Each fⱼ is a cubic spline with dⱼ basis functions.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +18,7 @@ from ...models.fitted import Predictor
 from ...models.linear import LinearModel
 from ...penalties.penalty import Strengths
 from ...preprocess.design import Design
+from ...preprocess.groups import Groups
 from ...preprocess.scaling import Scaling
 from ...solvers.linear.problem import Problem
 from ...solvers.linear.solve import solve
@@ -95,16 +99,14 @@ class Additive(Method[AdditiveFit, Setting]):
             problems = {}
             for design in designs[start : start + AT_ONCE]:
                 splines, expanded = _expanded(design)
-                top = float(expanded.null_gradient.reshape(len(design.sd), -1).norm(dim=1).max())
                 for request in by_design[design]:
-                    penalty = Strengths(group=top * 0.01 ** (request.setting.level / (LEVELS - 1)))
+                    penalty = Strengths(l1=expanded.max_l1 * 0.01 ** (request.setting.level / (LEVELS - 1)))
                     problems[request] = splines, Problem(expanded, penalty, TRIAL_TOLERANCE)
-            groups = torch.arange(len(expanded.sd), device=expanded.device) // BLOCK * BLOCK
             optima = solve(
-                [each for _, each in problems.values()], part(advance, len(problems) / len(requests)), groups
+                [each for _, each in problems.values()], part(advance, len(problems) / len(requests))
             )
             for (request, (splines, problem)), optimum in zip(problems.items(), optima, strict=True):
-                linear = LinearModel.of(problem.design, optimum, {"penalty": problem.strengths.group})
+                linear = LinearModel.of(problem.design, optimum, {"penalty": problem.l1})
                 fits[request] = AdditiveFit(request.design, splines, linear)
         return [fits[request] for request in requests]
 
@@ -122,4 +124,7 @@ def _expanded(design: Design) -> tuple[Splines, Design]:
     sd = basis.std(0, correction=0) * (design.sd > 0).repeat_interleave(BLOCK)
     kept = (design.penalised == 0).repeat_interleave(BLOCK).nonzero()[:, 0]
     matrix = DenseMatrix(basis, x.device)
-    return splines, replace(design, matrix=matrix, rows=rows, scaling=scaling, mean=zero, sd=sd, kept=kept)
+    owners = torch.arange(len(sd), device=x.device) // BLOCK * BLOCK
+    groups = Groups.of([], owners, kept.tolist())
+    expanded = replace(design, matrix=matrix, rows=rows, scaling=scaling, mean=zero, sd=sd, kept=kept)
+    return splines, replace(expanded, owners=owners, groups=groups)

@@ -6,30 +6,24 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .subproblem import BARRED, Solution, Subproblem, linear_penalty
-
-ROUNDING = 2e-7  # of a float32
-#: A gradient below this share of the featureless model's is float32 rounding.
-NOISE = 3e-7
-#: The intercept has no penalty to scale its tolerance, so it is checked like a weight whose penalty is this
-#: share of the featureless model's gradient. That is a weak penalty: at a share of 1, no feature enters.
-INTERCEPT_STRENGTH = 0.02
+from ...penalties.elastic_net import ElasticNetPenalty
+from ...penalties.feature_groups import FeatureGroupPenalty, GroupedRows
+from ...penalties.penalty import Penalty, Transposed
+from .subproblem import ROUNDING, Solution, Subproblem
 
 
 class Batch(ABC):
     """Subproblems that are solved together, in tensors of shape [subproblems, problems, …].
 
-    A problem is solved when no weight violates its optimality condition by more than `violation_limit`: the
-    tolerance times the penalty's gradient, but no less than rounding. A subproblem leaves the batch once all
-    its problems are solved.
+    A subproblem leaves the batch once all its problems are solved.
     """
 
     #: The most steps before the caller looks at the features outside the working set again.
     most_steps: int
     #: The attributes whose first axis runs over the subproblems, and which shrink when one leaves.
     batched: tuple[str, ...] = (
-        *("x", "y", "row_weights", "strength", "l2", "groups"),
-        *("tolerance", "noise", "reference_strength", "violation_limit", "intercept_limit"),
+        *("x", "y", "row_weights", "l1", "l2", "length", "groups"),
+        *("tolerance", "limit", "intercept_limit"),
         *("weights", "intercept", "out"),
         *("gradient", "intercept_gradient", "output_gradient", "worst_violation"),
     )
@@ -42,20 +36,33 @@ class Batch(ABC):
         self.family, self.steps = parts[0].family, 0
         self.x = stacked("x")
         self.y, self.row_weights = stacked("y")[:, None], stacked("row_weights")[:, None, None]
-        self.strength, self.l2 = stacked("strength"), stacked("l2")
-        self.groups = None if parts[0].groups is None else stacked("groups")[:, None, None]
-        self.penalty, self.has_l2 = linear_penalty(self.strength, self.l2, self.groups), bool(self.l2.any())
+        self.l1, self.l2, self.limit = stacked("l1"), stacked("l2"), stacked("limit")
+        self.groups = None if parts[0].groups is None else stacked("groups")[:, None]
+        self.length = None if parts[0].groups is None else stacked("length")
+        self.penalty, self.has_l2 = self._penalty(), bool(self.l2.any())
         self.tolerance = stacked("tolerance")[..., None, None]
-        self.noise = self.x.new_tensor([part.noise for part in parts])[:, None, None, None]
-        # A weight without a penalty is checked as if it had the mean strength.
-        typical = self.strength.where(self.strength < BARRED, 0).mean(-1, keepdim=True)
-        self.reference_strength = self.strength.where(self.strength > 0, typical)
-        self.violation_limit = (self.reference_strength * self.tolerance).clamp_min_(self.noise)
-        featureless_gradient = self.noise / NOISE
-        self.intercept_limit = INTERCEPT_STRENGTH * self.tolerance * featureless_gradient
+        self.intercept_limit = stacked("intercept_limit")[..., None, None]
         self.weights = stacked("weights").contiguous()
         self.intercept = stacked("intercept")[..., None].contiguous()
         self.out = self.product(self.weights).add_(self.intercept)
+
+    def _penalty(self) -> Penalty:
+        if self.groups is None or self.length is None:
+            return ElasticNetPenalty(l1=self.l1, l2=self.l2)
+        length = self.length[:, :, 0]
+        grouped = GroupedRows.of(self.groups.expand_as(length), length > 0)
+        by_output, zero = grouped.take(length[..., None]), length.new_zeros(())
+        return Transposed(
+            FeatureGroupPenalty(
+                l1=self.l1.mT,
+                l2=self.l2.mT,
+                group=zero,
+                has_group=False,
+                grouped=grouped,
+                by_output=by_output,
+                overall=zero,
+            )
+        )
 
     @abstractmethod
     def advance(self) -> None:
@@ -90,23 +97,22 @@ class Batch(ABC):
         for name in self.batched:
             if (value := getattr(self, name)) is not None:
                 setattr(self, name, value.index_select(0, places))
-        self.penalty = linear_penalty(self.strength, self.l2, self.groups)
+        self.penalty = self._penalty()
 
     def _check(self) -> None:
         """Work out the gradients here, and each problem's worst violation as a multiple of its limit."""
         self.output_gradient = self.gradient_by_outputs(self.out)
         self.gradient = self.gradient_by_weights(self.output_gradient)
         self.intercept_gradient = self.output_gradient.sum(-1, keepdim=True)
-        sizes = self.weights.abs()
+        sizes, limit = self.weights.abs(), self.limit
         if self.has_l2:
             largest_l2_gradient = (self.l2 * sizes).amax((2, 3), keepdim=True)
-            penalty_gradient = self.reference_strength.addcmul(sizes.sign(), largest_l2_gradient)
-            self.violation_limit = penalty_gradient.mul_(self.tolerance).clamp_min_(self.noise)
+            limit = limit.addcmul(sizes.sign(), self.tolerance * largest_l2_gradient)
         # A step smaller than a weight's last digit would not move it.
         too_small_to_act = sizes * (ROUNDING / self.step_sizes())
         violation = self.penalty.violation(self.weights, self.gradient) - too_small_to_act
         by_intercept = self.intercept_gradient.abs().div_(self.intercept_limit).amax((2, 3))
-        self.worst_violation = violation.div_(self.violation_limit).amax((2, 3)).maximum(by_intercept)
+        self.worst_violation = violation.div_(limit).amax((2, 3)).maximum(by_intercept)
 
     def product(self, weights: Tensor) -> Tensor:
         """The outputs that these weights give, without the intercept."""

@@ -48,7 +48,7 @@ class Fista(Batch):
             damping = 0.05 / self.intercept_preconditioner
             self.preconditioner = diagonal.add_(damping).reciprocal_()
         coupled = self.family.coupling(self.out, dim=2) is not None
-        self.recentres = coupled and self.groups is None and not self.has_l2 and self.strength.shape[2] == 1
+        self.recentres = coupled and self.groups is None and not self.has_l2 and self.l1.shape[2] == 1
 
     def step_sizes(self) -> Tensor:
         return self.step * self.preconditioner

@@ -11,7 +11,11 @@ from ..results import History, HistoryPoint, Stop
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """L + (l2/2)·‖W‖², plus either l1·‖W‖₁ or group·Σⱼ‖Wⱼ‖₂, on one training set."""
+    """L + l1·‖W‖₁ + (l2/2)·‖W‖² on one training set.
+
+    If the design has groups, W has a row for each of their inputs, and each output's ‖w‖₁ stands for
+    within·‖w‖₁ + (1 − within)·Σ_g √|g|·‖w_g‖₂.
+    """
 
     design: Design
     strengths: Strengths
@@ -27,9 +31,14 @@ class Problem:
     overshoots: bool = False
 
     @property
-    def strength(self) -> float:
-        """That of the penalty which selects."""
-        return self.strengths.l1 + self.strengths.group
+    def l1(self) -> float:
+        """The strength of the penalty that selects."""
+        return self.strengths.l1
+
+    @property
+    def l2(self) -> float:
+        """The strength of the ridge penalty."""
+        return self.strengths.l2
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +50,9 @@ class Optimum:
     intercept: Tensor  # [outputs]
     stop: Stop
     history: History
+    #: The inputs that are in use, and their weights. Without groups they are the columns and theirs.
+    by_input: tuple[Tensor, Tensor] | None = None
+    groups: Tensor | None = None  # the labels of the groups that are in use, if the design has groups
 
     @classmethod
     def without_features(cls, design: Design) -> "Optimum":

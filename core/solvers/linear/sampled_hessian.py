@@ -12,7 +12,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .newton import LEAST_CURVATURE, ProximalNewton, compiled, coordinate_minimum
+from .batch import Batch
+from .compiled.jit import cached
+from .compiled.losses import LEAST_CURVATURE
+from .compiled.newton import MOST_HALVINGS
+from .compiled.sweep import coordinate_minimum
 from .subproblem import Solution, Subproblem
 
 SAMPLED, LEAST_SAMPLED = 12, 500  # rows for each weight of a Hessian, and for a whole Hessian
@@ -26,7 +30,7 @@ def solve_in_turn(part: Subproblem) -> Solution:
     """Solve one problem after another. A fresh one starts at the solution of the one before."""
     found: list[Solution] = []
     squares = part.x.T.square()
-    by_problem = ("weights", "intercept", "strength", "l2", "tolerance")
+    by_problem = ("weights", "intercept", "strengths", "l1", "l2", "tolerance", "limit", "intercept_limit")
     for at in range(len(part.weights)):
         own = replace(part, **{name: getattr(part, name)[at : at + 1] for name in by_problem})
         if found and part.fresh:
@@ -42,7 +46,7 @@ def solve_in_turn(part: Subproblem) -> Solution:
     )
 
 
-class _SampledHessian(ProximalNewton):
+class _SampledHessian(Batch):
     """One problem. In its own matrices, [classes, features + 1], the intercept is a last feature."""
 
     most_steps = 400
@@ -50,17 +54,31 @@ class _SampledHessian(ProximalNewton):
     def __init__(self, part: Subproblem, squares: Tensor) -> None:
         super().__init__([part])
         self.squares = squares
-        self.l1s, self.l2s = (
-            pad(each.expand_as(self.weights)[0, 0], (0, 1)) for each in (self.strength, self.l2)
-        )
+        self.l1s, self.l2s = (pad(each.expand_as(self.weights)[0, 0], (0, 1)) for each in (self.l1, self.l2))
         self.diagonal = torch.ones_like(self.l1s)  # of the exact Hessian
         self.velocity, self.since_restart = torch.zeros_like(self.l1s), -1
         self.hessians: dict[int, tuple[Tensor, Tensor]] = {}  # by class, with their columns
+        self.reached = self.objective()
+        self.whole_step = True  # whether the last step went all the way to its target
 
     def step_sizes(self) -> Tensor:
         return 1 / self.diagonal[:, :-1]
 
-    def target(self) -> tuple[Tensor, Tensor]:
+    def advance(self) -> None:
+        """Step towards the minimum of the quadratic model, with a backtracking line search."""
+        old_weights, old_intercept, old_out, before = self.weights, self.intercept, self.out, self.reached
+        self.weights, self.intercept = self._target()
+        self.out = self.product(self.weights).add_(self.intercept)
+        self.steps, self.whole_step = self.steps + 1, True
+        for _ in range(MOST_HALVINGS):
+            self.reached = self.objective()
+            if not self.reached > before * (1 + 1e-6):
+                break
+            self.weights = self.weights.lerp(old_weights, 0.5)
+            self.intercept = self.intercept.lerp(old_intercept, 0.5)
+            self.out, self.whole_step = self.out.lerp(old_out, 0.5), False
+
+    def _target(self) -> tuple[Tensor, Tensor]:
         point = torch.cat([self.weights, self.intercept], -1)[0, 0]
         gradient = torch.cat([self.gradient, self.intercept_gradient], -1)[0, 0]
         self._update_hessians(point, gradient, self.steps in REFRESH)
@@ -110,7 +128,7 @@ class _SampledHessian(ProximalNewton):
         return hessian
 
 
-@compiled  # type: ignore[untyped-decorator]
+@cached
 def _descend(hessian: Any, gradient: Any, point: Any, l1: Any, l2: Any) -> Any:
     """Coordinate descent on the quadratic model around `point`, until its steps are 1% of the largest."""
     largest = 0.0

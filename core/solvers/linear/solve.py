@@ -4,35 +4,37 @@ Training sets advance along their paths together, so that their working sets can
 CPU's threads.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, MutableMapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 
 import torch
-from torch import Tensor
 
 from ...device import batch_bytes, wave_bytes
 from ...grouping import grouped
 from ...preprocess.design import Design
 from ..results import Advance
 from .fista import Fista
-from .path import Path
+from .path import Path, Waypoint
 from .problem import Optimum, Problem
 from .subproblem import Solution, Subproblem
+from .training_set import TrainingSet
 
-# On the CPU coordinate descent beats matrix products up to this many features and, for many classes, rows.
-COORDINATE_FEATURES, COORDINATE_ROWS = 2048, 512
 # From this many rows, a pass over them costs more than sampled Hessians spend on saving passes.
 HESSIAN_ROWS = 3000
-# Training sets of up to this many rows are padded to one size: a common batch saves more than padding costs.
+# For FISTA, training sets of up to this many rows are padded to one size: a common batch saves more than
+# padding costs.
 PADDED_ROWS = 1024
+
+#: Where each training set's paths have ended.
+Waypoints = MutableMapping[Design, dict[Hashable, Waypoint]]
 
 
 def solve(
-    problems: Sequence[Problem], advance: Advance = lambda share: None, groups: Tensor | None = None
+    problems: Sequence[Problem], advance: Advance = lambda share: None, waypoints: Waypoints | None = None
 ) -> list[Optimum]:
-    """The optimum of each problem. For a group penalty, `groups` labels each column with a column of its
-    group."""
+    """The optimum of each problem. A later call with the same `waypoints` takes each path on from its end."""
     paths = grouped(problems, lambda problem: problem.design)
+    waypoints = {} if waypoints is None else waypoints
     optima: dict[Problem, Optimum] = {}
     for design, path in list(paths.items()):
         if all(map(_plainly_empty, path)):
@@ -41,11 +43,17 @@ def solve(
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:
         for wave in _waves(list(paths)):
             most_rows = max(len(design) for design in wave)
-            padded_rows = most_rows if most_rows <= PADDED_ROWS else 0
-            walkers = [Path(design, groups, padded_rows).walk(paths[design], optima) for design in wave]
+            padded_rows = most_rows if most_rows <= PADDED_ROWS and not _is_compiled(wave[0]) else 0
+            walkers = [
+                Path(TrainingSet(design, padded_rows), waypoints.setdefault(design, {})).walk(
+                    paths[design], optima
+                )
+                for design in wave
+            ]
             waiting = {walker: next(walker) for walker in walkers}
             while waiting:
-                before, solutions = len(optima), _solutions(list(waiting.values()), threads)
+                before, parts = len(optima), list(waiting.values())
+                solutions = _by_loops(parts, threads) if _is_compiled(wave[0]) else _by_products(parts)
                 for walker, part in list(waiting.items()):
                     try:
                         waiting[walker] = walker.send(solutions[part])
@@ -57,12 +65,12 @@ def solve(
 
 def _plainly_empty(problem: Problem) -> bool:
     """Whether no feature enters, which is known without copying the training rows."""
-    if not problem.strengths.l1 or len(problem.design.kept):
+    design = problem.design
+    if not problem.l1 or len(design.kept):
         return False
-    sizes = problem.design.null_gradient.abs()
-    if problem.allowed is not None:
-        sizes = sizes * problem.allowed
-    return bool((sizes < problem.strengths.l1).all())
+    if problem.allowed is None:
+        return design.max_l1 < problem.l1
+    return bool((design.entry_strengths(design.null_gradient * problem.allowed) < problem.l1).all())
 
 
 def _waves(designs: list[Design]) -> Iterator[list[Design]]:
@@ -74,31 +82,43 @@ def _waves(designs: list[Design]) -> Iterator[list[Design]]:
         designs = designs[size:]
 
 
+def _is_compiled(design: Design) -> bool:
+    """Whether the compiled solvers serve. They are imported late, since CUDA has no use for numba."""
+    if design.device.type != "cpu":
+        return False
+    from .compiled.losses import KINDS
+
+    return type(design.family) in KINDS
+
+
+def _by_loops(parts: list[Subproblem], threads: Executor) -> dict[Subproblem, Solution]:
+    """Solve subproblems on the CPU, shared out among its threads."""
+    from .compiled.solve import solve_compiled
+    from .sampled_hessian import solve_in_turn
+
+    def is_large(part: Subproblem) -> bool:
+        (inputs, rows), outputs = part.x.shape, part.weights.shape[1]
+        # Hessians are small only under ℓ₁.
+        is_sparse = part.groups is None and bool(part.strengths.any())
+        return outputs > 1 and rows >= max(HESSIAN_ROWS, 6 * inputs) and is_sparse
+
+    with torch.inference_mode():
+        solutions = {part: solve_in_turn(part) for part in parts if is_large(part)}
+    others = [part for part in parts if part not in solutions]
+    each_of = threads.map if torch.get_num_threads() > 1 else map
+    return solutions | dict(zip(others, each_of(solve_compiled, others), strict=True))
+
+
 @torch.inference_mode()  # on small tensors, autograd's bookkeeping is a good part of each call
-def _solutions(parts: list[Subproblem], threads: Executor) -> dict[Subproblem, Solution]:
-    """Solve subproblems of one shape together, in batches that fit in memory."""
+def _by_products(parts: list[Subproblem]) -> dict[Subproblem, Solution]:
+    """Solve subproblems of one shape together by FISTA, in batches that fit in memory."""
     solutions: dict[Subproblem, Solution] = {}
-    by_shape = grouped(parts, lambda part: (part.x.shape, part.weights.shape, part.strength.shape))
+    by_shape = grouped(
+        parts, lambda part: (part.x.shape, part.weights.shape, part.l1.shape, part.groups is None)
+    )
     for alike in by_shape.values():
         size = max(1, batch_bytes(alike[0].x.device) // alike[0].x.nbytes)
         for start in range(0, len(alike), size):
             batch = alike[start : start + size]
-            solutions |= zip(batch, _solve_batch(batch, threads), strict=True)
+            solutions |= zip(batch, Fista(batch).solve(), strict=True)
     return solutions
-
-
-def _solve_batch(parts: list[Subproblem], threads: Executor) -> list[Solution]:
-    first = parts[0]
-    (features, rows), outputs = first.x.shape, first.weights.shape[1]
-    # The compiled solvers are imported late, since numba is slow to load and CUDA has no use for it.
-    if first.x.is_cpu and first.groups is None:
-        if features <= COORDINATE_FEATURES and (outputs == 1 or rows <= COORDINATE_ROWS):
-            from .coordinate_descent import CoordinateDescent
-
-            return CoordinateDescent(parts, threads).solve()
-        # Hessians are small only under ℓ₁.
-        if outputs > 1 and rows >= max(HESSIAN_ROWS, 6 * features) and first.strength.any():
-            from .sampled_hessian import solve_in_turn
-
-            return [solve_in_turn(part) for part in parts]
-    return Fista(parts).solve()

@@ -5,34 +5,42 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from ...families.family import Family
-from ...penalties.elastic_net import ElasticNetPenalty
-from ...penalties.group import GroupPenalty
-from ...penalties.penalty import Penalty
 
 #: The strength of the penalty on a weight that must stay zero.
 BARRED = 1e30
+ROUNDING = 2e-7  # of a float32
+#: A gradient below this share of the featureless model's is float32 rounding.
+NOISE = 3e-7
+#: The intercept has no penalty to scale its tolerance, so it is checked like a weight whose penalty is this
+#: share of the featureless model's gradient. That is a weak penalty: at a share of 1, no feature enters.
+INTERCEPT_STRENGTH = 0.02
 
 
 @dataclass(frozen=True, eq=False)
 class Subproblem:
-    """Some problems of a path, from the sparsest down, on one working set of centred features."""
+    """Some problems of a path, from the sparsest down, on one working set of centred inputs.
+
+    The penalty is l1 on each weight's size, `length` on each group's length for each output, and l2/2 on each
+    weight's square. A problem is solved when no weight violates its optimality condition by more than its
+    `limit`. For a nonzero weight, that grows by `tolerance` times the ℓ₂ penalty's largest gradient.
+    """
 
     family: Family
-    x: Tensor  # [features, rows]
+    x: Tensor  # [inputs, rows]
     y: Tensor  # [columns of the targets, rows]
     row_weights: Tensor  # [rows], summing to 1
-    weights: Tensor  # [problems, outputs, features], where to start
+    weights: Tensor  # [problems, outputs, inputs], where to start
     intercept: Tensor  # [problems, outputs]
     #: Whether the start is only a guess from earlier problems, and not an attempt at these.
     fresh: bool
-    #: The strength of the penalty that selects: ℓ₁ on each weight or, with `groups`, each group's length.
-    strength: Tensor  # [problems, 1 or outputs, features]
-    groups: Tensor | None  # [features]
-    l2: Tensor  # [problems, 1, features]
-    #: Solved when no optimality condition is off by more than this share of the penalty's gradient,
+    strengths: Tensor  # [problems]: how far each is along the path
+    l1: Tensor  # [problems, 1 or outputs, inputs]
+    l2: Tensor  # [problems, 1, inputs]
+    length: Tensor | None  # [problems, 1, inputs], if there are groups
+    groups: Tensor | None  # [inputs]: the groups' labels, in increasing order
     tolerance: Tensor  # [problems]
-    #: or by more than this, below which a gradient is rounding.
-    noise: float
+    limit: Tensor  # [problems, 1, inputs]
+    intercept_limit: Tensor  # [problems]
 
 
 @dataclass(frozen=True)
@@ -45,10 +53,3 @@ class Solution:
     objectives: list[float]
     steps: int
     solved: list[bool]
-
-
-def linear_penalty(strength: Tensor, l2: Tensor, groups: Tensor | None) -> Penalty:
-    """The elastic net, or with `groups` the group penalty, on weights of shape [..., outputs, features]."""
-    if groups is None:
-        return ElasticNetPenalty(l1=strength, l2=l2)
-    return GroupPenalty(l1=strength.new_zeros(()), has_l1=False, l2=l2, group=strength, groups=groups)

@@ -3,7 +3,7 @@
 The second moment is shared along each row. A row then has one step size, which makes the group penalty's
 proximal step exact and spares most passes over the widest matrix. Under the AND-mask, and without a group
 penalty, each weight has its own second moment, so that the few weights that pass the vote do not slow the
-decay of the others.
+decay of the others. The rows of a group of features take the mean of their second moments.
 """
 
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class ProximalAdam:
     def __post_init__(self) -> None:
         # Adam's denominator is at least the penalty's gradient, so the penalty moves a weight by at most
         # the learning rate.
-        self.floor = self.penalty.l1.square() + self.penalty.group.square() / self.fan_out + EPSILON**2
+        self.floor = self.penalty.mean_square_gradient(self.fan_out) + EPSILON**2
 
     def step(self, gradient: Tensor, factors: StepFactors) -> None:
         """Take an Adam step on the loss and the ℓ₂ penalty, then the sparse penalties' proximal step.
@@ -59,7 +59,7 @@ class ProximalAdam:
             length, length, value=(1 - BETA2) / (self.fan_out if shared else 1)
         )
         step = (
-            torch.addcmul(self.floor, self.second_moment, factors.unbias2)
+            torch.addcmul(self.floor, self.penalty.pooled(self.second_moment), factors.unbias2)
             .rsqrt_()
             .mul_(factors.rate * self.rate_factor)
         )

@@ -87,6 +87,14 @@ class Network(ABC):
         """One model's weights, or their moments, with only the units that `units` lists for each layer."""
         raise NotImplementedError
 
+    def merged(self, params: Params, places: Tensor, count: int) -> Params:
+        """One model as the same function of `count` features, where input i is a copy of feature
+        `places[i]`."""
+        return params | {
+            name: params[name].new_zeros(count, params[name].shape[1]).index_add_(0, places, params[name])
+            for name in self.input_tensors
+        }
+
     def entry_delta(self, params: Params, saved: list[Tensor], delta: Tensor) -> Tensor:
         """δ such that xᵀδ is the gradient of the first input tensor."""
         raise NotImplementedError

@@ -145,6 +145,11 @@ class Hierarchical(Network):
                     result[name] = result[name].index_select(1, chosen)
         return result
 
+    def merged(self, params: Params, places: Tensor, count: int) -> Params:
+        # Each copy has its own gate, so the gates go into the weights.
+        gated = params | {name: params[name] * params["gate"] for name in ("weight0", "head0")}
+        return super().merged(gated, places, count) | {"gate": params["gate"].new_ones(count, 1)}
+
     def _live_units(self, params: Params) -> list[Tensor]:
         """For x̃, h₀, h₁, …: which entries have a path to the output."""
         mixed = params["mix"][:, 0] != 0

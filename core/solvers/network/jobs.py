@@ -1,7 +1,9 @@
 """What to train, and what comes back."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from ...penalties.penalty import Strengths
@@ -43,6 +45,7 @@ class Member:
     params: Params
     stop: Stop
     history: History
+    groups: Tensor | None = None  # the labels of the groups that it uses, if its design has groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +56,13 @@ class Job:
     seed: int
     phases: tuple[Phase, ...]
     allowed: Tensor | None = None  # the only columns that it may use
-    start: Member | None = None  # a warm start, in place of random weights
+    #: A warm start, in place of random weights. Its `columns` are inputs.
+    start: Member | None = None
 
-    @property
+    @cached_property
     def usable(self) -> Tensor:
-        """The columns that it may use."""
-        return self.design.usable if self.allowed is None else self.allowed
+        """The inputs that it may use: columns or, with groups, places among the design's `usable_groups`."""
+        if (groups := self.design.usable_groups) is None:
+            return self.design.usable if self.allowed is None else self.allowed
+        inputs = torch.arange(len(groups.columns), device=self.design.device)
+        return inputs if self.allowed is None else inputs[torch.isin(groups.columns, self.allowed)]

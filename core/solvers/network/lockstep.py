@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 
 from ...constants import DIVERGENCE
 from ...device import bucket
+from ...penalties.feature_groups import FeatureGroupPenalty
 from ...penalties.group import GroupPenalty
 from ...preprocess.design import Matrices
 from ..results import HistoryPoint
@@ -86,6 +87,10 @@ class Lockstep:
             )
             for name in shapes
         }
+        groups = [each for turn in turns if (each := turn.state.groups) is not None]
+        if groups:
+            for name in network.input_tensors:
+                self.penalties[name] = FeatureGroupPenalty.on_inputs(self.penalties[name], groups, width)
         self.masks = [turn.phase.mask for turn in turns if turn.phase.mask is not None]
         self.tensors: dict[str, Params] = {"weights": {}, "momentum": {}, "second_moment": {}, "streak": {}}
         for name, shape in shapes.items():
@@ -125,7 +130,7 @@ class Lockstep:
         return stacked
 
     def _and_mask(self) -> AndMask:
-        features = [len(turn.state.job.design.usable) for turn in self.turns]
+        features = [turn.state.job.design.input_count for turn in self.turns]
         sizes = {
             name: columns
             * self._column(features if name in self.network.input_tensors else [rows] * len(features))
@@ -179,6 +184,9 @@ class Lockstep:
         live, wired = network.live(self.params), network.wired_units(self.params)
         for rows in self.penalised.values():
             live |= rows[..., 0] == 0  # kept features always stay
+        if isinstance(penalty := self.penalties[network.input_tensors[0]], FeatureGroupPenalty):
+            # So does a whole group while any of it is live, so that its size stays the same.
+            live = penalty.pooled(live.float()[..., None])[..., 0] > 0
         sizes, losses, totals = live.sum(1).tolist(), loss.tolist(), objectives.tolist()
         unit_counts = [units.sum(1).tolist() for units in wired]
         apart = {
@@ -202,7 +210,7 @@ class Lockstep:
             step = (old.history[-1].step if old.history else 0) + len(turn.steps)
             history = (*old.history, HistoryPoint(step, totals[index], sizes[index], passed[index]))
             diverged = too_high or not math.isfinite(totals[index])
-            state = Checkpoint(old.job, old.columns, tensors, old.step + len(turn.steps), history, diverged)
+            state = Checkpoint(old.job, old.inputs, tensors, old.step + len(turn.steps), history, diverged)
             if sizes[index] < count and turn.selects():
                 state = state.only(network, live[index, :count])
             widths = _widths([counts[index] for counts in unit_counts])

@@ -74,7 +74,7 @@ def _least_bytes(network: Network, job: Job) -> int:
     """The memory needed to train this job alone: the model with its two moments, before and during a
     stage, its gradient, its rows and its activations."""
     design = job.design
-    rows, features = len(design), len(design.usable)
+    rows, features = len(design), design.input_count
     units = sum(columns for _, columns in network.shapes(features).values())
     batch = rows // job.phases[0].batches
     copies = 0 if design.streams() else 2 * rows
@@ -144,11 +144,11 @@ def _run_phases(
 def _shape(turn: Turn) -> tuple[int, Layout, Hashable]:
     """What models must have in common to be stacked into one batch."""
     design, mask = turn.state.job.design, turn.phase.mask
-    width = min(bucket(len(turn.state.columns), 32), design.matrix.shape[1])
+    width = min(bucket(len(turn.state.inputs), 32), max(design.matrix.shape[1], design.input_count))
     layout = Layout.of(design, turn.phase.batches, by_environment=mask is not None and not mask.per_sample)
     rule = None
     if mask is not None:
         sparse = tuple((penalty.l1 > 0, penalty.group > 0) for _, penalty in turn.phase.penalties)
         rule = (mask.per_sample, mask.rescale, mask.penalty_first, sparse)
     units = tuple(tensor.shape[1] for tensor in turn.state.params.values())
-    return width, layout, (len(turn.steps), rule, units)
+    return width, layout, (len(turn.steps), rule, units, design.groups is None)

@@ -1,0 +1,159 @@
+"""Minimise a loss's quadratic model with the penalty, by sweeps of coordinate descent with momentum."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .jit import compiled
+from .losses import COX, MULTINOMIAL, Expansion, Loss, tied_change
+from .sweep import add_multiple, sweep
+
+MOST_SWEEPS = 2000
+#: Forming the Hessian costs about one sweep by rows for each so many weights.
+WEIGHTS_FOR_EACH_SWEEP = 8
+
+
+class Active(NamedTuple):
+    """The groups that take part in a Newton step, one output after another."""
+
+    coordinates: Any
+    starts: Any  # [groups + 1]: each group's first coordinate
+    output_starts: Any  # [outputs + 1]: each output's first group
+
+
+@compiled
+def minimise(active: Active, x: Any, loss: Loss, at: Expansion, goal: float, expected_sweeps: int) -> int:
+    """Move the coordinates' values until no violation is above `goal`, and return the sweeps that it took.
+
+    Sweeps by the Hessian are the cheaper if there are fewer weights than rows. It is formed once those by
+    rows have cost as much as it does, or at once if they are expected to.
+    """
+    coordinates, (outputs, rows) = active.coordinates, loss.y.shape
+    count = len(coordinates)
+    by_rows = MOST_SWEEPS
+    if outputs == 1 and count < rows:
+        by_rows = 3 + count // WEIGHTS_FOR_EACH_SWEEP
+        if expected_sweeps > by_rows:
+            by_rows = 0
+    changes = np.zeros((outputs, rows), np.float32)
+    sweeps = _descend(active, x, at.curvature, changes, loss, at, goal, by_rows)
+    if sweeps <= by_rows or by_rows == MOST_SWEEPS:
+        return sweeps
+    hessian, changes = _hessian(coordinates, x, loss, at), np.zeros((1, count), np.float32)
+    for place in range(count):
+        each = coordinates[place]
+        each.vector, each.curvature = place, hessian[place, place]
+        add_multiple(changes[0], each.value - each.start, hessian, place)
+    no_rows = np.empty((1, 0), np.float32)
+    return by_rows + _descend(active, hessian, no_rows, changes, loss, at, goal, MOST_SWEEPS)
+
+
+@compiled
+def _hessian(coordinates: Any, x: Any, loss: Loss, at: Expansion) -> Any:
+    count, rows = len(coordinates), x.shape[1]
+    features, products = np.empty((count, rows), np.float32), np.empty((count, rows), np.float32)
+    tied = np.zeros(rows, np.float32)
+    for place in range(count):
+        feature = x[coordinates[place].input]
+        if loss.kind == COX:
+            tied_change(loss, at, x, coordinates[place].input, tied)
+        for i in range(rows):
+            features[place, i], products[place, i] = feature[i], at.curvature[0, i] * (feature[i] - tied[i])
+    hessian = np.dot(features, products.T)
+    for place in range(count):
+        # Rounding must not leave collinear features a direction of negative curvature.
+        hessian[place, place] += 1e-6 * coordinates[place].curvature
+    return hessian
+
+
+@compiled
+def _descend(
+    active: Active,
+    vectors: Any,
+    row_curvature: Any,
+    changes: Any,
+    loss: Loss,
+    at: Expansion,
+    goal: float,
+    most_sweeps: int,
+) -> int:
+    """The number of sweeps that reached the goal, or one more than `most_sweeps`."""
+    coordinates, starts, output_starts = active
+    is_tied = row_curvature.shape[1] > 0 and (loss.kind in (COX, MULTINOMIAL))
+    scratch, tied = np.empty((1, changes.shape[1]), np.float32), np.zeros((1, changes.shape[1]), np.float32)
+    before, changes_before, objective = np.zeros(len(coordinates)), np.zeros_like(changes), np.inf
+    order, seed, since_restart = np.arange(len(starts) - 1), 1, 0
+    for sweeps in range(1, most_sweeps + 1):
+        worst = 0.0
+        for k in range(len(changes)):
+            own = order[output_starts[k] : output_starts[k + 1]]
+            seed = _shuffle(own, seed)
+            if is_tied:
+                tied_change(loss, at, changes, k, tied[0])
+                add_multiple(changes[k], -1.0, tied, 0)
+            worst = max(
+                worst, sweep(coordinates, starts, own, vectors, row_curvature[k], changes[k], scratch)
+            )
+            if is_tied:
+                add_multiple(changes[k], 1.0, tied, 0)
+        if worst <= goal or not np.isfinite(worst):
+            return sweeps
+        if sweeps == most_sweeps:
+            break
+
+        # Momentum is restarted when it has raised the objective (O'Donoghue and Candès 2015).
+        last, objective = objective, _penalised_slope(coordinates, starts)
+        for k in range(len(changes)):
+            if is_tied:
+                tied_change(loss, at, changes, k, tied[0])
+            objective += _quadratic_term(coordinates, row_curvature[k], changes[k], tied[0])
+        since_restart = since_restart + 1 if objective < last else 0
+        momentum = max(since_restart - 1, 0) / (since_restart + 2)
+        for place in range(len(coordinates)):
+            each = coordinates[place]
+            before[place], each.value = each.value, each.value + momentum * (each.value - before[place])
+        for k in range(len(changes)):
+            for i in range(changes.shape[1]):
+                reached = changes[k, i]
+                changes[k, i] += np.float32(momentum) * (reached - changes_before[k, i])
+                changes_before[k, i] = reached
+    return most_sweeps + 1
+
+
+@compiled
+def _penalised_slope(coordinates: Any, starts: Any) -> float:
+    """The penalty and the model's linear term."""
+    total = 0.0
+    for group in range(len(starts) - 1):
+        squares = 0.0
+        for place in range(starts[group], starts[group + 1]):
+            each = coordinates[place]
+            total += each.gradient * (each.value - each.start) + each.l1 * abs(each.value)
+            total += each.l2 * each.value**2 / 2
+            squares += each.value**2
+        if coordinates[starts[group]].length > 0:
+            total += coordinates[starts[group]].length * math.sqrt(squares)
+    return total
+
+
+@compiled
+def _quadratic_term(coordinates: Any, row_curvature: Any, change: Any, tied: Any) -> float:
+    total = 0.0
+    if len(row_curvature):
+        for i in range(len(change)):
+            total += np.float64(row_curvature[i] * change[i]) * (change[i] - tied[i])
+    else:
+        for place in range(len(change)):
+            total += (coordinates[place].value - coordinates[place].start) * change[place]
+    return total / 2
+
+
+@compiled
+def _shuffle(order: Any, seed: int) -> int:
+    """In a fixed order correlated features converge many times more slowly, so each sweep is shuffled."""
+    for turn in range(len(order)):
+        seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
+        other = turn + (seed * (len(order) - turn) >> 31)
+        order[turn], order[other] = order[other], order[turn]
+    return seed
