@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from sparsinv import __version__
+from sparsinv.limits import limit_threads
 
 from . import check, init, predict, report, schema, sweep, train, validate
 from .console import guarded
@@ -37,3 +38,4 @@ def main(
 
     Try: sparsinv train demo
     """
+    limit_threads()

@@ -1,14 +1,11 @@
 """The device that fits run on, and how much of its memory they take at a time."""
 
-from pathlib import Path
-
-import psutil
 import torch
 
 from .errors import InputError
+from .limits import free_memory
 
 MIB = 2**20
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def choose_device(name: str) -> torch.device:
@@ -37,13 +34,7 @@ def free_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    free = int(psutil.virtual_memory().available)
-    # A container's limit is not the machine's.
-    if CONTAINER_LIMIT.is_file() and (limit := CONTAINER_LIMIT.read_text().strip()).isdigit():
-        # The pages of mapped files, such as the cache of images, are given back when memory is needed.
-        memory = psutil.Process().memory_info()
-        return min(free, max(0, int(limit) - (memory.rss - memory.shared)))
-    return free
+    return free_memory()
 
 
 def require(needed: int, device: torch.device, work: str) -> None:

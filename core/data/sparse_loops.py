@@ -6,13 +6,13 @@ Each takes the format's three arrays: where each row starts, and the columns and
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-compiled: Any = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+from ..compiling import compiled
+
 ROWS_FOR_A_SUM = 4096  # that are added up in single precision
 
 
-@compiled  # type: ignore[untyped-decorator]
+@compiled
 def gather(starts: Any, columns: Any, data: Any, rows: Any, places: Any, result: Any) -> None:
     """Add each stored value to its column's place in `result`, unless that place is −1."""
     for at in range(len(rows)):
@@ -22,7 +22,7 @@ def gather(starts: Any, columns: Any, data: Any, rows: Any, places: Any, result:
                 result[at, place] += data[entry]
 
 
-@compiled  # type: ignore[untyped-decorator]
+@compiled
 def summarise(starts: Any, columns: Any, data: Any, width: int) -> Any:
     """For each column its lowest and highest known value, and its numbers of stored and missing values."""
     found = np.zeros((width, 4))
@@ -42,7 +42,7 @@ def summarise(starts: Any, columns: Any, data: Any, width: int) -> Any:
     return found.T
 
 
-@compiled  # type: ignore[untyped-decorator]
+@compiled
 def deviations(starts: Any, columns: Any, data: Any, rows: Any, centre: Any) -> Any:
     """For each column its numbers of stored and missing values, and the sums of the stored values'
     deviations from `centre` and of their squares."""
@@ -60,7 +60,7 @@ def deviations(starts: Any, columns: Any, data: Any, rows: Any, centre: Any) -> 
     return sums
 
 
-@compiled  # type: ignore[untyped-decorator]
+@compiled
 def multiply(starts: Any, columns: Any, data: Any, rows: Any, values: Any, fill: Any) -> Any:
     """Xᵀ·values, where `values` has a row for each of `rows`, and a missing value of X counts as `fill`."""
     total = np.zeros((len(fill), values.shape[1]))

@@ -54,7 +54,7 @@ def check_destination(folder: Path, inputs: Collection[Path] = ()) -> None:
     """Refuse, before any work is done, a folder where results could not go or would displace an input."""
     folder = resolved(folder)
     advice = f"Give --out a new folder, such as {folder / 'run' if folder.is_dir() else 'outputs/run'}."
-    if Path.cwd().is_relative_to(folder) or folder.is_mount():
+    if Path.cwd().is_relative_to(folder) or os.path.ismount(folder):
         raise InputError(f"{folder} is in use as a working folder or a mount point. {advice}")
     with _scratch(folder), _locked(folder.parent):
         if not folder.exists():
@@ -174,7 +174,10 @@ def publishing(folder: Path, inputs: Collection[Path] = (), unless: str = "") ->
 
 def _swap(draft: Path, folder: Path, inputs: Collection[Path]) -> Path | None:
     if manifest(folder) is None:
-        draft.rename(folder)  # fails rather than replace a folder with anything in it
+        # Windows renames onto nothing that exists. A folder with anything in it is not removed, and raises.
+        with suppress(FileNotFoundError):
+            folder.rmdir()
+        draft.rename(folder)
         return None
     displaced = own_names(folder) | {entry.name for entry in draft.iterdir()}
     _check_inputs(folder, displaced, inputs)

@@ -12,11 +12,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-import psutil
-
 from ..data.cache import releasing_pages
 from ..data.dataset import Dataset
 from ..errors import InputError, optional
+from ..limits import free_memory, usable_cores
 from ..runs.folder import uninterrupted
 from .tasks import Outcome, Task
 
@@ -48,9 +47,8 @@ def default_jobs(threads: int, data_bytes: int, may_use_gpus: bool) -> int:
 
         if count := torch.cuda.device_count():
             return count
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    by_memory = psutil.virtual_memory().available // (PROCESS_BYTES + 8 * data_bytes)
-    return max(1, min(cores // threads, by_memory))
+    by_memory = free_memory() // (PROCESS_BYTES + 8 * data_bytes)
+    return max(1, min(usable_cores() // threads, by_memory))
 
 
 def in_this_process(tasks: list[Task], data: dict[str, Dataset]) -> Outcomes:

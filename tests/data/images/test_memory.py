@@ -25,7 +25,9 @@ def resident():
 
 
 def test_a_container_has_as_much_free_after_the_cache_is_read(matrix, monkeypatch):
-    monkeypatch.setattr("sparsinv.device.CONTAINER_LIMIT", Path("memory.max"))
+    monkeypatch.setattr("sparsinv.limits.CGROUPS", Path())
+    monkeypatch.setattr("sparsinv.limits.OWN_CGROUPS", Path("own"))
+    Path("own").write_text("0::/\n")
     memory = psutil.Process().memory_info()
     Path("memory.max").write_text(f"{memory.rss - memory.shared + 128 * MIB}\n")
     assert matrix.min() == 1
