@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from ..arrays import Flags, Floats, Rows
-from ..constants import RANK_ROUNDING, USUAL_PANEL
+from ..constants import RANK_ROUNDING, SCREENED_VOXELS, USUAL_PANEL
 from ..data.dataset import Dataset
 from ..data.matrix import Matrix, as_matrix
 from ..data.sparse import Features
@@ -111,6 +111,8 @@ class Preprocessor:
             size += self.x.dtype.itemsize * rows * columns
         elif self.pipeline.align:
             size += self.x.dtype.itemsize * columns * len(np.unique(self.data.cohorts))
+        if self.data.grid is not None:
+            size += self.x.dtype.itemsize * rows * min(columns, SCREENED_VOXELS)  # a copy of the strongest
         # The matrix of a large table leaves less room for them.
         room = wave_bytes(self.device) // (8 if self.matrix.multiplies else 1)
         return min(REMEMBERED, max(1, room // size))
