@@ -140,7 +140,7 @@ NOISE_ROWS = 200
 #: Without regions, a method chooses among this many voxels: those that predict best alone.
 SCREENED_VOXELS = 1000
 #: The ridges of a discriminant, as shares of a feature's variance, and the least, which lets it be solved.
-DISCRIMINANT_RIDGES, LEAST_RIDGE = (2.0, 0.3, 0.03), 1e-5
+DISCRIMINANT_RIDGES, LEAST_RIDGE = (3.0, 0.6, 0.03), 1e-5
 #: The means of k selected voxels are shrunk by the strength of the voxel at this many times k in their
 #: ranking. At k itself, the last ones would have no weight left.
 SHRINKING_RANK = 2
