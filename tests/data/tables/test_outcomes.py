@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from helpers import mean
 
 from sparsinv.data.load import load
 from sparsinv.errors import InputError
@@ -164,6 +165,15 @@ def test_other_endpoints_and_copies_are_no_features():
     )
     assert_survival(read(target="OS_MONTHS", event="OS_STATUS"))
     assert "DFS_MONTHS" in read(target="OS_MONTHS", event="OS_STATUS", keep="DFS_MONTHS").features
+
+
+def test_noise_beside_another_endpoint_scores_at_chance(train):
+    random = np.random.default_rng(1)
+    time, event = random.exponential(20, 400), random.random(400) < 0.7
+    noise = pd.DataFrame(random.normal(size=(400, 6)), columns=GENES).assign(y=time, dead=event)
+    noise.assign(pfs_days=time * random.uniform(20, 30, 400), pfs_event=event).to_csv("table.csv")
+    run = train(data={"event": "dead"}, evaluation={"folds": 2})
+    assert abs(mean(run, "c_index") - 0.5) < 0.06
 
 
 def test_counts_are_not_taken_for_endpoints():
