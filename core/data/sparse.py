@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Floats, Rows, Values
+from ..arrays import Flags, Floats, Rows, Values
 from .precision import LARGEST_WHOLE, extremes
 
 CELLS_AT_ONCE = 2**22
@@ -201,6 +201,14 @@ def column_extremes(x: Features) -> Values:
     if isinstance(x, SparseValues):
         return x.summary[:2]
     return extremes(x)
+
+
+def row_totals(x: Features, columns: Flags) -> Floats:
+    """Each row's sum of its known values in these columns."""
+    if not isinstance(x, SparseValues):
+        return np.asarray(np.nansum(x, axis=1, where=columns), np.float64)
+    known = x.with_values(np.nan_to_num(x.csr.data)) if x.summary[3].any() else x
+    return np.asarray(known.csr @ columns.astype(x.dtype), np.float64)
 
 
 def missing_counts(x: Features) -> Rows:

@@ -1,6 +1,5 @@
 """The table that fits see: without rounding noise and, on `auto`, without wild cells."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,13 +24,19 @@ class Cleaned:
     bounds: Values | None = None
 
 
+def may_be_copied(x: Features) -> bool:
+    """Whether a matrix is small enough for the steps that change its cells. A sparse one counts with its
+    zeros, so that it is treated as its dense copy would be."""
+    return bool(x.dtype.itemsize * x.shape[0] * x.shape[1] <= ON_DISK_COPY)
+
+
 def cleaned(data: Dataset, training: Rows, pipeline: Pipeline, tame: bool) -> Cleaned:
     """No outcome plays a part. Rows outside `training` are treated as `predict` would treat them.
 
-    A matrix that is too large to copy is left as it is, and so is a sparse one of that shape.
+    A matrix that is too large to copy is left as it is.
     """
     x = data.x
-    if x.dtype.itemsize * math.prod(x.shape) > ON_DISK_COPY:
+    if not may_be_copied(x):
         return Cleaned(x)
     x = _without_rounding_noise(x)
     if not tame:

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
-from ..arrays import Floats, Rows, Values
+from ..arrays import Flags, Floats, Rows, Values
 from ..constants import DEPTH_FACTOR, DEPTH_LEVEL, GROSS_DEPTH_FACTOR
+from ..data.sparse import Features, SparseValues
 
 
 def shares_to_keep(totals: Floats, targets: Floats, environments: Rows) -> Floats | None:
@@ -42,10 +43,24 @@ def held_out_shares(totals: Floats, training_totals: Floats, training_shares: Fl
     )
 
 
-def thinned(counts: Values, shares: Floats) -> Values:
-    """Each read is kept with its sample's probability. The result depends on nothing else."""
+def thinned(x: Features, rows: Rows, columns: Flags, shares: Floats) -> Features:
+    """A copy in which each read of these rows and columns is kept with its sample's probability. The result
+    depends on nothing else."""
+    if not isinstance(x, SparseValues):
+        result, cells = np.array(x), np.ix_(rows, np.flatnonzero(columns))
+        result[cells] = _some_reads(result[cells], shares[:, None])
+        return result
+    of_rows = np.full(len(x), np.nan)
+    of_rows[rows] = shares
+    of_values, values = np.repeat(of_rows, np.diff(x.csr.indptr)), x.csr.data.copy()
+    own = ~np.isnan(of_values) & columns[x.csr.indices]
+    values[own] = _some_reads(values[own], of_values[own])
+    return x.with_values(values)
+
+
+def _some_reads(counts: Values, shares: Floats) -> Values:
     whole = np.maximum(np.nan_to_num(counts), 0).round().astype(np.int64)
-    kept = np.random.default_rng(0).binomial(whole, shares[:, None])
+    kept = np.random.default_rng(0).binomial(whole, shares)
     return np.where(np.isnan(counts), np.nan, kept).astype(counts.dtype)
 
 

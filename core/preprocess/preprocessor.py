@@ -12,7 +12,7 @@ from ..arrays import Flags, Floats, Rows
 from ..constants import RANK_ROUNDING, SCREENED_VOXELS, USUAL_PANEL
 from ..data.dataset import Dataset
 from ..data.matrix import Matrix, as_matrix
-from ..data.sparse import Features
+from ..data.sparse import Features, row_totals
 from ..device import keep_freed_memory, require, wave_bytes
 from ..families.family import Outcomes
 from .alignment import aligned_outcomes, differ_in_range
@@ -47,10 +47,7 @@ class Preprocessor:
         self.matrix = self._matrix(self.x, None)
         self.owners = torch.as_tensor(data.owners, device=device)
         self.pools = torch.as_tensor(pipeline.pools, device=device) if pipeline.normalize == "panel" else None
-        self._depths = {
-            pool: np.nansum(np.asarray(data.x), axis=1, where=pipeline.pools == pool)
-            for pool in pipeline.counted
-        }
+        self._depths = {pool: row_totals(data.x, pipeline.pools == pool) for pool in pipeline.counted}
         self._recent: dict[tuple[str, int, float | None, bytes], Design] = {}
 
     def _matrix(self, x: Features, training: Flags | None) -> Matrix:
@@ -68,12 +65,12 @@ class Preprocessor:
         that a step learns from."""
         x, training = self.x, np.isin(np.arange(len(self.data.y)), rows)
         if shares := self.reads_to_keep(rows):
-            counts, others = np.array(self.cleaned.x), np.flatnonzero(~training)
+            counts, others = self.cleaned.x, np.flatnonzero(~training)
             for pool, own in shares.items():
-                columns, depths = np.flatnonzero(self.pipeline.pools == pool), self._depths[pool]
-                counts[np.ix_(rows, columns)] = thinned(counts[np.ix_(rows, columns)], own)
+                columns, depths = self.pipeline.pools == pool, self._depths[pool]
+                counts = thinned(counts, rows, columns, own)
                 if (theirs := held_out_shares(depths[others], depths[rows], own)) is not None:
-                    counts[np.ix_(others, columns)] = thinned(counts[np.ix_(others, columns)], theirs)
+                    counts = thinned(counts, others, columns, theirs)
             x = self.pipeline.within_samples(counts)
         elif (
             not self.pipeline.by_environment

@@ -11,8 +11,9 @@ import numpy as np
 from ..arrays import Rows
 from ..constants import LEAST_COUNTED_FEATURES, LEAST_SHARED_FEATURES
 from ..data.dataset import Dataset
-from ..data.sparse import SparseValues
+from ..data.sparse import SparseValues, row_totals
 from ..errors import InputError, listing
+from ..preprocess.cleaning import may_be_copied
 from ..preprocess.pipeline import Pipeline
 from ..preprocess.preprocessor import Preprocessor
 from ..preprocess.recognition import Measurement, covariates, recognised
@@ -120,7 +121,7 @@ class Preparation:
         data, (normalize, blocks) = self.data, self._normalisation(role)
         pools = np.where(np.isin(self.blocks, blocks), self.blocks, -1)
         counted = tuple(at for at in blocks if self.kinds[at] is Measurement.COUNTS)
-        if isinstance(data.x, SparseValues):
+        if isinstance(data.x, SparseValues) and not may_be_copied(data.x):
             counted = ()  # thinning would copy the matrix for each fit, and a cell's depth is partly its type
         align = self._is_automatic(role) if self.preprocess.align == "auto" else self.preprocess.align
         align = align and role is not Role.BASELINE and data.environments is not None
@@ -206,14 +207,18 @@ class Preparation:
         """Where the spec keeps counts as they are, whether their depth goes with the outcome."""
         data, rows = self.data, self.training
         for at, kind in enumerate(self.kinds):
-            if (
-                kind is not Measurement.COUNTS
-                or at in preprocessor.pipeline.counted
-                or isinstance(data.x, SparseValues)
-            ):
+            if kind is not Measurement.COUNTS or at in preprocessor.pipeline.counted:
                 continue
-            totals = np.nansum(data.x, axis=1, where=self.blocks == at)
-            if preprocessor.shares_to_keep(totals, rows) is not None:
+            if preprocessor.shares_to_keep(row_totals(data.x, self.blocks == at), rows) is None:
+                continue
+            if isinstance(data.x, SparseValues) and not may_be_copied(data.x):
+                yield (
+                    "Sequencing depth differs with the outcome, and this sparse matrix is too large for its "
+                    "reads to be thinned. Cell types do differ in depth. For another outcome, the model "
+                    "may be "
+                    "reading depth and not biology."
+                )
+            else:
                 yield (
                     "Sequencing depth differs with the outcome, and this spec keeps the counts as they "
                     "are, so the model may be reading depth and not biology. Set preprocess.normalize: "

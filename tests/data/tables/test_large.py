@@ -183,6 +183,21 @@ def test_a_sparse_matrix_is_cleaned_as_a_dense_one_is(monkeypatch, rows):
     assert np.ptp(sparse.x[:, 3]) == 0
 
 
+def test_sequencing_depth_in_a_sparse_matrix_does_not_pass_for_biology(train, cli, monkeypatch):
+    random, y = np.random.default_rng(0), np.arange(200) % 2
+    x = random.poisson(np.outer(np.where(y, 3, 1), random.lognormal(-2.5, 1.5, 200)))
+    about = pd.DataFrame({"y": np.array(list("ab"))[y]}, list(map(str, range(200))))
+    anndata.AnnData(scipy.sparse.csr_matrix(x), about).write_h5ad("t.h5ad")
+    assert isinstance(read(missing=[]).x, SparseValues)
+    keys = {
+        "model": {"kind": "elastic_net", "max_features": 10},
+        "evaluation": {"folds": 2, "inner_folds": 2},
+    }
+    assert mean(train(data={"path": "t.h5ad", "missing": []}, **keys), "auc") < 0.62
+    monkeypatch.setattr("sparsinv.preprocess.cleaning.ON_DISK_COPY", 1000)
+    assert "reading depth" in " ".join(cli("check", "spec.yaml").output.split())
+
+
 def test_sparse_noise_scores_at_chance_with_inner_folds_on_a_sample(train, monkeypatch):
     monkeypatch.setattr(splits, "SPARSE_TUNING_ROWS", 100)
     cells(signal=0, rows=300)
