@@ -40,8 +40,13 @@ class Matrix(ABC):
     def has_missing(self) -> bool:
         """Whether any value is NaN."""
 
+    @property
+    def has_products(self) -> bool:
+        """Whether `products` may be called."""
+        return self.multiplies
+
     def products(self, rows: Tensor, values: Tensor, fill: Tensor) -> Tensor:
-        """Xᵀ·values over these rows, in float64, if the matrix `multiplies`. A missing value is `fill`."""
+        """Xᵀ·values over these rows, in float64. A missing value is `fill`."""
         raise NotImplementedError
 
 
@@ -71,6 +76,17 @@ class DenseMatrix(Matrix):
     def has_missing(self) -> bool:
         return bool(self.values.sum().isnan())
 
+    @property
+    def has_products(self) -> bool:
+        # In double precision, centring the product afterwards costs no digit that matters.
+        is_exact = self.values.is_cpu and self.values.dtype == torch.float64
+        return self.multiplies or (is_exact and not self.has_missing)
+
+    def products(self, rows: Tensor, values: Tensor, fill: Tensor) -> Tensor:
+        spread = self.values.new_zeros(self.shape[0], values.shape[1])
+        spread.index_add_(0, rows.cpu(), values.to(spread))
+        return (spread.T @ self.values).T.to(values.device, torch.float64)
+
 
 class MappedMatrix(DenseMatrix):
     """A file that is mapped into memory. It is meant to stay on disk, however much memory is free."""
@@ -90,8 +106,7 @@ class LargeMatrix(MappedMatrix):
 
     def products(self, rows: Tensor, values: Tensor, fill: Tensor) -> Tensor:
         release_freed_memory()
-        spread = self.values.new_zeros(self.shape[0], values.shape[1])
-        return (spread.index_add_(0, rows, values.to(spread.dtype)).T @ self.values).T.double()
+        return super().products(rows, values, fill)
 
 
 class SparseMatrix(Matrix):

@@ -1,6 +1,7 @@
 """A linear panel: the elastic net selects some features, and a ridge fit on those alone gives their
 weights."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -25,6 +26,7 @@ from ..families.gaussian import Gaussian
 from ..grouping import grouped
 from ..models.fitted import Predictor
 from ..models.linear import LinearModel
+from ..models.selection import Selection
 from ..penalties.penalty import Strengths
 from ..preprocess.design import Design
 from ..solvers.linear.problem import Optimum, Problem
@@ -134,24 +136,28 @@ class LinearPanels(Method[LinearModel, Penalised]):
         sizes = {key: [key[0].feature_count(fit.support) for fit in path] for key, path in paths.items()}
 
         @cache
-        def selected(design: Design, threshold: float, size: int) -> tuple[LinearModel, Panel | None]:
+        def selected(
+            design: Design, threshold: float, size: int
+        ) -> tuple[LinearModel, Selection, Panel | None]:
             # The first fit with enough features, or else the first with the most.
             path, counts = paths[design, threshold], sizes[design, threshold]
             fit = path[int(np.argmax(np.minimum(counts, _selected_size(design, size))))]
-            members = fit.leading(design, size)
-            return fit, Panel.of(design, members, self.most) if len(members) else None
+            own = fit.selection(design, size, most_members(design, self.most) or math.inf)
+            # The ridge fit has one weight for each column, whatever groups it is in.
+            plain = design if design.groups is None else replace(design, groups=None)
+            return fit, own, Panel.of(plain, own.columns, self.most) if len(own.columns) else None
 
         chosen = {
             each: selected(each.design, each.setting.threshold, int(each.setting.level)) for each in requests
         }
         problems = {
             each: _ridge(panel.design, each)
-            for each, (_, panel) in chosen.items()
+            for each, (_, _, panel) in chosen.items()
             if panel and len(panel.design.usable)
         }
         optima = dict(zip(problems, solve(list(problems.values()), part(advance, 0.3)), strict=True))
         fits = []
-        for request, (selection, panel) in chosen.items():
+        for request, (selection, own, panel) in chosen.items():
             values = selection.chosen | {"size": request.setting.level, "ridge": 0.0}
             if panel is None or request not in optima:
                 fits.append(LinearModel.of(request.design, Optimum.without_features(request.design), values))
@@ -159,6 +165,7 @@ class LinearPanels(Method[LinearModel, Penalised]):
             values["ridge"] = problems[request].strengths.l2
             fit = panel.placed(LinearModel.of(panel.design, optima[request], values))
             fit.history, fit.stop = selection.history, max(fit.stop, selection.stop, key=list(Stop).index)
+            fit.groups = own.groups
             fits.append(fit)
         return fits
 

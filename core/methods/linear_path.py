@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from functools import cache
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -16,7 +15,7 @@ from ..models.network import NetworkModel
 from ..penalties.penalty import Strengths
 from ..preprocess.design import Design
 from ..solvers.linear.problem import Optimum, Problem
-from ..solvers.linear.solve import Waypoints, solve
+from ..solvers.linear.solve import Memory, solve
 from ..solvers.network.and_mask import quorum
 from ..solvers.network.architecture import INTERCEPT, Network
 from ..solvers.network.jobs import Job, Member, Phase
@@ -38,14 +37,14 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
     """The linear model. It is solved to its optimum, unless the spec sets the training or the mask must vote
     at each step."""
 
-    depths = (16, 24, LEVELS, TALL_LEVELS)
+    depths = (12, 16, 20, 24, 28, LEVELS, 38, TALL_LEVELS)
 
     def __init__(self, model: ElasticNet, most: int | None = None, overshoots: bool = False) -> None:
         """A path ends at `most` features: with its last fit within that or, if it `overshoots`, the next."""
         self.most, self.overshoots = most, overshoots
         self.model, self.least_environments = model, environments_for(model.ilc)
         self.adam = _LinearByAdam(model)
-        self.waypoints: Waypoints = WeakKeyDictionary()
+        self.memory = Memory()
 
     def _is_convex(self, design: Design, threshold: float) -> bool:
         """A linear classifier's per-sample vote does not depend on the weights. Under ℓ₁ the masked weights
@@ -101,7 +100,9 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
                     design, strengths, tolerance, allowed, bool(setting.given), self.most, self.overshoots
                 )
             )
-        optima = solve(problems, advance, self.waypoints)
+        optima = solve(problems, advance, self.memory)
+        if not all(request.trial for request in requests):
+            self.memory = Memory()  # no further stage follows a final fit
         for request, problem, optimum in zip(requests, problems, optima, strict=True):
             chosen, threshold = (
                 {"l1": problem.strengths.l1, "l2": problem.strengths.l2},

@@ -124,7 +124,9 @@ class Design:
     @cached_property
     def usable_groups(self) -> Groups | None:
         """The groups with only their usable columns, which are the inputs of a fit."""
-        return None if self.groups is None else self.groups.where(self.sd[self.groups.columns] > 0)
+        if self.groups is None or self.sd.all():
+            return self.groups
+        return self.groups.where(self.sd[self.groups.columns] > 0)
 
     @property
     def input_count(self) -> int:
@@ -145,10 +147,14 @@ class Design:
             return inputs
         return groups.columns if len(inputs) == len(groups.columns) else groups.columns[inputs]
 
+    @cached_property
+    def _selectable(self) -> Tensor:
+        return (self.sd.sign() * self.penalised)[:, None]
+
     def entry_strengths(self, gradient: Tensor) -> Tensor:
         """[usable groups or columns, k]: the least l1 that holds each at zero, against a linear model's
         `gradient`, [columns, k]. It is 0 for those without a penalty."""
-        gradient = gradient * (self.sd.sign() * self.penalised)[:, None]
+        gradient = gradient * self._selectable
         return gradient.abs_() if self.usable_groups is None else self.usable_groups.entry_strengths(gradient)
 
     @cached_property
@@ -178,10 +184,14 @@ class Design:
         return float(self.weights @ self.family.loss(self.null_outputs, self.y)) / len(self)
 
     @cached_property
+    def null_residuals(self) -> Tensor:
+        """Each row's ∂L/∂outputs without features."""
+        return self.family.gradient(self.null_outputs, self.y)
+
+    @cached_property
     def null_gradient(self) -> Tensor:
         """∇L of a linear model without features, [columns, outputs]. It sets the scale of a penalty path."""
-        gradient = self.family.gradient(self.null_outputs, self.y) * self.weights[:, None]
-        return self.covariances(gradient) / len(self)
+        return self.covariances(self.null_residuals * self.weights[:, None]) / len(self)
 
     @cached_property
     def max_l1(self) -> float:
@@ -241,7 +251,7 @@ class Design:
         """(X − its mean)ᵀ·values. Where the matrix can multiply, the scaling is applied to the product."""
         scaling, shifts, matrix = self.scaling, self.shifts, self.matrix
         is_linear = not scaling.earlier and scaling.clip is None
-        if not (matrix.multiplies and is_linear) or (shifts is not None and matrix.has_missing):
+        if not (matrix.has_products and is_linear) or (shifts is not None and matrix.has_missing):
             return self.project(values, lambda x: x.sub_(self.mean))
         products, exact = matrix.products(self.rows, values, scaling.fill), values.double()
         if shifts is not None:

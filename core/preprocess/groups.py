@@ -93,12 +93,6 @@ class Groups:
             factors > 1, (1 - self.within) * factors, 0
         )
 
-    def inputs_of(self, places: Tensor) -> Tensor:
-        """The inputs of the groups at these increasing places."""
-        sizes = self.sizes[places]
-        offsets = (self._starts[places] - (sizes.cumsum(0) - sizes)).repeat_interleave(sizes)
-        return offsets + torch.arange(len(offsets), device=offsets.device)
-
     def labels_of(self, inputs: Tensor) -> Tensor:
         """The labels of the groups that hold any of these increasing inputs."""
         labels: Tensor = self.labels[inputs].unique_consecutive()

@@ -43,7 +43,7 @@ class Scaling(Step):
 
     def select(self, columns: Tensor) -> Self:
         earlier = tuple(step.select(columns) for step in self.earlier)
-        fill, centre, scale = self.fill[columns], self.centre[columns], self.scale[columns]
+        fill, centre, scale = (each.index_select(0, columns) for each in (self.fill, self.centre, self.scale))
         return replace(self, fill=fill, centre=centre, scale=scale, earlier=earlier)
 
     def apply(self, x: Tensor, has_missing: bool = True, shift: Tensor | None = None) -> Tensor:

@@ -1,8 +1,10 @@
 """The rows of a run's CSV files about the selected features."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import combinations
+from operator import itemgetter
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from ..data.dataset import Dataset
 from ..evaluation.tuning import Tuned
 from ..inference.effects import correlations, effects
 from ..inference.overlap import Pattern, agreement
-from ..models.fitted import Predictor
+from ..models.fitted import FittedModel, Predictor
 from ..study.study import Result
 from .csv_files import Record
 from .rule import coefficient_columns
@@ -91,6 +93,7 @@ class Support:
                 **block,
                 **self._directions.get(column, {}),
                 **self._name(column),
+                **self._group(column),
             }
 
     @cached_property
@@ -118,6 +121,50 @@ class Support:
     def _name(self, column: int) -> Record:
         names = self.data.display_names
         return {"name": names.get(self.data.features[column])} if names else {}
+
+    @cached_property
+    def _entered_with(self) -> dict[int, list[str]]:
+        """By column, the groups that the final fit selected it with or, failing that, those of the folds'
+        fits."""
+        names: dict[int, list[str]] = {}
+        for fits in ([each.tuned.fit for each in self.result.folds], [self.fit]):
+            found = defaultdict(list)
+            for name in dict.fromkeys(name for fit in fits for name in self._groups_of(fit)):
+                for column in self.data.feature_groups[name].tolist():
+                    found[column].append(name)
+            # A reference feature of the final fit has no group.
+            names = {
+                column: own for column, own in names.items() if not self.values["selected"][column]
+            } | found
+        return names
+
+    def _groups_of(self, fit: FittedModel) -> list[str]:
+        return self.data.group_names([] if fit.groups is None else fit.groups.tolist())
+
+    def _group(self, column: int) -> Record:
+        if not self.data.feature_groups:
+            return {}
+        return {"group": "; ".join(self._entered_with.get(column, ())) or None}
+
+    def group_rows(self) -> Iterator[Record]:
+        """The rows of groups.csv: each group that any fit selected, the most important first."""
+        final, folds = self._groups_of(self.fit), self.result.folds
+        counts = Counter(name for each in folds for name in self._groups_of(each.tuned.fit))
+        rows: list[Record] = []
+        for name in dict.fromkeys([*final, *(name for name, _ in counts.most_common())]):
+            features = self.data.whole(self.data.feature_groups[name])
+            importance = self.values["importance"][features] if name in final else np.zeros(0)
+            rows.append(
+                {
+                    "group": name,
+                    "selected": int(name in final),
+                    "features": len(features),
+                    "features_selected": int(np.count_nonzero(importance)),
+                    "importance": float(np.linalg.norm(importance)),
+                    "fold_rate": counts[name] / len(folds) if folds else None,
+                }
+            )
+        yield from sorted(rows, key=itemgetter("importance"), reverse=True)
 
     def level_rows(self) -> Iterator[Record]:
         """A linear model's coefficient for each value of each selected category."""

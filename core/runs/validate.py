@@ -24,7 +24,7 @@ from .read import FORMAT, VALIDATION, Run
 from .scoring import Entry, Scoring
 
 #: The files that describe the model, and what they are called in a validation's folder.
-COPIED = {name: name for name in ("spec.yaml", "support.csv", "levels.csv", "rule.csv")}
+COPIED = {name: name for name in ("spec.yaml", "support.csv", "levels.csv", "groups.csv", "rule.csv")}
 COPIED["summary.csv"] = "training_summary.csv"
 #: The keys of run.json that describe the model.
 OF_THE_MODEL = ["program", "status", "model", "task", "classes", "features", "n_selected", "penalties"]

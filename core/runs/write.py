@@ -48,6 +48,7 @@ def write_run(result: Result, draft: Path, load_seconds: float, started: float) 
         ("tuning", tables.tuning_rows(result)),
         *fit.tables(result.final.design).items(),
         ("levels", support.level_rows()),
+        ("groups", support.group_rows()),
         *_final_fit_tables(result, model, support).items(),
         ("permutations", tables.permutation_rows(result)),
     ):

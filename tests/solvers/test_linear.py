@@ -151,7 +151,7 @@ def test_coefficients_are_in_the_datas_units(train, cli):
 def test_a_fit_that_stops_at_its_limit_says_so(train, monkeypatch):
     write(*correlated(0, 300, 200))
     monkeypatch.setattr(path, "ROUNDS", 1)
-    monkeypatch.setattr(path, "ROOM", 32)
+    monkeypatch.setattr(path, "MOST_ROOM", 32)
     run = train(model={"kind": "elastic_net", "l1": 1e-4, "l2": 0})
     assert "stopped at the limit" in train.result.stderr
     assert about(run)["stopped"] == "limit"

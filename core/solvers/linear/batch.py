@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -31,6 +32,9 @@ class Batch(ABC):
     def __init__(self, parts: Sequence[Subproblem]) -> None:
         def stacked(name: str) -> Tensor:
             tensors = [getattr(part, name) for part in parts]
+            if not isinstance(tensors[0], Tensor):
+                dtype = torch.int64 if name == "groups" else torch.float32
+                return torch.as_tensor(np.stack(tensors), dtype=dtype, device=parts[0].x.device)
             return tensors[0][None] if len(tensors) == 1 else torch.stack(tensors)
 
         self.family, self.steps = parts[0].family, 0
@@ -81,9 +85,10 @@ class Batch(ABC):
             leaving = [all(each) or self.steps >= self.most_steps for each in solved]
             if any(leaving):
                 objectives = self.objective().tolist()
+                weights, intercepts = (each.cpu().double().numpy() for each in (self.weights, self.intercept))
                 for at, place in enumerate(places):
                     if leaving[at]:
-                        point = self.weights[at], self.intercept[at, ..., 0], self.output_gradient[at]
+                        point = weights[at], intercepts[at, ..., 0], self.output_gradient[at]
                         solutions[place] = Solution(*point, objectives[at], self.steps, solved[at])
                 if all(leaving):
                     return [solutions[place] for place in sorted(solutions)]

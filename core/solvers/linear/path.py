@@ -4,24 +4,28 @@ They are solved a few at a time, each few starting at the solution before, and o
 optimality conditions of all the others say which to add. Without groups, each column is a group of its own.
 """
 
-import math
 from collections.abc import Generator, Hashable
 from dataclasses import dataclass, replace
+from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
+from ...arrays import Floats, Rows
 from ...constants import TRIAL_TOLERANCE
 from ...device import bucket
 from ...grouping import grouped
 from ..results import History, HistoryPoint
 from .problem import Optimum, Problem
 from .subproblem import Solution, Subproblem
-from .training_set import TrainingSet
+from .training_set import Point, TrainingSet
 
-AT_ONCE = 4  # problems of a path that share a working set
-ROOM = 256  # inputs that may join a working set at once; a large one may double
-NEAR = 0.8  # of the penalty: the entry strength from which a group joins a working set that has room
+AT_ONCE = 6  # problems of a path that share a working set
+#: The inputs that may join a working set at once are as many as have this many cells, within these bounds. A
+#: large set may double.
+ROOM_CELLS, LEAST_ROOM, MOST_ROOM = 2**17, 64, 512
+NEAR = 0.6  # of the penalty: the entry strength from which a group joins a working set that has room
+MOST_REACH = 4  # of the last step along the path: how far a start is extrapolated
 ROUNDS = 30  # working sets tried for one problem
 SETBACKS = 5  # of those, how many may end with the solver out of steps
 STRIDE = 0.5  # of the penalty, from one problem to the next where features outnumber rows
@@ -33,22 +37,19 @@ class Waypoint:
     """How far a path has come: its last few solutions, from which it can go on."""
 
     strengths: list[float]
-    inputs: Tensor
-    weights: Tensor  # [solutions, outputs, inputs]
-    intercept: Tensor  # [solutions, outputs]
-    entry: Tensor  # the groups' entry strengths at the last solution
+    point: Point
+    entry: NDArray[Any]  # the groups' entry strengths at the last solution
 
 
 class Path:
     """It walks the paths of one training set, and leaves the end of each among the `waypoints`."""
 
     def __init__(self, training: TrainingSet, waypoints: dict[Hashable, Waypoint]) -> None:
-        self.training, self.waypoints = training, waypoints
-        self.design, self.groups = training.design, training.groups
-        self.input_count = len(training.inverse_scale)
-        self.kept = self.design.kept
-        if self.groups is not None:
-            self.kept = self.groups.places[self.design.penalised[self.groups.columns] == 0]
+        self.training, self.waypoints, self.design = training, waypoints, training.design
+        self.sizes = np.bincount(training.places)
+        self.room = min(max(ROOM_CELLS // training.rows, LEAST_ROOM), MOST_ROOM)
+        self.firsts = self.sizes.cumsum() - self.sizes
+        self.kept = training.places[training.penalised[training.columns] == 0]
 
     def walk(
         self, problems: list[Problem], optima: dict[Problem, Optimum]
@@ -57,7 +58,7 @@ class Path:
 
         def path_of(problem: Problem) -> Hashable:
             l2_ratio = f"{problem.l2 / problem.l1:.3g}" if problem.l1 else None
-            return problem if problem.alone else (l2_ratio, problem.allowed)
+            return problem if problem.alone else (l2_ratio, id(problem.allowed))
 
         for key, path in grouped(problems, path_of).items():
             path.sort(key=lambda each: (each.l1, each.l2), reverse=True)
@@ -69,11 +70,10 @@ class Path:
         earlier = self.waypoints.get(key)
         if earlier is not None and first.most is None and earlier.strengths[-1] >= first.l1:
             return earlier
-        training = self.training
-        (entry,) = training.entry_strengths(training.null_gradient, first.allowed)
-        weights = training.y.new_zeros(1, self.design.outputs, 0)
+        (entry,) = self.training.entry_strengths(None, first.allowed)
+        intercept = np.array([self.design.intercept.tolist()])
         return Waypoint(
-            [float(entry.max())], self.design.rows[:0], weights, self.design.intercept[None], entry
+            [float(entry.max())], Point(self.firsts[:0], np.zeros((*intercept.shape, 0)), intercept), entry
         )
 
     def _follow(
@@ -81,50 +81,54 @@ class Path:
     ) -> Generator[Subproblem, Solution, dict[Problem, Optimum]]:
         """Solve problems that differ only in how strong their penalty is, from the strongest."""
         first, found = path[0], dict[Problem, Optimum]()
-        point = self._start(first, key)
+        reached = self._start(first, key)
         if first.most is not None and not first.overshoots:
-            path = _bridged(path, point.strengths[-1] / CAP_STRIDE, CAP_STRIDE)
+            path = _bridged(path, reached.strengths[-1] / CAP_STRIDE, CAP_STRIDE)
         elif len(self.design) < len(self.design.sd):
-            path = _bridged(path, point.strengths[-1], STRIDE)
-        for start in range(0, len(path), AT_ONCE):
-            point = yield from self._stretch(path[start : start + AT_ONCE], point, found)
+            path = _bridged(path, reached.strengths[-1], STRIDE)
+        # With few inputs the working set holds them all, and serves the whole path.
+        is_small = len(self.training.places) <= 2 * self.room
+        at_once = len(path) if is_small and first.most is None else AT_ONCE
+        for start in range(0, len(path), at_once):
+            reached = yield from self._stretch(path[start : start + at_once], reached, found)
             if self._ends(path, found):
                 break
         if not first.alone and first.allowed is None:
-            self.waypoints[key] = point
+            self.waypoints[key] = reached
         return found
 
     def _stretch(
-        self, problems: list[Problem], point: Waypoint, found: dict[Problem, Optimum]
+        self, problems: list[Problem], reached: Waypoint, found: dict[Problem, Optimum]
     ) -> Generator[Subproblem, Solution, Waypoint]:
         """Solve a few problems on one working set, which grows until it lacks nothing."""
-        training, allowed = self.training, problems[0].allowed
-        strengths, tolerance = training.y.new_tensor([(each.l1, each.tolerance) for each in problems]).T
-        bar = (strengths * (1 + tolerance))[:, None]
-        inputs, entry = point.inputs, point.entry[None]
-        weights = _extrapolated(point.weights, point.strengths[-2:], strengths)
-        intercept, urgency = point.intercept[-1:].expand(len(problems), -1), point.entry / bar[-1]
+        training, count = self.training, len(problems)
+        strengths, tolerance = np.array([(each.l1, each.tolerance) for each in problems]).T.copy()
+        bars = (strengths * (1 + tolerance)).astype(np.float32)[:, None]
+        point, entry = _extrapolated(reached, strengths), reached.entry[None]
+        urgency = reached.entry / bars[-1] if bars[-1] else np.full_like(reached.entry, np.inf)
         histories: list[History] = [() for _ in problems]
         steps = setbacks = 0
         for attempt in range(ROUNDS):
-            chosen, inputs, weights, lacking = self._working_set(inputs, weights, urgency, not problems[0].l1)
+            chosen, point = self._working_set(point, urgency)
             # There is no point in polishing a working set that is known to lack features.
-            rough = lacking and 0 < attempt < ROUNDS // 3
-            needed = tolerance.clamp_min(5 * TRIAL_TOLERANCE) if rough else tolerance
-            solution = yield training.subproblem(problems, needed, inputs, (weights, intercept), attempt == 0)
-            weights, intercept, steps = solution.weights, solution.intercept, steps + solution.steps
-            for at, size in enumerate(weights.any(1).sum(1).tolist()):
+            rough = 0 < attempt < ROUNDS // 3 and np.count_nonzero(urgency > 1) > len(chosen)
+            needed = np.maximum(tolerance, 5 * TRIAL_TOLERANCE) if rough else tolerance
+            solution = yield training.subproblem(problems, needed, point, fresh=attempt == 0)
+            point, steps = Point(point.inputs, solution.weights, solution.intercept), steps + solution.steps
+            for at, size in enumerate(point.weights.any(1).sum(1).tolist()):
                 histories[at] += (HistoryPoint(steps, solution.objectives[at] + training.unexplained, size),)
-            entry = training.entry_strengths(solution.output_gradient, allowed)
-            ratios = (entry / bar).nan_to_num_(0)
-            urgency = ratios.amax(0)
-            complete = (ratios.index_fill_(1, chosen, 0).amax(1) <= 1).tolist()
+            complete = [True] * count
+            if len(chosen) < len(self.sizes):
+                entry = training.entry_strengths(solution.output_gradient, problems[0].allowed)
+                ratios = entry / bars
+                urgency, ratios[:, chosen] = ratios.max(0), 0
+                complete = (ratios.max(1) <= 1).tolist()
             solved = [a and b and not rough for a, b in zip(solution.solved, complete, strict=True)]
             setbacks += not all(solution.solved)
-            if all(solved) or setbacks == SETBACKS:
+            if all(solved) or setbacks == SETBACKS or not np.isfinite(point.intercept).all():
                 break
-        found |= zip(problems, training.optima(inputs, (weights, intercept), solved, histories), strict=True)
-        return Waypoint([each.l1 for each in problems], inputs, weights, intercept, entry[-1].clone())
+        found |= zip(problems, training.optima(point, solved, histories), strict=True)
+        return Waypoint(strengths.tolist(), point, entry[-1].copy())
 
     def _ends(self, path: list[Problem], found: dict[Problem, Optimum]) -> bool:
         """Whether the path has reached its cap. If so, the rest of its problems get their solution."""
@@ -138,41 +142,43 @@ class Path:
                 return True
         return False
 
-    def _working_set(
-        self, old: Tensor, weights: Tensor, urgency: Tensor, everything: bool
-    ) -> tuple[Tensor, Tensor, Tensor, bool]:
-        """The groups in use and the most urgent others, their inputs and weights, and whether a violator was
-        left out. A group's `urgency` is its entry strength as a multiple of the penalty."""
-        groups, used = self.groups, weights.flatten(0, 1).any(0).nonzero()[:, 0]
-        old = old[used]
-        urgency.index_fill_(
-            0, torch.cat([old if groups is None else groups.places[old], self.kept]), torch.inf
-        )
-        room = len(self.kept) + len(old) + max(ROOM, len(old))
-        count = min(bucket(min(int((urgency > NEAR).sum()), room), 32), len(urgency))
-        if everything or room >= self.input_count:
-            chosen = torch.arange(len(urgency), device=old.device)
-        elif groups is None:
-            chosen = urgency.topk(count, sorted=False).indices.sort().values
+    def _working_set(self, point: Point, urgency: NDArray[Any]) -> tuple[Rows, Point]:
+        """The groups in use and the most urgent others, and the same models on their inputs.
+
+        A group's `urgency` is its entry strength as a multiple of the penalty. It is made infinite for those
+        that must be there.
+        """
+        used, places = np.flatnonzero(point.weights.any((0, 1))), self.training.places
+        old = point.inputs[used]
+        urgency[places[old]] = urgency[self.kept] = np.inf
+        needed = int(self.sizes[np.isinf(urgency)].sum())
+        room = needed + max(self.room, needed)
+        if room + self.room >= len(places):
+            chosen, inputs = np.arange(len(self.sizes)), np.arange(len(places))
         else:
-            values, ranked = urgency.topk(count)
-            sizes = groups.sizes[ranked]
-            chosen = ranked[(sizes.cumsum(0) - sizes < room) | values.isinf()].sort().values
-        inputs = chosen if groups is None else groups.inputs_of(chosen)
-        moved = weights.new_zeros(*weights.shape[:2], len(inputs))
-        moved.index_copy_(2, torch.searchsorted(inputs, old), weights[..., used])
-        return chosen, inputs, moved, int((urgency > 1).sum()) > len(chosen)
+            count = min(bucket(min(int(np.count_nonzero(urgency > NEAR)), room), 32), len(urgency))
+            chosen = inputs = np.sort(np.argpartition(urgency, -count)[-count:])
+            if len(self.sizes) < len(places):
+                ranked = chosen[np.argsort(-urgency[chosen])]
+                chosen = np.sort(ranked[self.sizes[ranked].cumsum() - self.sizes[ranked] < room])
+                sizes = self.sizes[chosen]
+                inputs = np.repeat(self.firsts[chosen] - (sizes.cumsum() - sizes), sizes) + np.arange(
+                    sizes.sum()
+                )
+        weights = np.zeros((*point.weights.shape[:2], len(inputs)))
+        weights[..., np.searchsorted(inputs, old)] = point.weights[..., used]
+        return chosen, Point(inputs, weights, point.intercept)
 
 
-def _extrapolated(weights: Tensor, before: list[float], strengths: Tensor) -> Tensor:
+def _extrapolated(reached: Waypoint, strengths: Floats) -> Point:
     """A start for each strength: on along the line through the last two solutions, in log strength, up to
     zero."""
-    last = weights[-1:]
-    if len(before) < 2 or not before[0] > before[1] > 0:
-        return last.expand(len(strengths), -1, -1)
-    reach = ((before[1] / strengths).log() / math.log(before[0] / before[1])).clamp_(0, AT_ONCE)
-    ahead = last + reach[:, None, None] * (last - weights[-2:-1])
-    return ahead * (ahead * last > 0)
+    (inputs, weights, intercept), before = reached.point, reached.strengths[-2:]
+    reach = np.zeros(len(strengths))
+    if len(before) == 2 and before[0] > before[1] >= strengths[-1] > 0:
+        reach = (np.log(before[1] / strengths) / np.log(before[0] / before[1])).clip(0, MOST_REACH)
+    ahead = weights[-1] + reach[:, None, None] * (weights[-1] - weights[-len(before)])
+    return Point(inputs, ahead * (ahead * weights[-1] > 0), intercept[-1:].repeat(len(strengths), 0))
 
 
 def _bridged(path: list[Problem], top: float, stride: float) -> list[Problem]:

@@ -8,12 +8,13 @@ from a sample of the rows that bear on it. What links the classes is left to mom
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from .batch import Batch
-from .compiled.jit import cached
+from .compiled.jit import entry_point
 from .compiled.losses import LEAST_CURVATURE
 from .compiled.newton import MOST_HALVINGS
 from .compiled.sweep import coordinate_minimum
@@ -37,8 +38,8 @@ def solve_in_turn(part: Subproblem) -> Solution:
             own = replace(own, weights=found[-1].weights, intercept=found[-1].intercept)
         found += _SampledHessian(own, squares).solve()
     return Solution(
-        torch.cat([each.weights for each in found]),
-        torch.cat([each.intercept for each in found]),
+        np.concatenate([each.weights for each in found]),
+        np.concatenate([each.intercept for each in found]),
         torch.cat([each.output_gradient for each in found]),
         [each.objectives[0] for each in found],
         sum(each.steps for each in found),
@@ -128,7 +129,7 @@ class _SampledHessian(Batch):
         return hessian
 
 
-@cached
+@entry_point
 def _descend(hessian: Any, gradient: Any, point: Any, l1: Any, l2: Any) -> Any:
     """Coordinate descent on the quadratic model around `point`, until its steps are 1% of the largest."""
     largest = 0.0

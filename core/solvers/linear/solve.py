@@ -4,8 +4,11 @@ Training sets advance along their paths together, so that their working sets can
 CPU's threads.
 """
 
-from collections.abc import Hashable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -25,16 +28,33 @@ HESSIAN_ROWS = 3000
 # padding costs.
 PADDED_ROWS = 1024
 
-#: Where each training set's paths have ended.
-Waypoints = MutableMapping[Design, dict[Hashable, Waypoint]]
+
+@dataclass
+class Memory:
+    """What one call of `solve` leaves for the next, since tuning asks for each path in stages."""
+
+    #: Where each training set's paths have ended.
+    waypoints: WeakKeyDictionary[Design, dict[Hashable, Waypoint]] = field(default_factory=WeakKeyDictionary)
+    #: The paths of the last wave, with their copies of the rows.
+    last: dict[Design, Path] = field(default_factory=dict)
+
+    def keep_only(self, wave: list[Design]) -> None:
+        """Let go of the rows of all other training sets."""
+        self.last = {design: self.last[design] for design in wave if design in self.last}
+
+    def path(self, design: Design, padded_rows: int) -> Path:
+        """The path of a training set, which is made if it is not at hand."""
+        if design not in self.last:
+            self.last[design] = Path(TrainingSet(design, padded_rows), self.waypoints.setdefault(design, {}))
+        return self.last[design]
 
 
 def solve(
-    problems: Sequence[Problem], advance: Advance = lambda share: None, waypoints: Waypoints | None = None
+    problems: Sequence[Problem], advance: Advance = lambda share: None, memory: Memory | None = None
 ) -> list[Optimum]:
-    """The optimum of each problem. A later call with the same `waypoints` takes each path on from its end."""
+    """The optimum of each problem. A later call with the same `memory` takes each path on from its end."""
     paths = grouped(problems, lambda problem: problem.design)
-    waypoints = {} if waypoints is None else waypoints
+    memory = memory or Memory()
     optima: dict[Problem, Optimum] = {}
     for design, path in list(paths.items()):
         if all(map(_plainly_empty, path)):
@@ -42,25 +62,32 @@ def solve(
             advance(len(path) / len(problems))
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:
         for wave in _waves(list(paths)):
-            most_rows = max(len(design) for design in wave)
-            padded_rows = most_rows if most_rows <= PADDED_ROWS and not _is_compiled(wave[0]) else 0
-            walkers = [
-                Path(TrainingSet(design, padded_rows), waypoints.setdefault(design, {})).walk(
-                    paths[design], optima
-                )
-                for design in wave
-            ]
-            waiting = {walker: next(walker) for walker in walkers}
-            while waiting:
-                before, parts = len(optima), list(waiting.values())
-                solutions = _by_loops(parts, threads) if _is_compiled(wave[0]) else _by_products(parts)
-                for walker, part in list(waiting.items()):
-                    try:
-                        waiting[walker] = walker.send(solutions[part])
-                    except StopIteration:
-                        del waiting[walker]
-                advance((len(optima) - before) / len(problems))
+            memory.keep_only(wave)
+            compiled, most_rows = _is_compiled(wave[0]), max(map(len, wave))
+            padded_rows = most_rows if most_rows <= PADDED_ROWS and not compiled else 0
+            solver = partial(_by_loops, threads=threads) if compiled else _by_products
+            # One thread has nothing to share out, and gains by keeping one training set in its cache.
+            size = 1 if compiled and torch.get_num_threads() == 1 else len(wave)
+            for start in range(0, len(wave), size):
+                some = wave[start : start + size]
+                _walk([memory.path(each, padded_rows).walk(paths[each], optima) for each in some], solver)
+                advance(sum(len(paths[each]) for each in some) / len(problems))
     return [optima[problem] for problem in problems]
+
+
+def _walk(
+    walkers: list[Generator[Subproblem, Solution, None]],
+    solver: Callable[[list[Subproblem]], dict[Subproblem, Solution]],
+) -> None:
+    """Solve what the walkers ask for, together, until each has come to its end."""
+    waiting = {walker: next(walker) for walker in walkers}
+    while waiting:
+        solutions = solver(list(waiting.values()))
+        for walker, part in list(waiting.items()):
+            try:
+                waiting[walker] = walker.send(solutions[part])
+            except StopIteration:
+                del waiting[walker]
 
 
 def _plainly_empty(problem: Problem) -> bool:

@@ -1,9 +1,14 @@
-"""What passes between the path of a linear model and the solvers of its working sets."""
+"""What passes between the path of a linear model and the solvers of its working sets.
+
+What has an axis of rows is a tensor on the device. The rest is small, and NumPy handles it several times
+faster.
+"""
 
 from dataclasses import dataclass
 
 from torch import Tensor
 
+from ...arrays import Floats, Rows
 from ...families.family import Family
 
 #: The strength of the penalty on a weight that must stay zero.
@@ -29,26 +34,26 @@ class Subproblem:
     x: Tensor  # [inputs, rows]
     y: Tensor  # [columns of the targets, rows]
     row_weights: Tensor  # [rows], summing to 1
-    weights: Tensor  # [problems, outputs, inputs], where to start
-    intercept: Tensor  # [problems, outputs]
+    weights: Floats  # [problems, outputs, inputs], where to start
+    intercept: Floats  # [problems, outputs]
     #: Whether the start is only a guess from earlier problems, and not an attempt at these.
     fresh: bool
-    strengths: Tensor  # [problems]: how far each is along the path
-    l1: Tensor  # [problems, 1 or outputs, inputs]
-    l2: Tensor  # [problems, 1, inputs]
-    length: Tensor | None  # [problems, 1, inputs], if there are groups
-    groups: Tensor | None  # [inputs]: the groups' labels, in increasing order
-    tolerance: Tensor  # [problems]
-    limit: Tensor  # [problems, 1, inputs]
-    intercept_limit: Tensor  # [problems]
+    strengths: Floats  # [problems]: how far each is along the path
+    l1: Floats  # [problems, 1 or outputs, inputs]
+    l2: Floats  # [problems, 1, inputs]
+    length: Floats | None  # [problems, 1, inputs], if there are groups
+    groups: Rows | None  # [inputs]: the groups' labels, in increasing order
+    tolerance: Floats  # [problems]
+    limit: Floats  # [problems, 1, inputs]
+    intercept_limit: Floats  # [problems]
 
 
 @dataclass(frozen=True)
 class Solution:
     """Where a solver left each problem of a Subproblem."""
 
-    weights: Tensor
-    intercept: Tensor
+    weights: Floats
+    intercept: Floats
     output_gradient: Tensor  # ∂L/∂outputs, [problems, outputs, rows]
     objectives: list[float]
     steps: int

@@ -5,17 +5,29 @@ inputs].
 """
 
 from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ...arrays import Floats, Rows
 from ...preprocess.design import Design
 from ..results import History, Stop
 from .problem import Optimum, Problem
 from .subproblem import BARRED, INTERCEPT_STRENGTH, NOISE, Subproblem
 
 TALL = 3  # rows for each feature, beyond which a quadratic loss is solved from its Gram matrix
+
+
+class Point(NamedTuple):
+    """Some models on one working set of inputs, which holds whole groups."""
+
+    inputs: Rows
+    weights: Floats  # [models, outputs, inputs]
+    intercept: Floats  # [models, outputs]
 
 
 class TrainingSet:
@@ -25,11 +37,17 @@ class TrainingSet:
         """Rows of weight 0 are added up to `padded_rows`, so that training sets of other sizes can share a
         batch."""
         self.design, self.groups = design, design.usable_groups
-        self.inverse_sd = self.inverse_scale = torch.where(design.sd > 0, 1 / design.sd, 0)
+        self.inverse_sd = inverse_scale = torch.where(design.sd > 0, 1 / design.sd, 0)
+        #: For each input: its column, and its group's place among the groups. A lone column is a group.
+        self.columns = self.places = np.arange(len(design.sd))
         if (groups := self.groups) is not None:
             # The inputs of a group share one scale, so that its length keeps its meaning.
             variances = groups.sums(design.sd.square()[:, None])[:, 0] / groups.sizes
-            self.inverse_scale = variances.rsqrt_()[groups.places]
+            inverse_scale = variances.rsqrt_().index_select(0, groups.places)
+            self.columns, self.places = _array(groups.columns), _array(groups.places)
+        self.inverse_scale, self.mean = _array(inverse_scale), _array(design.mean)
+        self.sd, self.penalised = _array(design.sd), _array(design.penalised)
+
         y, weights, self.unexplained = design.y, design.weights / len(design), 0.0
         #: [rows, columns]. Without room for it, each working set is read from the design's matrix.
         self.x: Tensor | None = None
@@ -42,89 +60,115 @@ class TrainingSet:
             if short:
                 self.x, y, self.unexplained = short
                 weights, padded_rows = y.new_full((len(y),), 1 / len(y)), 0
-        padded_rows = max(padded_rows, len(y))
-        self.rows, self.spare_rows = len(y), padded_rows + -padded_rows % 16 - len(y)
-        self.y, self.row_weights = pad(y.T, (0, self.spare_rows)), pad(weights, (0, self.spare_rows))
-        gradient = design.family.gradient(design.intercept.expand(len(y), -1), y)
-        self.null_gradient = (gradient.T * weights)[None]
-        self.noise = NOISE * float(weights @ gradient.square().sum(1)) ** 0.5 + 1e-20
+        self.rows, padded_rows = len(y), max(padded_rows, len(y))
+        spare_rows = padded_rows + -padded_rows % 16 - len(y)
+        self.y, self.row_weights = pad(y.T, (0, spare_rows)), pad(weights, (0, spare_rows))
+        self.noise = (
+            NOISE * float(design.weights @ design.null_residuals.square().sum(1) / len(design)) ** 0.5
+        )
+        self.noise += 1e-20
 
-    def entry_strengths(self, output_gradient: Tensor, allowed: Tensor | None) -> Tensor:
-        """[problems, groups or columns]: the least l1 that keeps each at zero, given ∂L/∂outputs."""
-        design, flat = self.design, output_gradient[..., : self.rows].flatten(0, 1)
-        gradient = design.covariances(flat.T).T * self.inverse_sd if self.x is None else flat @ self.x
-        gradient = gradient.abs_().sub_(self.noise).clamp_min_(0).mul_(design.sd)
+    def entry_strengths(self, output_gradient: Tensor | None, allowed: Tensor | None) -> NDArray[Any]:
+        """[problems, groups]: the least l1 that keeps each at zero, given ∂L/∂outputs or else without
+        features."""
+        design = self.design
+        if output_gradient is None:
+            gradient = design.null_gradient * self.inverse_sd[:, None]
+        else:
+            flat = output_gradient[..., : self.rows].flatten(0, 1)
+            gradient = (
+                design.covariances(flat.T) * self.inverse_sd[:, None] if self.x is None else (flat @ self.x).T
+            )
+        gradient = gradient.abs_().sub_(self.noise).clamp_min_(0).mul_(design.sd[:, None])
         if allowed is not None:
-            gradient.view(len(output_gradient), -1, len(design.sd)).mul_(allowed.T)
-        return design.entry_strengths(gradient.T).T.reshape(len(output_gradient), design.outputs, -1).amax(1)
+            gradient.unflatten(1, (-1, design.outputs)).mul_(allowed[:, None])
+        entry = _array(design.entry_strengths(gradient)).T
+        return entry if design.outputs == 1 else entry.reshape(-1, design.outputs, entry.shape[1]).max(1)
+
+    def _features(self, inputs: Rows) -> Tensor:
+        """[inputs, rows], with the padding."""
+        design, columns = self.design, self._tensor(self.columns[inputs])
+        x = self.y.new_zeros(len(self.row_weights), len(inputs))
+        if self.x is None:
+            x[: self.rows] = (
+                design.features(columns).sub_(design.mean[columns]).mul_(self.inverse_sd[columns])
+            )
+        else:
+            torch.gather(self.x, 1, columns.expand(self.rows, -1), out=x[: self.rows])
+        if self.groups is not None:
+            x.mul_(self._tensor(self.sd[self.columns[inputs]] * self.inverse_scale[inputs]))
+        return x.T
+
+    def _tensor(self, values: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(values).to(self.y.device)
 
     def subproblem(
-        self, problems: Sequence[Problem], tolerance: Tensor, inputs: Tensor, start: "Point", fresh: bool
+        self, problems: Sequence[Problem], tolerance: Floats, start: Point, fresh: bool
     ) -> Subproblem:
-        """These problems on a working set of `inputs`, which holds whole groups."""
-        design, columns, x = self.design, self.design.columns_of(inputs), self.x
-        if x is None:
-            x = design.features(columns).sub_(design.mean[columns]).mul_(self.inverse_sd[columns])
-        elif self.groups is not None or len(columns) < len(design.sd):
-            x = torch.gather(x, 1, columns.expand(len(x), -1))
-        unit = self.inverse_scale[inputs] * design.penalised[columns]
-        strengths, l2 = x.new_tensor([(each.l1, each.l2) for each in problems]).T
+        """These problems on the working set of their starts."""
+        inputs, columns = start.inputs, self.columns[start.inputs]
+        unit = self.inverse_scale[inputs] * self.penalised[columns]
+        strengths, l2 = np.array([each.l1 for each in problems]), np.array([each.l2 for each in problems])
         l1 = reference = strengths[:, None, None] * unit
         length = labels = None
         if self.groups is not None:
-            x = x * (design.sd[columns] * self.inverse_scale[inputs])
-            l1, length = (reference * share[inputs] for share in self.groups.shares)
-            labels = self.groups.places[inputs]
+            l1, length = (reference * _array(share)[inputs] for share in self.groups.shares)
+            labels = self.places[inputs]
         if (allowed := problems[0].allowed) is not None:
-            l1 = torch.where(allowed[columns].T, l1, BARRED)
-        # A weight without a penalty is checked as if it had the mean strength.
-        reference = reference.where(unit > 0, reference.mean(-1, keepdim=True))
+            l1 = np.where(_array(allowed)[columns].T, l1, BARRED)
+        if not unit.all():
+            # A weight without a penalty is checked as if it had the mean strength.
+            reference = np.where(unit > 0, reference, reference.mean(-1, keepdims=True))
         return Subproblem(
-            family=design.family,
-            x=(pad(x, (0, 0, 0, self.spare_rows)) if self.spare_rows else x).T,
+            family=self.design.family,
+            x=self._features(inputs),
             y=self.y,
             row_weights=self.row_weights,
-            weights=start[0],
-            intercept=start[1],
+            weights=start.weights,
+            intercept=start.intercept,
             fresh=fresh,
             strengths=strengths,
             l1=l1,
-            l2=l2[:, None, None] * unit.square(),
+            l2=l2[:, None, None] * unit * unit,
             length=length,
             groups=labels,
             tolerance=tolerance,
-            limit=(reference * tolerance[:, None, None]).clamp_min_(self.noise),
+            limit=np.maximum(reference * tolerance[:, None, None], self.noise),
             intercept_limit=tolerance * (INTERCEPT_STRENGTH * self.noise / NOISE),
         )
 
-    def optima(
-        self, inputs: Tensor, point: "Point", solved: list[bool], histories: list[History]
-    ) -> Iterator[Optimum]:
+    @np.errstate(all="ignore")  # a fit may have diverged
+    def optima(self, point: Point, solved: list[bool], histories: list[History]) -> list[Optimum]:
         """The solutions, back in the design's units."""
-        columns, weights = self.design.columns_of(inputs), (point[0] * self.inverse_scale[inputs]).mT
-        intercepts = point[1] - self.design.mean[columns] @ weights
-        by_input = by_column = _nonzero(inputs, weights)
+        inputs, columns = point.inputs, self.columns[point.inputs]
+        weights = (point.weights * self.inverse_scale[inputs]).astype(np.float32).swapaxes(1, 2)
+        intercepts = (point.intercept - self.mean[columns] @ weights).astype(np.float32)
+        by_input = by_column = list(self._nonzero(inputs, weights))
+        labels: Sequence[Tensor | None] = [None] * len(solved)
         if self.groups is not None:
-            distinct, places = columns.unique(return_inverse=True)
-            sums = weights.new_zeros(len(weights), len(distinct), weights.shape[2])
-            by_column = _nonzero(distinct, sums.index_add_(1, places, weights))
-        finite = intercepts.isfinite().all(1).tolist()
-        for at, intercept in enumerate(intercepts):
-            stop = Stop.CONVERGED if solved[at] else Stop.LIMIT
-            stop = stop if finite[at] else Stop.DIVERGED
-            labels = None if self.groups is None else self.groups.labels_of(by_input[at][0])
-            yield Optimum(*by_column[at], intercept, stop, histories[at], by_input[at], labels)
+            order, firsts = columns.argsort(), np.flatnonzero(np.diff(self.places[inputs], prepend=-1))
+            distinct, starts = np.unique(columns[order], return_index=True)
+            by_column = list(self._nonzero(distinct, np.add.reduceat(weights[:, order], starts, 1)))
+            names = _array(self.groups.labels)[inputs[firsts]]
+            labels = [self._tensor(names[used]) for used in np.logical_or.reduceat(weights.any(2), firsts, 1)]
+        stops = [Stop.CONVERGED if each else Stop.LIMIT for each in solved]
+        for at in np.flatnonzero(~np.isfinite(intercepts).all(1)):
+            stops[at] = Stop.DIVERGED
+        return [
+            Optimum(
+                *by_column[at], self._tensor(intercept), stops[at], histories[at], by_input[at], labels[at]
+            )
+            for at, intercept in enumerate(intercepts)
+        ]
+
+    def _nonzero(self, names: Rows, weights: NDArray[Any]) -> Iterator[tuple[Tensor, Tensor]]:
+        """For each matrix of weights, the `names` of its nonzero rows, and those rows."""
+        for matrix, used in zip(weights, np.asarray(weights.any(2)), strict=True):
+            yield self._tensor(names[used]), self._tensor(matrix.compress(used, 0))
 
 
-#: Weights and intercepts.
-Point = tuple[Tensor, Tensor]
-
-
-def _nonzero(names: Tensor, weights: Tensor) -> list[tuple[Tensor, Tensor]]:
-    """For each matrix of weights, the `names` of its nonzero rows, and those rows."""
-    used = weights.any(2)
-    sizes, (matrices, rows) = used.sum(1).tolist(), used.nonzero(as_tuple=True)
-    return list(zip(names[rows].split(sizes), weights[matrices, rows].split(sizes), strict=True))
+def _array(values: Tensor) -> NDArray[Any]:
+    return values.cpu().numpy()
 
 
 def _gram_shortcut(x: Tensor, y: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, float] | None:

@@ -1,4 +1,5 @@
-"""The losses of the usual families as compiled loops. A test holds each to its `Family`.
+"""The losses of the usual families as compiled loops. Tests hold their optima to the gradients of each
+`Family`.
 
 The Hessian by the outputs is diag(curvature)·(I − A). A is zero unless the loss ties outputs together: a
 softmax ties the classes of a row, and a partial likelihood the rows of a risk set.
@@ -9,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ....compiling import subroutine
 from ....families.categorical import Binomial, Multinomial
 from ....families.cox import Cox
 from ....families.family import Family
 from ....families.gaussian import Gaussian
 from ....families.risk_sets import EVENT, SLOT, STRATUM, TIED
-from .jit import compiled
 
 GAUSSIAN, BINOMIAL, MULTINOMIAL, COX = range(4)
 #: The families that have a compiled loss. FISTA solves any other.
@@ -64,7 +65,7 @@ def loss_of(family: Family, targets: Any, row_weights: Any) -> Loss:
     return Loss(kind, np.ascontiguousarray(y), row_weights, RiskSets(slot, sets[TIED].copy(), opens))
 
 
-@compiled
+@subroutine
 def empty_expansion(loss: Loss) -> Expansion:
     """Room for `expand` to write in."""
     shape = loss.y.shape
@@ -73,7 +74,7 @@ def empty_expansion(loss: Loss) -> Expansion:
     )
 
 
-@compiled
+@subroutine
 def expand(loss: Loss, out: Any, into: Expansion) -> float:
     """The mean loss of these outputs, [outputs, rows]. Its derivatives are written `into` an expansion."""
     if loss.kind == COX:
@@ -98,7 +99,7 @@ def expand(loss: Loss, out: Any, into: Expansion) -> float:
     return total
 
 
-@compiled
+@subroutine
 def _multinomial(loss: Loss, out: Any, into: Expansion) -> float:
     classes, rows = out.shape
     total = 0.0
@@ -118,7 +119,7 @@ def _multinomial(loss: Loss, out: Any, into: Expansion) -> float:
     return total
 
 
-@compiled
+@subroutine
 def _cox(loss: Loss, out: Any, into: Expansion) -> float:
     """The curvature is a row's expected number of events, which bounds the Hessian from above."""
     events, weights, hazards, at_risk = loss.y[0], loss.row_weights, into.odds[0], into.at_risk
@@ -141,7 +142,7 @@ def _cox(loss: Loss, out: Any, into: Expansion) -> float:
     return total
 
 
-@compiled
+@subroutine
 def _over_risk_sets(loss: Loss, values: Any, into: Any) -> None:
     """For each event, the sum of the rows' values over its risk set, less Efron's share of its ties."""
     (slot, tied, opens), events = loss.risk_sets, loss.y[0]
@@ -155,7 +156,7 @@ def _over_risk_sets(loss: Loss, values: Any, into: Any) -> None:
         into[i] = sums[0, slot[i]] - tied[i] * sums[1, slot[i]]
 
 
-@compiled
+@subroutine
 def _over_events(loss: Loss, values: Any, into: Any) -> None:
     """The transpose: for each row, the sum of the values of the events whose risk sets hold it."""
     (slot, tied, opens), events = loss.risk_sets, loss.y[0]
@@ -170,7 +171,7 @@ def _over_events(loss: Loss, values: Any, into: Any) -> None:
         into[i] = sums[0, slot[i]] - events[i] * sums[1, slot[i]]
 
 
-@compiled
+@subroutine
 def tied_change(loss: Loss, at: Expansion, changes: Any, output: int, into: Any) -> None:
     """Write A·changes for one output `into` a row. It is a weighted mean of the changes that are tied to
     it."""

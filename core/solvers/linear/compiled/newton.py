@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import cached, compiled
+from ....compiling import subroutine
+from .jit import entry_point
 from .losses import GAUSSIAN, Expansion, Loss, empty_expansion, expand
 from .quadratic import Active, minimise
 from .sweep import COORDINATE, add_multiple, soft_threshold
@@ -40,7 +41,7 @@ class Stretch(NamedTuple):
     solved: Any  # [problems]
 
 
-@cached
+@entry_point
 def solve_stretch(stretch: Stretch, loss: Loss) -> int:
     """Solve each problem, and return the number of steps. A fresh one starts from the solutions before it."""
     problems, outputs, inputs = stretch.weights.shape
@@ -82,7 +83,7 @@ def solve_stretch(stretch: Stretch, loss: Loss) -> int:
     return steps
 
 
-@compiled
+@subroutine
 def _continue_path(stretch: Stretch, problem: int) -> None:
     """Start at the last solution, moved on along the line from the one before it, up to zero."""
     last, earlier, reach = stretch.weights[problem - 1], stretch.weights[max(problem - 2, 0)], 0.0
@@ -96,7 +97,7 @@ def _continue_path(stretch: Stretch, problem: int) -> None:
             stretch.weights[problem, k, j] = ahead if ahead * last[k, j] > 0 else 0.0
 
 
-@compiled
+@subroutine
 def _multiply(weights: Any, x: Any, out: Any) -> None:
     out[:] = 0
     for k in range(len(out)):
@@ -106,7 +107,7 @@ def _multiply(weights: Any, x: Any, out: Any) -> None:
                 add_multiple(own, weights[k, j], x, j)
 
 
-@compiled
+@subroutine
 def _penalty(stretch: Stretch, problem: int) -> float:
     weights, l1, l2, total = stretch.weights[problem], stretch.l1[problem], stretch.l2[problem], 0.0
     for k in range(len(weights)):
@@ -121,7 +122,7 @@ def _penalty(stretch: Stretch, problem: int) -> float:
     return total
 
 
-@compiled
+@subroutine
 def _check(stretch: Stretch, problem: int, at: Expansion, room: Active) -> tuple[float, Active]:
     """The worst violation of an optimality condition, as a multiple of its limit, and the groups that are
     nonzero or nearly so, which are written into the start of `room`."""

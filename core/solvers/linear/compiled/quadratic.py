@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import compiled
+from ....compiling import subroutine
 from .losses import COX, MULTINOMIAL, Expansion, Loss, tied_change
 from .sweep import add_multiple, sweep
 
@@ -22,7 +22,7 @@ class Active(NamedTuple):
     output_starts: Any  # [outputs + 1]: each output's first group
 
 
-@compiled
+@subroutine
 def minimise(active: Active, x: Any, loss: Loss, at: Expansion, goal: float, expected_sweeps: int) -> int:
     """Move the coordinates' values until no violation is above `goal`, and return the sweeps that it took.
 
@@ -49,7 +49,7 @@ def minimise(active: Active, x: Any, loss: Loss, at: Expansion, goal: float, exp
     return by_rows + _descend(active, hessian, no_rows, changes, loss, at, goal, MOST_SWEEPS)
 
 
-@compiled
+@subroutine
 def _hessian(coordinates: Any, x: Any, loss: Loss, at: Expansion) -> Any:
     count, rows = len(coordinates), x.shape[1]
     features, products = np.empty((count, rows), np.float32), np.empty((count, rows), np.float32)
@@ -67,7 +67,7 @@ def _hessian(coordinates: Any, x: Any, loss: Loss, at: Expansion) -> Any:
     return hessian
 
 
-@compiled
+@subroutine
 def _descend(
     active: Active,
     vectors: Any,
@@ -121,7 +121,7 @@ def _descend(
     return most_sweeps + 1
 
 
-@compiled
+@subroutine
 def _penalised_slope(coordinates: Any, starts: Any) -> float:
     """The penalty and the model's linear term."""
     total = 0.0
@@ -137,7 +137,7 @@ def _penalised_slope(coordinates: Any, starts: Any) -> float:
     return total
 
 
-@compiled
+@subroutine
 def _quadratic_term(coordinates: Any, row_curvature: Any, change: Any, tied: Any) -> float:
     total = 0.0
     if len(row_curvature):
@@ -149,7 +149,7 @@ def _quadratic_term(coordinates: Any, row_curvature: Any, change: Any, tied: Any
     return total / 2
 
 
-@compiled
+@subroutine
 def _shuffle(order: Any, seed: int) -> int:
     """In a fixed order correlated features converge many times more slowly, so each sweep is shuffled."""
     for turn in range(len(order)):

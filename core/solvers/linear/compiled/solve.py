@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from ....arrays import Floats
 from ..subproblem import ROUNDING, Solution, Subproblem
 from .losses import loss_of
 from .newton import Stretch, solve_stretch
@@ -17,36 +17,35 @@ CURVATURE = 2.0
 def solve_compiled(part: Subproblem) -> Solution:
     """Solve each problem of a subproblem whose family has a compiled loss."""
     (problems, outputs, inputs), rows = part.weights.shape, part.x.shape[1]
-    x = torch.ones(inputs + 1, rows)
-    x[:inputs] = part.x
+    x = torch.empty(inputs + 1, rows).numpy()  # torch aligns it to the cache's lines
+    x[:inputs], x[inputs] = part.x.numpy(), 1
 
-    def with_intercept(values: Tensor | None, last: Any = 0.0, count: int = 1) -> Any:
+    def with_intercept(values: Floats | None, last: Any = 0.0, count: int = 1) -> Any:
         array = np.zeros((problems, count, inputs + 1))
-        array[..., :inputs], array[..., inputs] = 0.0 if values is None else values.numpy(), last
+        array[..., :inputs], array[..., inputs] = 0.0 if values is None else values, last
         return array
 
     firsts = np.arange(inputs) if part.groups is None else np.flatnonzero(np.diff(part.groups, prepend=-1))
     stretch = Stretch(
-        x=x.numpy(),
+        x=x,
         starts=np.append(firsts, [inputs, inputs + 1]),
         l1=with_intercept(part.l1, count=part.l1.shape[1]),
         length=with_intercept(part.length).reshape(problems, -1),
         l2=with_intercept(part.l2).reshape(problems, -1),
-        limit=with_intercept(part.limit, part.intercept_limit.numpy()[:, None]).reshape(problems, -1),
-        strengths=part.strengths.numpy().astype(np.float64),
-        tolerance=part.tolerance.numpy().astype(np.float64),
+        limit=with_intercept(part.limit, part.intercept_limit[:, None]).reshape(problems, -1),
+        strengths=part.strengths,
+        tolerance=part.tolerance,
         rounding=ROUNDING * CURVATURE,
         fresh=part.fresh,
-        weights=with_intercept(part.weights, part.intercept.numpy(), outputs),
+        weights=with_intercept(part.weights, part.intercept, outputs),
         output_gradient=np.empty((problems, outputs, rows), np.float32),
         objectives=np.empty(problems),
         solved=np.empty(problems, np.bool_),
     )
     steps = solve_stretch(stretch, loss_of(part.family, part.y.numpy(), part.row_weights.numpy()))
-    weights = torch.from_numpy(stretch.weights).float()
     return Solution(
-        weights[..., :-1],
-        weights[..., -1],
+        stretch.weights[..., :-1],
+        stretch.weights[..., -1],
         torch.from_numpy(stretch.output_gradient),
         stretch.objectives.tolist(),
         steps,

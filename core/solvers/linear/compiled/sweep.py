@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .jit import compiled
+from ....compiling import subroutine
 
 #: A weight that takes part in a Newton step. `length` is the strength of the penalty on its group's length,
 #: and `rate` turns its gradient into a multiple of the limit.
@@ -25,19 +25,19 @@ COORDINATE = np.dtype(
 )
 
 
-@compiled
+@subroutine
 def soft_threshold(value: float, amount: float) -> float:
     """The value, moved towards zero by `amount` but not beyond."""
     return math.copysign(max(abs(value) - amount, 0.0), value)
 
 
-@compiled
+@subroutine
 def coordinate_minimum(weight: float, gradient: float, curvature: float, l1: float, l2: float) -> float:
     """The new value of one weight: the minimum of its quadratic model with the elastic net."""
     return soft_threshold(curvature * weight - gradient, l1) / (curvature + l2)
 
 
-@compiled
+@subroutine
 def add_multiple(target: Any, factor: float, vectors: Any, which: int) -> None:
     """target += factor · vectors[which]."""
     single = np.float32(factor)
@@ -45,7 +45,7 @@ def add_multiple(target: Any, factor: float, vectors: Any, which: int) -> None:
         target[i] += single * vectors[which, i]
 
 
-@compiled
+@subroutine
 def _added_gradient(vectors: Any, which: int, row_curvature: Any, change: Any) -> float:
     if not len(row_curvature):
         return change[which]  # type: ignore[no-any-return]
@@ -55,7 +55,7 @@ def _added_gradient(vectors: Any, which: int, row_curvature: Any, change: Any) -
     return total  # type: ignore[return-value]
 
 
-@compiled
+@subroutine
 def sweep(
     coordinates: Any, starts: Any, order: Any, vectors: Any, row_curvature: Any, change: Any, scratch: Any
 ) -> float:
@@ -85,7 +85,7 @@ def sweep(
     return worst
 
 
-@compiled
+@subroutine
 def _rescale(
     coordinates: Any, first: int, end: int, vectors: Any, row_curvature: Any, change: Any, along: Any
 ) -> tuple[float, float]:
