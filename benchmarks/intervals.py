@@ -12,11 +12,12 @@ from scipy.special import expit
 
 from sparsinv.data.dataset import Dataset
 from sparsinv.evaluation.splits import Fold, outer_folds
+from sparsinv.families.cox import survival_outcomes
 from sparsinv.inference.intervals import differences, intervals
 from sparsinv.inference.pooling import pooled
 from sparsinv.spec.run import Evaluation
 
-STUDIES, NEW_ROWS = 1000, 4000
+STUDIES, NEW_ROWS = 1000, 1500
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,9 @@ SETTINGS = {
     "regression, frozen, groups": Setting("regression", subjects=40, rows_each=5),
     "regression, 5 folds": Setting("regression", "kfold", 200),
     "regression, 20 of 200 features": Setting("regression", "kfold", 150, features=200, selected=20),
+    "survival, frozen": Setting("survival"),
+    "survival, frozen, groups": Setting("survival", subjects=40, rows_each=5),
+    "survival, 5 folds": Setting("survival", "kfold", 200),
 }
 
 
@@ -58,8 +62,12 @@ def drawn(setting, subjects, rows_each, random):
     """A subject's rows share its outcome and most of its features' values."""
     own = random.normal(size=(subjects, setting.features))
     score = own[:, :3].sum(1) * setting.signal / 3**0.5
+    classes = []
     if setting.task == "regression":
-        y, classes = score + random.normal(size=subjects), []
+        y = score + random.normal(size=subjects)
+    elif setting.task == "survival":
+        time, end = random.exponential(np.exp(-score / 2)), random.uniform(0, 3, subjects)
+        y = survival_outcomes(np.minimum(time, end), time < end)
     else:
         y, classes = (random.random(subjects) < expit(score + setting.offset)).astype(int), ["no", "yes"]
     subject = np.repeat(np.arange(subjects), rows_each)
@@ -78,7 +86,7 @@ def drawn(setting, subjects, rows_each, random):
 
 def fitted(data, rows, count):
     """A function from features to predictions: a ridge fit on the `count` features that correlate best."""
-    x, y = data.x[rows], data.y[rows]
+    x, y = data.x[rows], data.family.perfect(data.y[rows])[:, -1]
     columns = np.argsort(-np.abs(x.T @ (y - y.mean())))[:count]
     x, centre = x[:, columns], x[:, columns].mean(0)
     slopes = np.linalg.solve((x - centre).T @ (x - centre) + 10 * np.eye(count), (x - centre).T @ y)
@@ -109,7 +117,7 @@ def coverage(setting, studies=STUDIES, new_rows=NEW_ROWS):
     if frozen := setting.evaluation == "frozen":
         training = drawn(setting, 200, 1, random)
         fits = [[fitted(training, training.train, count)] for count in (setting.selected, 1)]
-        true, rival = (truth(drawn(setting, 50 * new_rows, 1, random), each) for each in fits)
+        true, rival = (truth(drawn(setting, 100 * new_rows, 1, random), each) for each in fits)
     for seed in range(studies):
         data = drawn(setting, setting.subjects, setting.rows_each, random)
         if frozen:
@@ -127,7 +135,9 @@ def coverage(setting, studies=STUDIES, new_rows=NEW_ROWS):
             covered.setdefault(name, []).append(found.low <= true[name] <= found.high)
         for name, found in list(differences(data.family, own, other, features and features + 1).items())[:1]:
             covered.setdefault("gain", []).append(found.low <= true[name] - rival[name] <= found.high)
-    return {name: float(np.mean(each)) for name, each in covered.items() if not name.startswith("recall")}
+    # The partial likelihood and Uno's C depend on the number of rows and the longest follow-up.
+    wanted = [name for name in covered if not name.startswith(("recall", "partial", "uno"))]
+    return {name: float(np.mean(covered[name])) for name in wanted}
 
 
 if __name__ == "__main__":

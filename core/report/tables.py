@@ -126,6 +126,7 @@ def features(run: Run, most: int) -> Iterator[Sheet]:
     words, title = wording(run), f"The final fit needs {run.about.n_selected:,} feature(s)"
     title += _part(len(rows), most, "support.csv")
     rows = [row | _direction(row, words) for row in rows[:most]]
+    rows = [row | {"name": run.name(row["feature"])} if row.get("name") else row for row in rows]
     texts = present(("feature", "name", "group", "by itself"), rows)
     numbers = (
         "importance",

@@ -27,6 +27,7 @@ from .folder import INDEX_FILE, INDEX_RECORD, RUN_FILE, SWEEP_FILE, manifest
 FORMAT = 2
 MODEL_FILE = "model.safetensors"
 CHANCE = "chance"
+MOST_NAMES = 2  # of one feature, in a report
 RISK_GROUPS = ("low", "middle", "high")
 VALIDATION = "validation"  # as the kind of evaluation, and as its one fold
 
@@ -287,8 +288,10 @@ class Run:
         return {row["feature"]: row["name"] for row in self.support if row.get("name")} | self.about.names
 
     def name(self, feature: str) -> str:
-        """A feature's display name, or else its own."""
-        return self._names.get(feature, feature)
+        """A feature's display name, or else its own. Of a probe's many genes, only the first are named."""
+        names = self._names.get(feature, "").split(" / ")
+        shown = " / ".join(names[:MOST_NAMES]) + (" / …" if names[MOST_NAMES:] else "")
+        return shown or feature
 
     def label(self, feature: str) -> str:
         """A feature as reports show it: with its display name before it, if it has one."""
