@@ -26,6 +26,7 @@ from .folder import INDEX_FILE, INDEX_RECORD, RUN_FILE, SWEEP_FILE, manifest
 
 FORMAT = 2
 MODEL_FILE = "model.safetensors"
+COVARIATES_FILE = "covariates.safetensors"  # the fit on the kept features alone
 CHANCE = "chance"
 MOST_NAMES = 2  # of one feature, in a report
 RISK_GROUPS = ("low", "middle", "high")

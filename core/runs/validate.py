@@ -12,15 +12,17 @@ from ..errors import InputError, listing
 from ..evaluation.splits import Fold
 from ..models.portable import PortableModel
 from ..spec.load import resolved
+from ..spec.run import COVARIATES
 from .cohort import Cohort, read_cohort
 from .comparisons import comparisons
-from .csv_files import write_csv
+from .csv_files import Record, write_csv
 from .description import versions, write_description
 from .distributions import distribution_rows
 from .folder import RUN_FILE, check_destination, publishing
 from .listener import Listener
+from .model_file import load_model
 from .new_samples import NewData, final_fit
-from .read import FORMAT, VALIDATION, Run
+from .read import COVARIATES_FILE, FORMAT, VALIDATION, Run
 from .scoring import Entry, Scoring
 
 #: The files that describe the model, and what they are called in a validation's folder.
@@ -63,27 +65,40 @@ def _write(run: Run, model: PortableModel, cohort: Cohort, draft: Path) -> dict[
     """Write the tables, and return the comparison with chance. Chance knows the cohort's own mix of
     outcomes."""
     data, kind = cohort.data, run.about.model
+    entries = {kind: Entry([cohort.predicted], [model.threshold], [run.about.risk_cuts])}
     scoring = Scoring(
-        data,
-        [Fold(VALIDATION, data.train, data.train)],
-        {kind: Entry([cohort.predicted], [model.threshold], [run.about.risk_cuts])},
+        data, [Fold(VALIDATION, data.train, data.train)], entries | _covariates(run, model, cohort)
     )
     scoring.write(draft)
-    scores = scoring.fold_scores(kind)[0] | {"n_selected": run.about.n_selected}
-    write_csv(
-        draft / "metrics.csv",
-        [],
-        (
-            {"model": kind, "fold": VALIDATION, "metric": name, "value": value}
-            for name, value in scores.items()
-        ),
-    )
+    rows: list[Record] = [
+        {"model": name, "fold": VALIDATION, "metric": metric, "value": value}
+        for name in scoring.entries
+        for metric, value in scoring.fold_scores(name)[0].items()
+    ]
+    size: Record = {"model": kind, "fold": VALIDATION, "metric": "n_selected", "value": run.about.n_selected}
+    write_csv(draft / "metrics.csv", [], [*rows, size])
     leading = [row["feature"] for row in run.support if row["importance"]]
     if records := list(distribution_rows(data, data.train, cohort.x, model.inputs, leading)):
         write_csv(draft / "distributions.csv", [], records)
     for name in COPIED.keys() & run.about.files:
         shutil.copyfile(run.file(name), draft / COPIED[name])
     return comparisons(scoring)
+
+
+def _covariates(run: Run, model: PortableModel, cohort: Cohort) -> dict[str, Entry]:
+    """The baseline of the kept features alone, if the run has one and the model has read all that it
+    needs."""
+    if COVARIATES_FILE not in run.about.files:
+        return {}
+    baseline = load_model(run.file(COVARIATES_FILE))
+    read, needed = (
+        [(name, each.inputs.levels.get(place)) for place, name in enumerate(each.inputs.features)]
+        for each in (model, baseline)
+    )
+    if not set(needed) <= set(read):
+        return {}
+    predicted = baseline.predict(cohort.x[:, list(map(read.index, needed))], cohort.data.environments)
+    return {f"baseline:{COVARIATES}": Entry([predicted], [baseline.threshold], [None])}
 
 
 def _description(run: Run, data: Dataset, new: NewData) -> dict[str, Any]:

@@ -9,7 +9,9 @@ from typing import Any
 import torch
 
 from ..evaluation.splits import in_order
+from ..evaluation.tuning import Tuned
 from ..inference.overlap import nogueira
+from ..models.fitted import FittedModel
 from ..models.portable import PortableModel, model_values
 from ..spec.load import dump
 from ..study.study import Result
@@ -19,7 +21,7 @@ from .csv_files import Record, write_csv
 from .description import versions, write_description
 from .distributions import distribution_rows
 from .model_file import save_model
-from .read import FORMAT, MODEL_FILE
+from .read import COVARIATES_FILE, FORMAT, MODEL_FILE
 from .rule import rule_rows
 from .supports import Patterns, Support, overlap_rows, patterns
 
@@ -28,7 +30,7 @@ def write_run(result: Result, draft: Path, load_seconds: float, started: float) 
     """Into an empty folder, which the caller then publishes."""
     data, fit, support = result.data, result.final.fit, Support(result)
     found, scoring, final = patterns(result), tables.scoring_of(result), result.final
-    model = replace(PortableModel.of(fit, final.preprocessor, final.design), threshold=final.threshold)
+    model = _portable(final)
     write_csv(
         draft / "metrics.csv", ["model", "fold", "metric", "value"], tables.metric_rows(result, scoring)
     )
@@ -60,10 +62,16 @@ def write_run(result: Result, draft: Path, load_seconds: float, started: float) 
         write_maps(support, data.grid, draft)
     (draft / "spec.yaml").write_text(dump(result.spec), encoding="utf-8")
     save_model(model, result.spec.model.kind, draft / MODEL_FILE)
+    if result.covariates is not None:
+        save_model(_portable(result.covariates), "elastic_net", draft / COVARIATES_FILE)
     description = _description(result, found) | comparisons(scoring, final.preprocessor.row_weights)
     description["crossed_features"] = scoring.entries[scoring.model].features
     seconds = {"load": load_seconds, **result.seconds, "total": time.perf_counter() - started}
     write_description(draft, description | {"seconds": seconds})
+
+
+def _portable(tuned: Tuned[FittedModel]) -> PortableModel:
+    return replace(PortableModel.of(tuned.fit, tuned.preprocessor, tuned.design), threshold=tuned.threshold)
 
 
 def _final_fit_tables(result: Result, model: PortableModel, support: Support) -> dict[str, Iterator[Record]]:

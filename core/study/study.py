@@ -18,6 +18,7 @@ from ..evaluation.thresholds import check_threshold, with_threshold
 from ..evaluation.tuning import Task, Tuned, tune
 from ..inference.permutations import Permutations, shuffled
 from ..inference.stability import Stable, check_stability, stability
+from ..methods.baselines.covariates import Covariates
 from ..methods.maps.mapped import Mapped
 from ..methods.method import Method
 from ..methods.penalised import Penalised
@@ -61,6 +62,8 @@ class Result:
     notes: list[str]  # on the preprocessing
     warnings: list[str]
     seconds: dict[str, float]
+    #: The final fit's counterpart on the kept features alone, which a validation scores beside it.
+    covariates: Tuned[FittedModel] | None = None
 
 
 class Study:
@@ -157,7 +160,10 @@ class Study:
                 )
                 self._baselines[key] = self._scored(rival)
             baselines[name] = self._baselines[key]
-        stable = permutations = None
+        stable = permutations = covariates = None
+        if self.data.kept:
+            last = self._tasks(final=True)[-1:]
+            (covariates,) = self._tune(Covariates(), model, last, lambda share: None, plain=True)
         if spec.stability is not None:
             stable = stability(method, final, spec.stability, spec.seed, progress("stability"))
         if count := spec.evaluation.permutations:
@@ -180,6 +186,7 @@ class Study:
             notes,
             warnings,
             seconds,
+            covariates,
         )
 
     def _method(self, model: Model) -> Method[FittedModel, Any]:

@@ -42,6 +42,19 @@ def test_the_scores_are_those_of_predict_and_the_run_is_untouched(train, cli, cl
     assert "holds no model" in cli("predict", OUT, "new.csv", "--out", "q.csv", status=2).stderr
 
 
+@pytest.mark.parametrize("preprocess", [{"normalize": "cpm"}, {"transform": "rank"}], ids=["cpm", "rank"])
+def test_a_validation_has_the_scores_and_the_gain_that_test_data_would_give(train, cli, preprocess):
+    x, y = planted(2, 200, 8, noise=1.5)
+    rows = frame(np.exp(x), y, sex=np.where(x[:, 1] > 0, "f", "m"))
+    rows[:100].to_csv("table.csv", index=False)
+    rows[100:].to_csv("new.csv", index=False)
+    keys = {"preprocess": preprocess, "threshold": {"sensitivity": 0.8}}
+    run = train(data={"keep": ["sex", "g2"], "test": "new.csv"}, **keys)
+    assert "Better than the kept covariates" in cli("validate", run, "new.csv", "--out", OUT).stdout
+    for name in ("summary", "differences"):
+        pd.testing.assert_frame_equal(table(OUT, name), table(run, name), atol=1e-5)
+
+
 def test_labels_may_be_in_another_file_under_other_names_and_spellings(train, cli):
     new = cohorts(2)
     run = train(data={"id": "who", "positive": "a"})
