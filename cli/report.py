@@ -47,14 +47,15 @@ def report(
             show_run(output, runs[0], with_warnings=True)
             say("\n".join(page.run_page(runs[0], out or runs[0].folder)))
         elif runs:
-            show_sheets(output, [*tables.comparison(runs), *paired.paired_sheets(runs)])
+            pairs = paired.pairs(runs)
+            show_sheets(output, [*tables.comparison(runs), *(pair.sheet() for pair in pairs)])
             for run in runs[: page.MOST_ANSWERS]:
                 if out is None and not (run.folder / REPORT_FILE).exists():
                     with suspecting(run):
                         *moved, _ = page.run_page(run, run.folder)
                     for note in moved:
                         say(note)
-            say("\n".join(page.comparison_page(runs, out or _above([run.folder for run in runs]))))
+            say("\n".join(page.comparison_page(runs, pairs, out or _above([run.folder for run in runs]))))
     for index in sweeps:
         with suspecting(index):
             show_sweep(output, index)

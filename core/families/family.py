@@ -151,6 +151,12 @@ class Family(ABC):
         return predicted
 
     @property
+    def coefficient_columns(self) -> list[str]:
+        """The heading of each output's coefficients in a CSV file."""
+        outputs = self.output_names
+        return [f"coefficient:{label}" for label in outputs] if len(outputs) > 1 else ["coefficient"]
+
+    @property
     def prediction_columns(self) -> list[str]:
         """The headings of a prediction in a CSV file."""
         return ["prediction"]

@@ -17,10 +17,11 @@ from .blocks import Block, Plot
 from .canvas import HALF, style
 from .many_plots import comparison_plots, sweep_plots
 from .opening import opening
-from .paired import paired_sheets
+from .paired import Pair
 from .saving import save
 from .sections import MOST_ROWS, run_sections
 
+BRIEF = ("Outcome", "Result", "Sites")  # the paragraphs of a run that a comparison repeats
 MOST_ANSWERS = 20  # runs that a comparison describes in words
 
 
@@ -64,7 +65,7 @@ def sweep_page(index: SweepIndex, folder: Path) -> list[str]:
     )
 
 
-def comparison_page(runs: Sequence[Run], folder: Path) -> list[str]:
+def comparison_page(runs: Sequence[Run], pairs: Sequence[Pair], folder: Path) -> list[str]:
     """Write a page that compares runs into `folder`, and return the messages for the user."""
     named = tables.labelled(runs)[:MOST_ANSWERS]
     warnings = [
@@ -72,11 +73,13 @@ def comparison_page(runs: Sequence[Run], folder: Path) -> list[str]:
         "itself."
     ]
     warnings += [f"{label}: {warning}" for label, run in named for warning in run.about.warnings]
-    answers = {label: opening(HeldOut(run)) for label, run in named}
+    answers = {"Paired differences": {pair.title: pair.finding for pair in pairs}} if pairs else {}
+    for label, run in named:
+        answers[label] = {start: text for start, text in opening(HeldOut(run)).items() if start in BRIEF}
     return _write(
         folder,
         {
-            "Paired differences": paired_sheets(runs),
+            "Paired differences": [pair.sheet(explained=pair is pairs[-1]) for pair in pairs],
             "Side by side": chain(comparison_plots(runs), tables.comparison(runs)),
         },
         title="Comparison",

@@ -1,7 +1,7 @@
 """Paired differences between runs that were scored on the same samples."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..inference.intervals import differences
 from ..runs.held_out import HeldOut, Scores
 from ..runs.read import Run
 from .blocks import Sheet
-from .cells import heading, ranged, reported
+from .cells import heading, ranged, reported, stated
 from .tables import labelled
 from .terms import terms
 
@@ -47,24 +47,46 @@ def _outcomes(held: HeldOut) -> set[tuple[str, ...]]:
     return {tuple(row[name] for name in columns) for row in held.rows}
 
 
-def paired_sheets(runs: Sequence[Run]) -> Iterator[Sheet]:
-    """A table for each pair of runs that can be compared."""
-    compared: set[str] = set()
-    named = [(label, HeldOut(run)) for label, run in labelled(runs)[:MOST_RUNS]]
-    for (first, one), (second, other) in combinations(named, 2):
-        if len(runs) > ALL_PAIRS and second in compared:
-            continue
-        if (gaps := paired(one, other)) is None:
-            continue
-        compared.add(second)
-        metrics = reported(gaps)
+@dataclass(frozen=True)
+class Pair:
+    """Two runs with the same held-out samples, and the first one's scores less the second's."""
+
+    runs: dict[str, HeldOut]  # by their labels
+    gaps: Scores
+
+    @property
+    def title(self) -> str:
+        """The two labels, in the order of the subtraction."""
+        return " less ".join(self.runs)
+
+    @property
+    def finding(self) -> str:
+        """Which run has the better leading score, in words."""
+        (first, second), (metric, gap) = self.runs, next(iter(self.gaps.items()))
+        which = "Neither is clearly higher."
+        if gap.low > 0 or gap.high < 0:
+            which = f"That of {first if gap.value > 0 else second} is clearly higher."
+        return f"The difference in {heading(metric)} is {stated(gap, 'CI', signed=True)}. {which}"
+
+    def sheet(self, explained: bool = False) -> Sheet:
+        """The table of both runs' scores and their differences, with the meanings of its terms if asked."""
+        metrics, both = reported(self.gaps), list(self.runs.values())
         rows = [
-            [
-                heading(name),
-                *(ranged(each[name]) for each in (one.scores, other.scores)),
-                ranged(gaps[name], True),
-            ]
+            [heading(name), *(ranged(each.scores[name]) for each in both), ranged(self.gaps[name], True)]
             for name in metrics
         ]
-        title = f"{first} less {second}, on the same {len(one.samples.y):,} samples, with 95% intervals"
-        yield Sheet(title, ["score", first, second, "difference"], rows, terms=terms(metrics))
+        title = f"{self.title}, on the same {len(both[0].samples.y):,} samples, with 95% intervals"
+        return Sheet(
+            title, ["score", *self.runs, "difference"], rows, terms=terms(metrics if explained else ())
+        )
+
+
+def pairs(runs: Sequence[Run]) -> list[Pair]:
+    """The pairs of these runs that can be compared."""
+    found: list[Pair] = []
+    named = [(label, HeldOut(run)) for label, run in labelled(runs)[:MOST_RUNS]]
+    for first, second in combinations(named, 2):
+        has_partner = len(runs) > ALL_PAIRS and any(second[0] in pair.runs for pair in found)
+        if not has_partner and (gaps := paired(first[1], second[1])):
+            found.append(Pair(dict([first, second]), gaps))
+    return found

@@ -43,7 +43,7 @@ def scoring_rule(run: Run) -> Iterator[Block]:
     if not about.n_selected:
         return
     outputs = about.family.output_names
-    columns = [f"coefficient:{name}" for name in outputs] if outputs[1:] else ["coefficient"]
+    columns = about.family.coefficient_columns
     numbers = ["floor", "if_missing", "example", "example_input", *columns]
     rows = run.optional("rule.csv", ["feature", "level", "input", "block"], numbers)
     if not rows or about.intercept is None:
@@ -112,6 +112,10 @@ def scoring_rule(run: Run) -> Iterator[Block]:
 def _steps(run: Run, rows: list[dict[str, Any]]) -> Iterator[str]:
     words, kinds = wording(run), dict.fromkeys(kind for row in rows for kind in row["input"].split(", "))
     sentences = [HOW[kind] for kind in kinds]
+    if any(
+        row["input"] == "rank" and not any(map(row.get, run.about.family.coefficient_columns)) for row in rows
+    ):
+        sentences.append("The features of the table whose coefficient is 0 are sorted too.")
     if _has_blocks(rows):
         sentences.append("Each block is sorted by itself.")
     if kinds.keys() & {"cpm", "clr"}:

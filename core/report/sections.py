@@ -42,11 +42,11 @@ def _performance(held: HeldOut) -> Iterator[Block]:
     yield from tables.summary(held)
     yield from tables.sites(held, MOST_ROWS)
     if held.scores:
-        yield Text(
+        meaning = (
             "A 95% interval (CI) is the range of true values that fit these samples. It is about samples "
-            "like these, and does not allow for how another site may differ. "
-            f"{' '.join(answer.scope(held.run))}"
+            "like these, and does not allow for how another site may differ."
         )
+        yield from _paragraphs([meaning], [] if held.run.about.validation else answer.scope(held.run))
 
 
 def _panel(run: Run) -> Iterator[Block]:
@@ -64,6 +64,7 @@ def _comparisons(held: HeldOut) -> Iterator[Block]:
     run = held.run
     if not run.about.folds:
         return
+    chance = [*answer.quality(run), *(answer.scope(run) if run.about.validation else ())]
     verdicts = list(answer.verdicts(run))
     if run.about.classes and any("Brier" in sentence for sentence in verdicts):
         verdicts.append(BRIER)
@@ -71,7 +72,7 @@ def _comparisons(held: HeldOut) -> Iterator[Block]:
         verdicts.append(
             "These tests are cautious by design, so their intervals may be wider than those of the tables."
         )
-    yield from _paragraphs(answer.quality(run), verdicts, answer.worst(run))
+    yield from _paragraphs(chance, verdicts, answer.worst(run))
     yield from tables.gains(held)
     if not run.about.validation:
         yield from fold_scores(run)

@@ -291,7 +291,7 @@ class Run:
     def name(self, feature: str) -> str:
         """A feature's display name, or else its own. Of a probe's many genes, only the first are named."""
         names = self._names.get(feature, "").split(" / ")
-        shown = " / ".join(names[:MOST_NAMES]) + (" / …" if names[MOST_NAMES:] else "")
+        shown = "/".join(names[:MOST_NAMES]) + ("/…" if names[MOST_NAMES:] else "")
         return shown or feature
 
     def label(self, feature: str) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..arrays import Floats
-from ..families.family import Family
 from ..models.portable import Inputs, PortableModel
 from ..preprocess.logarithm import Logarithm
 from .csv_files import Record
@@ -34,12 +33,6 @@ def _input_kinds(inputs: Inputs) -> list[str]:
     return kinds
 
 
-def coefficient_columns(family: Family) -> list[str]:
-    """The heading of each output's coefficients."""
-    outputs = family.output_names
-    return [f"coefficient:{label}" for label in outputs] if len(outputs) > 1 else ["coefficient"]
-
-
 def rule_rows(model: PortableModel, x: Floats) -> Iterator[Record]:
     """A row for each column of a linear model. `x` holds training rows as `PortableModel.predict` takes
     them."""
@@ -62,7 +55,7 @@ def rule_rows(model: PortableModel, x: Floats) -> Iterator[Record]:
             "if_missing": fills[place],
             "example": float(example[place]),
             "example_input": float(seen[place]),
-            **dict(zip(coefficient_columns(model.fit.family), coefficients[place], strict=True)),
+            **dict(zip(model.fit.family.coefficient_columns, coefficients[place], strict=True)),
         }
 
 

@@ -16,7 +16,6 @@ from ..inference.overlap import Pattern, agreement
 from ..models.fitted import FittedModel, Predictor
 from ..study.study import Result
 from .csv_files import Record
-from .rule import coefficient_columns
 from .tables import models
 
 Patterns = dict[str, dict[str, Pattern]]  # by model and fold
@@ -65,7 +64,7 @@ class Support:
         """A linear model's coefficients for the support's columns, by their heading."""
         if (coefficients := self.fit.coefficients()) is None:
             return {}
-        names = coefficient_columns(self.data.family)
+        names = self.data.family.coefficient_columns
         return dict(zip(names, coefficients[0].T.cpu().numpy(), strict=True))
 
     @cached_property

@@ -160,7 +160,7 @@ def test_runs_on_the_same_samples_get_paired_differences(train, cli, page):
     assert gap.value == pytest.approx(full.scores["auc"].value - fewer.scores["auc"].value) and gap.low > 0
     assert paired(full, full)["auc"].high == 0
     assert f"{gap.value:+.3f} ({gap.low:+.3f} to {gap.high:+.3f})" in cli("report", "full", "fewer").stdout
-    assert "full less fewer" in Path("report.html").read_text()
+    assert "That of full is clearly higher" in Path("report.html").read_text()
     write(x, y[::-1])
     assert paired(full, HeldOut(Run(train("other")))) is None
 
