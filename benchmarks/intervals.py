@@ -1,13 +1,17 @@
 """How often the 95% intervals of summary.csv cover the truth, in simulation.
 
-The model is a linear score on the features that correlate best with the outcome, which is quick enough to fit
-thousands of times. The truth is the mean score of the folds' fits on a large new sample.
+In most settings the model is a linear score on the features that correlate best with the outcome, which is
+quick enough to fit thousands of times.
+
+The truth is the mean score of the folds' fits on a large new sample.
 """
 
 import sys
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import torch
 from scipy.special import expit
 
 from sparsinv.data.dataset import Dataset
@@ -15,7 +19,10 @@ from sparsinv.evaluation.splits import Fold, outer_folds
 from sparsinv.families.cox import survival_outcomes
 from sparsinv.inference.intervals import differences, intervals
 from sparsinv.inference.pooling import pooled
-from sparsinv.spec.run import Evaluation
+from sparsinv.runs.listener import Listener
+from sparsinv.runs.tables import scoring_of
+from sparsinv.spec.run import Evaluation, Spec
+from sparsinv.study.study import Study
 
 STUDIES, NEW_ROWS = 1000, 1500
 
@@ -75,8 +82,8 @@ def drawn(setting, subjects, rows_each, random):
     return Dataset(
         x,
         y[subject],
-        [],
-        [],
+        [f"g{at}" for at in range(setting.features)],
+        [str(at) for at in range(len(x))],
         classes,
         groups=subject.astype(str) if rows_each > 1 else None,
         environments=(subject % setting.sites).astype(str) if setting.sites > 1 else None,
@@ -102,11 +109,11 @@ def fitted(data, rows, count):
     return predict
 
 
-def truth(new, fits):
+def truth(new, fits, thresholds=None):
     """The fits' scores on new samples, of which each fit takes an equal part."""
     parts = np.array_split(new.train, len(fits))
     folds = [Fold("", rows, rows) for rows in parts]
-    held = pooled(new, folds, [fit(new.x[rows]) for fit, rows in zip(fits, parts, strict=True)])
+    held = pooled(new, folds, [fit(new.x[rows]) for fit, rows in zip(fits, parts, strict=True)], thresholds)
     return {name: each.value for name, each in new.family.statistics(held).items()}
 
 
@@ -140,8 +147,36 @@ def coverage(setting, studies=STUDIES, new_rows=NEW_ROWS):
     return {name: float(np.mean(covered[name])) for name in wanted}
 
 
+def whole_runs(setting, studies=200):
+    """The same for sparsinv's own tuned elastic net, with a threshold for a sensitivity of 90%."""
+    random, covered, sensitivities = np.random.default_rng(0), {}, []
+    new = drawn(setting, 5 * NEW_ROWS, 1, random)
+    keys = {"data": {"path": "unused", "target": "y"}, "model": {"kind": "elastic_net"}, "baselines": []}
+    for seed in range(studies):
+        data = drawn(setting, setting.subjects, setting.rows_each, random)
+        spec = Spec.model_validate(keys | {"seed": seed, "device": "cpu", "threshold": {"sensitivity": 0.9}})
+        result = Study(spec, data).run(spec, Listener().progress)
+        scoring = scoring_of(result)
+        entry = scoring.entries[scoring.model]
+        fits = [partial(predicted, each.tuned.fit) for each in result.folds]
+        true = truth(new, fits, entry.thresholds)
+        for name, found in intervals(data.family, scoring.held[scoring.model], entry.features).items():
+            covered.setdefault(name, []).append(found.low <= true[name] <= found.high)
+        final = truth(new, [partial(predicted, result.final.fit)], [result.final.threshold])
+        sensitivities.append(final["sensitivity"])
+    shares = {name: np.mean(covered[name]) for name in ("auc", "sensitivity", "specificity", "log_loss")}
+    return shares | {"the final fit's mean true sensitivity": np.mean(sensitivities)}
+
+
+def predicted(fit, x):
+    return fit.predict(torch.tensor(x[:, fit.support.numpy()]))
+
+
 if __name__ == "__main__":
-    for title, setting in SETTINGS.items():
+    jobs = {title: partial(coverage, setting) for title, setting in SETTINGS.items()}
+    jobs["whole runs"] = partial(whole_runs, Setting(subjects=150, features=200))
+    jobs["whole runs, groups"] = partial(whole_runs, Setting(subjects=60, rows_each=3, features=30))
+    for title, job in jobs.items():
         if not sys.argv[1:] or any(word in title for word in sys.argv[1:]):
-            shares = ", ".join(f"{name} {share:.1%}" for name, share in coverage(setting).items())
+            shares = ", ".join(f"{name} {share:.1%}" for name, share in job().items())
             print(f"{title}: {shares}", flush=True)

@@ -1,6 +1,6 @@
 """The plots of a run's features. Each function yields its plot, or nothing if it does not apply."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ QUANTILES = ["q05", "q25", "median", "q75", "q95"]
 
 def signed_effects(run: Run) -> Iterator[Plot]:
     """Which way each leading feature goes with the outcome, and how far it moves the model's prediction."""
-    found, words = [row for row in run.support if row.get("effect")], wording(run)
+    found, words = [row for row in run.leading if row.get("effect")], wording(run)
     if not (rows := sorted(found[:FEATURES], key=lambda row: (row.get("marks", ""), -row["effect"]))):
         return
     figure, (alone, weighted) = canvas(1.3 + 0.2 * len(rows), 2, width=NARROW, sharey=True)
@@ -63,7 +63,7 @@ def signed_effects(run: Run) -> Iterator[Plot]:
     yield finished(figure, "signed_effects", "Hazard ratios" if as_ratios else "Signed effects", caption)
 
 
-def _on_effects(run: Run, rows: list[dict[str, Any]], count: int) -> Iterator[str]:
+def _on_effects(run: Run, rows: list[Mapping[str, Any]], count: int) -> Iterator[str]:
     words = wording(run)
     what = "the factor on the hazard" if isinstance(words, Survival) else f"the change in {words.quantity}"
     yield "On the left is how each feature goes with the outcome in the training samples."
@@ -82,7 +82,7 @@ def _on_effects(run: Run, rows: list[dict[str, Any]], count: int) -> Iterator[st
             "for the others, so read its biology from the left side."
         )
     if count > len(rows):
-        yield f"The {len(rows)} most important of {count:,} features are shown."
+        yield f"Of {count:,} features, the {len(rows)} that explain the most are shown."
 
 
 def distributions(run: Run) -> Iterator[Plot]:

@@ -53,10 +53,10 @@ def _panel(run: Run) -> Iterator[str]:
             "sample."
         )
         return
-    used = [row for row in run.support if row["selected"] and row["importance"]]
+    used = run.leading
     yield f"It uses {about.n_selected:,} of the {about.features:,} features."
     if len(used) > NAMED:
-        yield f"Here are the {NAMED} that count most."
+        yield f"Here are the {NAMED} that explain the most."
     for meaning, rows in sorted(grouped(used[:NAMED], words.pattern).items(), key=lambda each: not each[0]):
         counts = Counter(run.name(row["feature"]) for row in rows)
         names = joined(

@@ -1,6 +1,7 @@
 """How the page speaks of each type of outcome."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ class Wording:
         """What is said of a feature with this sign. Of many classes, it `marks` one."""
         return f"{'rising' if up else 'falling'} with {self.outcome}"
 
-    def pattern(self, row: dict[str, Any]) -> str:
+    def pattern(self, row: Mapping[str, Any]) -> str:
         """The same for a row of support.csv, or nothing unless its correlation is two standard errors from
         0."""
         correlation = row.get("correlation") or 0

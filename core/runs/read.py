@@ -5,7 +5,7 @@ import json
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -192,6 +192,18 @@ def suspecting(*results: "Run | SweepIndex") -> Iterator[None]:
         ) from None
 
 
+def leading(support: Iterable[Mapping[str, Any]], is_linear: bool) -> list[Mapping[str, Any]]:
+    """Those rows of support.csv whose features have a weight, with the ones that explain the most first.
+
+    A linear model's feature explains its effect times its correlation (Pratt's measure), so one that only
+    offsets the others comes late. A network's may matter without any correlation, and goes by its importance.
+    """
+    used = [row for row in support if row["importance"]]
+    if not is_linear:
+        return used
+    return sorted(used, key=lambda row: -abs(row["importance"] * (row.get("correlation") or 0)))
+
+
 class Run:
     """A finished run. Each file is checked when it is read, and one that was changed is an InputError."""
 
@@ -283,6 +295,11 @@ class Run:
             return [row | {key: _number(row[key], self.sealed) for key in further} for row in rows]
         except ValueError:
             raise self.damaged("support.csv") from None
+
+    @cached_property
+    def leading(self) -> list[Mapping[str, Any]]:
+        """The rows of the features that have a weight, with the ones that explain the most first."""
+        return leading(self.support, self.about.intercept is not None)
 
     @cached_property
     def _names(self) -> dict[str, str]:

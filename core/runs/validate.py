@@ -77,7 +77,7 @@ def _write(run: Run, model: PortableModel, cohort: Cohort, draft: Path) -> dict[
     ]
     size: Record = {"model": kind, "fold": VALIDATION, "metric": "n_selected", "value": run.about.n_selected}
     write_csv(draft / "metrics.csv", [], [*rows, size])
-    leading = [row["feature"] for row in run.support if row["importance"]]
+    leading = [row["feature"] for row in run.leading]
     if records := list(distribution_rows(data, data.train, cohort.x, model.inputs, leading)):
         write_csv(draft / "distributions.csv", [], records)
     for name in COPIED.keys() & run.about.files:

@@ -21,7 +21,7 @@ from .csv_files import Record, write_csv
 from .description import versions, write_description
 from .distributions import distribution_rows
 from .model_file import save_model
-from .read import COVARIATES_FILE, FORMAT, MODEL_FILE
+from .read import COVARIATES_FILE, FORMAT, MODEL_FILE, leading
 from .rule import rule_rows
 from .supports import Patterns, Support, overlap_rows, patterns
 
@@ -35,7 +35,8 @@ def write_run(result: Result, draft: Path, load_seconds: float, started: float) 
         draft / "metrics.csv", ["model", "fold", "metric", "value"], tables.metric_rows(result, scoring)
     )
     scoring.write(draft)
-    write_csv(draft / "support.csv", ["feature", *support.values], support.rows())
+    features = list(support.rows())
+    write_csv(draft / "support.csv", ["feature", *support.values], features)
     write_csv(
         draft / "overlap.csv",
         ["model", "across", "a", "b", "overlap", "jaccard"],
@@ -51,7 +52,7 @@ def write_run(result: Result, draft: Path, load_seconds: float, started: float) 
         *fit.tables(result.final.design).items(),
         ("levels", support.level_rows()),
         ("groups", support.group_rows()),
-        *_final_fit_tables(result, model, support).items(),
+        *_final_fit_tables(result, model, features).items(),
         ("permutations", tables.permutation_rows(result)),
     ):
         if records := list(rows):
@@ -74,15 +75,17 @@ def _portable(tuned: Tuned[FittedModel]) -> PortableModel:
     return replace(PortableModel.of(tuned.fit, tuned.preprocessor, tuned.design), threshold=tuned.threshold)
 
 
-def _final_fit_tables(result: Result, model: PortableModel, support: Support) -> dict[str, Iterator[Record]]:
+def _final_fit_tables(
+    result: Result, model: PortableModel, features: list[Record]
+) -> dict[str, Iterator[Record]]:
     """The scoring rule, and the leading features' values in the training rows."""
     data, fit, design = result.data, result.final.fit, result.final.design
     rows = fit.probe_rows(design).cpu().numpy()
-    x = model_values(result.final.preprocessor, rows, support.columns)
-    leading = [data.features[at] for at in support.listed if support.values["importance"][at]]
+    x = model_values(result.final.preprocessor, rows, fit.support.cpu().numpy())
+    names = [row["feature"] for row in leading(features, fit.coefficients() is not None)]
     return {
         "rule": rule_rows(model, x),
-        "distributions": distribution_rows(data, rows, x, model.inputs, leading),
+        "distributions": distribution_rows(data, rows, x, model.inputs, names),
     }
 
 
