@@ -60,7 +60,11 @@ class Gaussian(Family):
 
     def statistics(self, held: Predictions) -> dict[str, Statistic]:
         errors = self.squared_errors(held.predicted, held.y)
-        left = Statistic.ratio(errors, (held.y - set_means(held.y, held.sets)) ** 2, Range.LOSS)
+        # A set's own mean takes 1/size of its variance. Small sets are made to lose no more than one set of
+        # all.
+        sizes = np.bincount(held.sets)[held.sets]
+        remaining = np.maximum(sizes - 1, 1) / sizes / (max(len(sizes) - 1, 1) / len(sizes))
+        left = Statistic.ratio(errors, (held.y - set_means(held.y, held.sets)) ** 2 / remaining, Range.LOSS)
         mse = Statistic.average(errors, Range.LOSS)
         return {
             "r2": Statistic(1 - left.value, -left.influence, mse.weights, Range.EXPLAINED),

@@ -66,7 +66,10 @@ def differences(
             error = _Error(one.terms - other.terms, min(one.count, other.count))
             gap = own.value - theirs[name].value
             margin = error.margin(_noise_share(abs(gap), error.variance, DEGREES_FOR_EACH_FEATURE * features))
-            limit = 1 if own.range is Range.SHARE else np.inf
+            limit = np.inf
+            if own.range is Range.SHARE:
+                # Two models that agreed on all these units may yet differ on the next one.
+                margin, limit = np.maximum(margin, stdtrit(error.count - 1, 0.975) / error.count), 1
             result[name] = Interval(gap, *np.clip([gap - margin, gap + margin], -limit, limit).tolist())
     return result
 

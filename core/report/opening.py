@@ -88,7 +88,9 @@ def _result(held: HeldOut) -> Iterator[str]:
         and abs(within.value - lead.value) > VISIBLE_GAP
     ):
         yield f"Among samples of the same site, it was {within.value:.2f}."
-    if run.about.verdicts.get(CHANCE) != "better":
+    if run.about.verdicts.get(CHANCE) != "better" and run.about.validation:
+        yield "These samples do not show that the model is better than chance."
+    elif run.about.verdicts.get(CHANCE) != "better":
         yield "The model is not clearly better than chance, so its features may be noise."
     elif not lead.low > words.by_chance:
         yield (

@@ -68,6 +68,14 @@ def test_many_classes_and_numbers_have_scikit_learns_scores():
     )
 
 
+def test_small_folds_do_not_lower_r2():
+    y = np.random.default_rng(0).normal(size=2000)
+    data = dataset(y[:, None], y)
+    folds = [Fold("", data.train, rows) for rows in data.train.reshape(-1, 4)]
+    r2 = intervals(data.family, pooled(data, folds, [np.zeros((4, 1))] * len(folds)))["r2"]
+    assert r2.low < 0 < r2.high < 0.1
+
+
 def test_neither_copies_in_a_group_nor_repeated_splits_narrow_an_interval():
     x, y = planted(2, 80, noise=2)
     once = intervals(*held(y, x[:, 0]))

@@ -158,7 +158,8 @@ def test_runs_on_the_same_samples_get_paired_differences(train, cli, page):
     full, fewer = HeldOut(Run(train("full"))), HeldOut(Run(train("fewer", data={"drop": ["g0"]}, seed=1)))
     gap = paired(full, fewer)["auc"]
     assert gap.value == pytest.approx(full.scores["auc"].value - fewer.scores["auc"].value) and gap.low > 0
-    assert paired(full, full)["auc"].high == 0
+    same = paired(full, full)["auc"]
+    assert -0.02 < same.low < same.value == 0 < same.high < 0.02
     assert f"{gap.value:+.3f} ({gap.low:+.3f} to {gap.high:+.3f})" in cli("report", "full", "fewer").stdout
     assert "That of full is clearly higher" in Path("report.html").read_text()
     write(x, y[::-1])

@@ -102,6 +102,17 @@ def test_sites_filters_and_rows_that_cannot_be_scored(train, cli, no_pictures):
     cli("report", OUT)
 
 
+def test_a_site_of_one_patient_and_a_cohort_of_one_are_no_error(train, cli, no_pictures):
+    x, y = planted(0, 60, 4)
+    rows = frame(x, np.exp(-y), event=1, site=["lone"] + ["big"] * 59)
+    rows.to_csv("table.csv", index=False)
+    rows[:1].to_csv("new.csv", index=False)
+    run = train(data={"event": "event", "environment": "site"}, evaluation={"kind": "kfold"})
+    assert set(table(run, "environment_summary").query("metric == 'c_index'").environment) == {"big"}
+    assert "No clear difference from chance" in cli("validate", run, "new.csv", "--out", OUT).stdout
+    cli("report", OUT)
+
+
 def test_what_would_be_no_validation_is_refused_or_said(train, cli):
     cohorts(2)
     run = train(data={"id": "who"})
