@@ -133,7 +133,7 @@ def _logarithmic(statistic: Statistic, error: _Error, features: float) -> Interv
     """
     value = statistic.value
     loss, factor = value if statistic.range is Range.LOSS else 1 - value, 1.0
-    if error.variance != 0:
+    if loss and error.variance != 0:
         noise = min(4 * features * (loss / error.count) ** 2 / error.variance, 1)
         factor = float(np.exp(np.minimum(error.margin(noise) / loss, 50)))
     if statistic.range is Range.LOSS:

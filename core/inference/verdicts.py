@@ -100,12 +100,14 @@ def discrimination(
     )
 
 
-def _concordance(data: Dataset, folds: Sequence[Fold], predicted: Sequence[Floats]) -> Discrimination:
+def _concordance(data: Dataset, folds: Sequence[Fold], predicted: Sequence[Floats]) -> Discrimination | None:
     """Censored times have no ranks, so the interval is that of the family's own share of ordered pairs."""
     family, held = data.family, pooled(data, folds, predicted)
     measure, by_chance = family.ordering
     # With several folds the fits are taken to be as noisy as they can be: a feature for each row.
-    found = intervals(family, held, features=len(held.y) if len(folds) > 1 else 0)[measure]
+    found = intervals(family, held, features=len(held.y) if len(folds) > 1 else 0).get(measure)
+    if found is None or np.isnan(found.low):
+        return None
     sites = {name: held.only(held.environments == name) for name in in_order(held.environments)}
     by_environment = {name: family.statistics(own)[measure].value for name, own in sites.items()}
     known = {name: value for name, value in by_environment.items() if np.isfinite(value)}
