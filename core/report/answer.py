@@ -63,7 +63,9 @@ def verdicts(run: Run) -> Iterator[str]:
 def _against_chance(run: Run, loss: str) -> Iterator[str]:
     about, found = run.about, run.about.discrimination
     if found is None:
-        yield "No clear difference from chance: too few held-out samples of one environment differ in outcome."
+        yield (
+            "No clear difference from chance: too few held-out samples of one environment differ in outcome."
+        )
         return
     verdict = about.verdicts.get(CHANCE, "unclear")
     measure = heading(found.measure)
