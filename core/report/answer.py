@@ -17,6 +17,8 @@ def quality(run: Run) -> Iterator[str]:
     own, chance = run.own_scores, run.scores.get(CHANCE, {})
     if not run.about.folds:
         yield "No rows were held out, so how well it predicts is not known."
+    elif run.about.family.headline[0] not in own:
+        yield "There are too few events among the held-out samples to score them."
     elif run.about.classes:
         yield (
             f"On held-out rows, {own['accuracy'].mean:.1%} of the predictions are right, "
