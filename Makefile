@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench reproduce sites survival cohorts fmri noise reading intervals
+.PHONY: demo test lint bench reproduce sites survival stability cohorts fmri noise reading intervals
 
 demo: .venv/installed
 	$(BIN)/sparsinv train demo
@@ -21,7 +21,7 @@ lint: .venv/installed
 bench: .venv/bench-installed
 	$(BIN)/python benchmarks/speed.py $(ONLY)
 
-reproduce sites survival cohorts fmri noise reading intervals: .venv/installed
+reproduce sites survival stability cohorts fmri noise reading intervals: .venv/installed
 	$(BIN)/python benchmarks/$@.py $(ONLY)
 
 .venv/installed: pyproject.toml constraints.txt

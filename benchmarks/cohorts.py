@@ -1,4 +1,4 @@
-"""`make cohorts`: the tables on environments and stability in docs/results.md and docs/performance.md.
+"""`make cohorts`: the tables on environments in docs/results.md and docs/performance.md.
 
 Name cases to run only those.
 """
@@ -10,11 +10,6 @@ import numpy as np
 import pandas as pd
 from harness import data_folder
 from studies import heading, line, main, trained
-
-from sparsinv.data.dataset import Dataset
-from sparsinv.runs.listener import Listener
-from sparsinv.spec.run import Spec
-from sparsinv.study.study import Study
 
 SEEDS = range(2000, 2050)  # none of them was used in developing the search
 SEARCH = {"kind": "invariant_search"}
@@ -51,28 +46,6 @@ def structural():
             recovery(f"{classes or 'no'} classes, {name}", model, metric, [2, 3, 4, 5], **keys)
 
 
-def stability():
-    """200 × 5,000, with neighbouring features correlated at 0.3; each of the planted has a coefficient of
-    ±1."""
-    heading("data", "false selections, mean", "stated bound, mean", "planted found", "seconds")
-    keys = {"data": {"path": "x", "target": "y"}, "model": {"kind": "elastic_net", "l2": 0}}
-    for planted in (0, 10):
-        rows = []
-        for seed in range(1000, 1100):
-            random = np.random.default_rng(seed)
-            x = random.normal(size=(200, 5001))
-            x, true = x[:, 1:] + x[:, :-1] / 3, random.choice(5000, planted, replace=False)
-            y = x[:, true] @ random.choice([-1.0, 1.0], planted) + random.normal(size=200)
-            spec = Spec.model_validate(keys | {"stability": {}, "evaluation": {"kind": "none"}, "seed": seed})
-            result = Study(spec, Dataset(x, y, [""] * 5000, [])).run(spec, Listener().progress)
-            stable = np.flatnonzero(result.stable.chosen)
-            found = np.isin(stable, true).sum()
-            rows.append(
-                (len(stable) - found, result.stable.bound, found / max(planted, 1), result.seconds["fit"])
-            )
-        line(f"{planted} planted", *np.mean(rows, 0).tolist())
-
-
 def sachs():
     """Each protein in turn is the outcome, on the logarithms."""
 
@@ -100,4 +73,4 @@ def sachs():
 
 
 if __name__ == "__main__":
-    main(generators, structural, stability, sachs)
+    main(generators, structural, sachs)

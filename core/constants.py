@@ -99,6 +99,9 @@ ROWS_TO_SPARE = 20
 #: One that helps only by cancelling another's noise seldom does so in a new environment.
 CANDIDATES = 5
 
+#: A shortened network has at most this many features. An ensemble's further ones each serve a single member.
+LONGEST_NETWORK_LIST = 100
+
 # Fitting and tuning
 
 #: A linear fit is solved when no optimality condition is off by more than this share of the penalty. Below
@@ -116,6 +119,8 @@ RISE = 0.03
 SPARSE_TUNING_ROWS, LEAST_TUNING_ROWS = 5000, 25
 #: With more rows than this, inner folds can tell apart networks that differ in their last few features.
 FINE_ROWS = 200
+#: Two features with this correlation are identical twins, of which a tuned SIER-net keeps one.
+TWIN_CORRELATION = 0.99
 #: Given epochs were too few if the objective fell by more than this share over their last fifth.
 STILL_FALLING = 0.05
 #: A network whose loss ends this many times above that of the model without features has diverged.
@@ -178,10 +183,17 @@ MOST_SHARPER = 4.0
 EQUAL_LOSSES = 1e-3
 #: A selected feature uses more than the one degree of freedom of its weight, since it was picked from many.
 DEGREES_FOR_EACH_FEATURE = 2
-#: The range of stability selection's threshold π that Meinshausen and Bühlmann (2010) advise.
-LEAST_RATE, MOST_RATE = 0.6, 0.9
-#: π rises only as far as it must to allow each half this many features, the size of a usual panel.
-PANEL_SIZE = 15
+#: The features that each half votes for in stability selection: the size of a usual short panel.
+VOTES = 15
+#: A half's fit has this many times as many features as it votes for. The first to enter a path are often mere
+#: correlates of several true features, and lose their weight once those are in.
+VOTING_DEPTH = 5
+#: No feature is called stable at a lower rate than this, however seldom chance would reach it.
+LEAST_RATE = 0.25
+#: At least this share of the votes is taken to be left for useless features.
+LEAST_SPARE_VOTES = 0.25
+#: Features with this correlation share two thirds of their variance, and few rows cannot tell which one acts.
+SUBSTITUTE_CORRELATION = 0.8
 #: The rows for each feature, in every environment, from which least squares can fit the features together.
 ROWS_FOR_EACH_FEATURE = 3
 #: An environment that explains more than this share of the outcome's variance is called confounded with it.

@@ -52,6 +52,8 @@ class Tuned(Generic[P]):
     calibration: Calibration | None = None  # which the fit already includes
     #: For two classes, the probability from which the second is called, if the spec asks for one.
     threshold: float | None = None
+    #: Under `max_features: auto`, the fit that this one was shortened from.
+    whole: "Tuned[P] | None" = None
 
 
 #: From training rows, a number of folds and a seed.

@@ -55,8 +55,8 @@ class InvariantMethod(Method[LinearModel, Penalised]):
     depths, makes_panels, least_environments = LinearElasticNet.depths, True, 2
 
     def __init__(self, model: InvariantSearch) -> None:
-        self.finder = Finder(GAMMA if model.gamma == "auto" else model.gamma, model.max_features)
-        self.lasso = LinearPanels(ElasticNet(l2=0, max_features=model.max_features))
+        self.finder = Finder(GAMMA if model.gamma == "auto" else model.gamma, model.cap)
+        self.lasso = LinearPanels(ElasticNet(l2=0, max_features=model.cap))
 
     def grid(self, design: Design) -> list[Penalised]:
         finding = self.finder.find(design)

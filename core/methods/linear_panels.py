@@ -6,20 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
+from typing import cast
 
 import numpy as np
 from torch import Tensor
 
 from ..arrays import Floats
 from ..constants import (
-    FINAL_TOLERANCE,
     PANEL_ERRORS,
     PANEL_RIDGES,
     RISK_L2_RATIO,
     RISK_RIDGE,
     ROWS_TO_SPARE,
     SMALL_PANEL,
-    TRIAL_TOLERANCE,
     USUAL_PANEL,
 )
 from ..families.gaussian import Gaussian
@@ -27,15 +26,14 @@ from ..grouping import grouped
 from ..models.fitted import Predictor
 from ..models.linear import LinearModel
 from ..models.selection import Selection
-from ..penalties.penalty import Strengths
 from ..preprocess.design import Design
-from ..solvers.linear.problem import Optimum, Problem
+from ..solvers.linear.problem import Optimum
 from ..solvers.linear.solve import solve
 from ..solvers.results import Advance, Stop, part
 from ..spec.model import ElasticNet
 from .linear_path import LinearElasticNet
 from .method import Method, Request, TieRule, fit_some
-from .panel import Panel, candidates, has_rows_to_spare, most_members
+from .panel import Panel, candidates, has_rows_to_spare, most_members, ridge_problem
 from .penalised import Penalised, thresholds
 
 #: Of the selection, if l2 is `auto`. It is nearly a lasso, but can select more features than there are rows.
@@ -69,7 +67,7 @@ class LinearPanels(Method[LinearModel, Penalised]):
     depths, makes_panels = LinearElasticNet.depths, True
 
     def __init__(self, model: ElasticNet) -> None:
-        self.model, self.most, self.plain = model, model.max_features, LinearElasticNet(model)
+        self.model, self.most, self.plain = model, model.cap, LinearElasticNet(model)
         self.least_environments, self.usual = self.plain.least_environments, self.most or USUAL_PANEL
 
     def _is_sized(self, design: Design) -> bool:
@@ -94,6 +92,9 @@ class LinearPanels(Method[LinearModel, Penalised]):
         sizes = [*(size for size in SIZES if kept <= size < largest), largest]
         if design.pools is None and not kept:
             sizes.insert(0, 0)
+        if self.model.max_features == "auto":
+            # The panel is shortened afterwards, which can only take features out.
+            sizes = [size for size in sizes if size >= min(USUAL_PANEL, largest)]
         for_new = design.scores_new_environments
         if for_new and self.most is not None:
             # A short panel may do better with half of its places given to reference features.
@@ -151,7 +152,7 @@ class LinearPanels(Method[LinearModel, Penalised]):
             each: selected(each.design, each.setting.threshold, int(each.setting.level)) for each in requests
         }
         problems = {
-            each: _ridge(panel.design, each)
+            each: ridge_problem(panel.design, cast(Sized, each.setting).ridge, each.trial)
             for each, (_, _, panel) in chosen.items()
             if panel and len(panel.design.usable)
         }
@@ -220,12 +221,4 @@ class LinearPanels(Method[LinearModel, Penalised]):
 
 def _selected_size(design: Design, size: int) -> int:
     """How many features the elastic net selects, of which the panel takes the most important."""
-    return 2 * size if has_rows_to_spare(design, size) else size
-
-
-def _ridge(design: Design, request: Request[Penalised]) -> Problem:
-    assert isinstance(request.setting, Sized)
-    curvature = float(design.family.curvature(design.null_outputs, design.y).mean())
-    unit = 1.0 if design.standardised else design.x_sd**2
-    tolerance = TRIAL_TOLERANCE if request.trial else FINAL_TOLERANCE
-    return Problem(design, Strengths(l2=request.setting.ridge * curvature * unit), tolerance)
+    return max(2 * size, USUAL_PANEL) if size and has_rows_to_spare(design, size) else size

@@ -7,12 +7,22 @@ from typing import Self, TypeVar
 import torch
 from torch import Tensor
 
-from ..constants import CANDIDATES, REFERENCE_PLACES, ROWS_TO_SPARE, SMALL_PANEL, USUAL_PANEL
+from ..constants import (
+    CANDIDATES,
+    FINAL_TOLERANCE,
+    REFERENCE_PLACES,
+    ROWS_TO_SPARE,
+    SMALL_PANEL,
+    TRIAL_TOLERANCE,
+    USUAL_PANEL,
+)
 from ..data.matrix import DenseMatrix
 from ..models.fitted import FittedModel
+from ..penalties.penalty import Strengths
 from ..preprocess.design import Design
 from ..preprocess.learning import learned
 from ..preprocess.normalisation import SampleRanks
+from ..solvers.linear.problem import Problem
 
 Fitted = TypeVar("Fitted", bound=FittedModel)
 
@@ -67,6 +77,15 @@ class Panel:
         placed = fit.renumbered(self.columns, self.columns[places], scaling)
         placed.sds = (self.design.sd * self.design.scaling.scale)[places]
         return placed
+
+
+def ridge_problem(design: Design, ridge: float, trial: bool) -> Problem:
+    """The fit of a panel's weights, with a ridge that is this multiple of the loss's curvature."""
+    curvature = float(design.family.curvature(design.null_outputs, design.y).mean())
+    unit = 1.0 if design.standardised else design.x_sd**2
+    return Problem(
+        design, Strengths(l2=ridge * curvature * unit), TRIAL_TOLERANCE if trial else FINAL_TOLERANCE
+    )
 
 
 def has_rows_to_spare(design: Design, size: int) -> bool:

@@ -131,9 +131,18 @@ def tests(run: Run) -> Iterator[str]:
     if about.stability:
         stable = [run.label(row["feature"]) for row in run.support if row.get("stable")]
         rule = f"picked in at least {about.stability.threshold:.0%} of the half-samples"
+        clustered = bool(run.support) and "cluster" in run.support[0]
+        if clustered:
+            rule += ", themselves or through a closely correlated substitute"
         if stable:
             yield f"These are stable, being {rule}: {joined(stable, NAMED)}."
-            yield f"The expected number of false ones among them is at most {about.stability.bound:.2g}."
+            # Runs without clusters have a bound that does not hold for correlated features.
+            if clustered:
+                yield (
+                    f"Chance alone would be expected to add up to {about.stability.bound:.2g} of them. "
+                    "One with "
+                    "substitutes (see substitutes.csv) may stand for any of those."
+                )
         else:
             yield f"No feature is stable: none was {rule}."
     if about.invariance:

@@ -24,7 +24,7 @@ MARKERS = "osD^vPX"
 #: Every plot's file name, by which one that is left from an earlier page is known.
 PLOT_FILES = re.compile(
     r"(scores|predictions|confusion|selection|effects|brain|weights|path|training|layers"
-    r"|roc|calibration|sites|survival|signed_effects|distributions"
+    r"|roc|calibration|sites|survival|signed_effects|distributions|sizes"
     rf"|threshold|key_\d+|{'|'.join(headlines())})\.(png|svg)"
 )
 

@@ -17,6 +17,7 @@ HEADINGS = {
     "c_index": "C-index",
     "uno_c": "Uno's C",
     "stability_rate": "half rate",
+    "cluster_rate": "cluster rate",
     "hazard_ratio": "hazard ratio per sd",
     "spearman": "rank correlation",
     "mse": "MSE",

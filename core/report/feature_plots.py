@@ -146,7 +146,12 @@ def _scale_for(axes: Any, values: Floats) -> None:
 
 def selection_rates(run: Run) -> Iterator[Plot]:
     """The leading features' importance, and how often each was picked."""
-    names = {"fold_rate": "of folds", "member_rate": "of members", "stability_rate": "of half-samples"}
+    names = {
+        "fold_rate": "of folds",
+        "member_rate": "of members",
+        "stability_rate": "of half-samples",
+        "cluster_rate": "of half-samples, with substitutes",
+    }
     rows = run.support[:FEATURES]
     if not rows:
         return

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..constants import SUBSTITUTE_CORRELATION
 from ..runs.held_out import HeldOut
 from ..runs.read import Run
 from .cells import BASELINES, joined
@@ -184,7 +185,8 @@ def _further(held: HeldOut) -> Iterator[str]:
     if about.stability:
         yield (
             "For stability selection, the model was fitted on both halves of "
-            f"{run.spec['stability']['splits']} random splits, with a selection threshold of "
+            f"{run.spec['stability']['splits']} random splits. Features with a correlation of at least "
+            f"{SUBSTITUTE_CORRELATION} were counted together, with a selection threshold of "
             f"{about.stability.threshold:.0%}."
         )
     if about.permutations:

@@ -11,6 +11,7 @@ from .methods import methods
 from .performance_plots import performance_plots
 from .rule import scoring_rule
 from .run_plots import fold_scores, training_plots
+from .sizes import size_plot
 from .survival import survival_blocks
 from .terms import BRIER
 
@@ -54,6 +55,7 @@ def _panel(run: Run) -> Iterator[Block]:
     yield from weight_images(run)
     yield from tables.clusters(run, 30)
     yield from feature_plots.signed_effects(run)
+    yield from size_plot(run)
     yield from feature_plots.distributions(run)
     yield from tables.features(run, MOST_ROWS)
     yield from feature_plots.environment_effects(run)

@@ -135,6 +135,7 @@ def features(run: Run, most: int) -> Iterator[Sheet]:
         "fold_rate",
         "member_rate",
         "stability_rate",
+        "cluster_rate",
         "stable",
     )
     shown = present(numbers, rows)

@@ -42,6 +42,7 @@ MEANINGS = {
     "hazard_ratio": "The factor on the hazard when the feature rises by one standard deviation.",
     "fold_rate": "The share of the folds' fits that picked the feature.",
     "member_rate": "The share of the ensemble's networks that use the feature.",
+    "cluster_rate": "The share of the fits on halves that picked the feature or a closely correlated one.",
     "stability_rate": "The share of the fits on random halves of the samples that picked the feature.",
 }
 

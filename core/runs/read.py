@@ -60,7 +60,7 @@ class Invariance(BaseModel):
 
 
 class Stability(BaseModel):
-    """Stability selection's threshold, and its bound on the expected number of false selections."""
+    """Stability selection's threshold, and the expected number of false selections."""
 
     threshold: float
     bound: float
@@ -289,6 +289,7 @@ class Run:
             "correlation",
             "member_rate",
             "stability_rate",
+            "cluster_rate",
             "stable",
         }.intersection(rows[0] if rows else ())
         try:

@@ -13,6 +13,7 @@ from ..data.dataset import Dataset
 from ..evaluation.tuning import Tuned
 from ..inference.effects import correlations, effects
 from ..inference.overlap import Pattern, agreement
+from ..inference.stability import Stable
 from ..models.fitted import FittedModel, Predictor
 from ..study.study import Result
 from .csv_files import Record
@@ -45,8 +46,16 @@ class Support:
         if stable := result.stable:
             self.values |= {
                 "stability_rate": stable.rates,
+                "cluster": self._cluster_numbers(stable),
+                "cluster_rate": stable.cluster_rates,
                 "stable": stable.chosen.astype(np.float64),
             }
+
+    def _cluster_numbers(self, stable: Stable) -> Floats:
+        numbers = np.full(len(self.data.features), np.nan)
+        for number, cluster in enumerate(stable.clusters, 1):
+            numbers[cluster.members] = number
+        return numbers
 
     def _spread(self, columns: Rows, values: Floats | float) -> Floats:
         spread = np.zeros(len(self.data.features))
@@ -164,6 +173,24 @@ class Support:
                 }
             )
         yield from sorted(rows, key=itemgetter("importance"), reverse=True)
+
+    def substitute_rows(self) -> Iterator[Record]:
+        """The rows of substitutes.csv: for each selected or stable feature, the others of its cluster."""
+        if (stable := self.result.stable) is None:
+            return
+        picks = self.listed[(self.values["selected"] + self.values["stable"])[self.listed] > 0]
+        for column in picks[np.isfinite(self.values["cluster"][picks])].tolist():
+            number = int(self.values["cluster"][column])
+            for other, correlation in stable.clusters[number - 1].substitutes(
+                self.result.final.design, column
+            ):
+                yield {
+                    "feature": self.data.features[column],
+                    "substitute": self.data.features[other],
+                    "correlation": correlation,
+                    "cluster": number,
+                    **self._name(other),
+                }
 
     def level_rows(self) -> Iterator[Record]:
         """A linear model's coefficient for each value of each selected category."""

@@ -1,7 +1,7 @@
 """The rows of a run's CSV files of scores, predictions and training."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import torch
@@ -9,12 +9,16 @@ import torch
 from ..evaluation import metrics
 from ..evaluation.search import Trial
 from ..evaluation.tuning import Tuned
+from ..inference.intervals import intervals
+from ..inference.pooling import pooled
 from ..models.fitted import FittedModel, Predictor
 from ..study.study import Result, Scored
 from .csv_files import Cell, Record
 from .scoring import Entry, Scoring
 
 FINAL = "final"  # in a `fold` column: the fit on all training rows
+
+SIZE_METRICS = ("auc", "accuracy", "balanced_accuracy", "r2", "mse", "c_index", "uno_c")
 
 
 def models(result: Result) -> dict[str, Sequence[Scored[Predictor]]]:
@@ -84,6 +88,16 @@ def _diagnostics(result: Result, fit: FittedModel, scored: Scored[Predictor]) ->
             "irrelevant_weight": float(lengths[~true].sum()),
         }
     return values
+
+
+def size_rows(result: Result) -> Iterator[Record]:
+    """The rows of sizes.csv. A shorter panel has no calibration of its own, so its losses are left out."""
+    data, folds = result.data, [each.fold for each in result.folds]
+    for size, predicted in result.sizes.items():
+        held = pooled(data, folds, predicted)
+        for metric, found in intervals(data.family, held, size if len(folds) > 1 else 0).items():
+            if metric in SIZE_METRICS:
+                yield {"features": size, "metric": metric, **asdict(found)}
 
 
 def permutation_rows(result: Result) -> Iterator[Record]:

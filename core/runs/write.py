@@ -50,6 +50,8 @@ def write_run(result: Result, draft: Path, load_seconds: float, started: float) 
     for name, rows in (
         ("tuning", tables.tuning_rows(result)),
         *fit.tables(result.final.design).items(),
+        ("sizes", tables.size_rows(result)),
+        ("substitutes", support.substitute_rows()),
         ("levels", support.level_rows()),
         ("groups", support.group_rows()),
         *_final_fit_tables(result, model, features).items(),

@@ -8,7 +8,6 @@ from pydantic import BeforeValidator, Field, model_validator
 from .base import (
     Auto,
     AutoCount,
-    Count,
     Name,
     Names,
     OneOrMore,
@@ -48,11 +47,20 @@ class Selector(Section):
     """Every kind of model takes these keys."""
 
     kind: str
-    max_features: Count | None = Field(None, description="A cap on the features that the fitted model needs.")
+    max_features: AutoCount | None = Field(
+        None,
+        description="A cap on the features that the fitted model needs. `auto` takes the smallest panel that "
+        "predicts about as well as the best.",
+    )
     class_weight: Annotated[
         Literal["none", "balanced"] | dict[Name, Annotated[float, Field(gt=0, le=1e9)]],
         expecting("none, balanced, or {class: weight > 0}"),
     ] = Field("none", description="`balanced` weights each class equally. Or give `{class: weight}`.")
+
+    @property
+    def cap(self) -> int | None:
+        """`max_features`, if it is a number."""
+        return None if self.max_features == "auto" else self.max_features
 
     def given(self) -> dict[str, float] | None:
         """The penalties and τ by name, if the spec gives them all. It is None if anything is to be tuned."""

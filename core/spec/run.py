@@ -85,7 +85,9 @@ class Preprocess(Section):
 class Stability(Section):
     """Stability selection: the model is fitted on both halves of many random splits."""
 
-    false_selections: float = Field(1, gt=0, description="The bound on the expected number of false ones.")
+    false_selections: float = Field(
+        1, gt=0, description="The most false clusters of features that may be expected."
+    )
     splits: int = Field(50, ge=5, le=10_000, description="Random splits into halves.")
 
 
@@ -142,6 +144,11 @@ class Evaluation(Section):
     groups_may_span: bool = Field(False, description="Allow folds that put one group on both sides.")
     inner_folds: Annotated[Annotated[int, Field(ge=2)] | Auto, expecting("a whole number ≥ 2, or auto")] = (
         Field("auto", description="Folds of the training rows on which `auto` values are chosen.")
+    )
+    sizes: Annotated[bool | Auto, expecting("true, false or auto")] = Field(
+        "auto",
+        description="Score shorter panels too, for sizes.csv. `auto` does so unless the spec gives "
+        "every penalty.",
     )
     permutations: int = Field(
         0,

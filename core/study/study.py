@@ -13,6 +13,7 @@ from ..arrays import Floats, Rows
 from ..data.dataset import Dataset
 from ..device import choose_device
 from ..errors import FitError
+from ..evaluation.sizes import predictions_by_size, tune_size
 from ..evaluation.splits import Fold, inner_folds, outer_folds, resolved_kind
 from ..evaluation.thresholds import check_threshold, with_threshold
 from ..evaluation.tuning import Task, Tuned, tune
@@ -22,7 +23,7 @@ from ..methods.baselines.covariates import Covariates
 from ..methods.maps.mapped import Mapped
 from ..methods.method import Method
 from ..methods.penalised import Penalised
-from ..methods.registry import baseline, baseline_names, method_for
+from ..methods.registry import baseline, baseline_names, method_for, selector_for, trainer_for
 from ..models.fitted import FittedModel, Predictor
 from ..preprocess.cleaning import cleaned
 from ..preprocess.preprocessor import REMEMBERED, Preprocessor
@@ -62,6 +63,8 @@ class Result:
     notes: list[str]  # on the preprocessing
     warnings: list[str]
     seconds: dict[str, float]
+    #: By the size of a shorter panel, what each fold's predicts for its held-out rows.
+    sizes: dict[int, list[Floats]]
     #: The final fit's counterpart on the kept features alone, which a validation scores beside it.
     covariates: Tuned[FittedModel] | None = None
 
@@ -108,7 +111,7 @@ class Study:
         model = settled(spec.model, self.data, self.kind)
         role = self.preparation.role_of(model)
         first, tuned = (
-            self.preprocessors(role)[0].for_model(model.class_weight, model.max_features, model.grouping),
+            self.preprocessors(role)[0].for_model(model.class_weight, model.cap, model.grouping),
             role is not Role.GIVEN,
         )
         if spec.stability is not None:
@@ -154,18 +157,24 @@ class Study:
         seconds = {"model": time.perf_counter() - started}
         baselines: dict[str, list[Scored[Predictor]]] = {}
         for name in baseline_names(spec, self.data) if self.folds else []:
-            if (key := (name, str((model.class_weight, model.max_features)))) not in self._baselines:
+            if (key := (name, str((model.class_weight, model.cap)))) not in self._baselines:
                 rival = self._tune(
-                    baseline(name, model.max_features), model, self._tasks(), progress(name), plain=True
+                    baseline(name, model.cap), model, self._tasks(), progress(name), plain=True
                 )
                 self._baselines[key] = self._scored(rival)
             baselines[name] = self._baselines[key]
+        sizes, wholes = {}, [each.whole or each for each in tuned]
+        if self._scores_sizes(spec, method):
+            sizes = predictions_by_size(
+                method, trainer_for(model), self._tasks(), wholes[: len(folds)], self.folds, progress("sizes")
+            )
         stable = permutations = covariates = None
         if self.data.kept:
             last = self._tasks(final=True)[-1:]
             (covariates,) = self._tune(Covariates(), model, last, lambda share: None, plain=True)
         if spec.stability is not None:
-            stable = stability(method, final, spec.stability, spec.seed, progress("stability"))
+            selector = selector_for(model, final.design, wholes[-1].setting, method)
+            stable = stability(*selector, final, spec.stability, spec.seed, progress("stability"))
         if count := spec.evaluation.permutations:
             permutations = self._permuted(model, folds, count, progress("permutations"))
         seconds["fit"] = time.perf_counter() - started
@@ -186,8 +195,16 @@ class Study:
             notes,
             warnings,
             seconds,
+            sizes,
             covariates,
         )
+
+    def _scores_sizes(self, spec: Spec, method: Method[FittedModel, Any]) -> bool:
+        """A map of regions has no panels: its extent follows from its own rule."""
+        wanted = spec.evaluation.sizes
+        if wanted == "auto":
+            wanted = spec.model.given() is None or spec.model.max_features == "auto"
+        return wanted and bool(self.folds) and not isinstance(method, Mapped)
 
     def _method(self, model: Model) -> Method[FittedModel, Any]:
         if not self.preparation.finds_regions(self.preparation.role_of(model)):
@@ -204,18 +221,18 @@ class Study:
 
     def _tune(
         self,
-        method: Method[Kind, Any],
+        method: Method[Any, Any],
         model: Model,
         tasks: list[Task],
         advance: Advance,
         at_once: int = 8,
         plain: bool = False,
-    ) -> list[Tuned[Kind]]:
+    ) -> list[Tuned[Any]]:
         """A `plain` method is a baseline. It takes only its class weights from `model`, and its inner folds
         pay no heed to environments."""
 
         preprocessors = [
-            each.for_model(model.class_weight, model.max_features, None if plain else model.grouping)
+            each.for_model(model.class_weight, model.cap, None if plain else model.grouping)
             for each in self.preprocessors(Role.BASELINE if plain else self.preparation.role_of(model))
         ]
         if (room := min(each.designs_at_once for each in preprocessors)) < REMEMBERED:
@@ -232,10 +249,18 @@ class Study:
             )
 
         try:
-            tuned = tune(method, preprocessors, tasks, split, advance, at_once)
+            if model.max_features == "auto" and not plain and not isinstance(method, Mapped):
+                tuned, methods = tune_size(
+                    method, trainer_for(model), preprocessors, tasks, split, advance, at_once
+                )
+            else:
+                tuned, methods = (
+                    tune(method, preprocessors, tasks, split, advance, at_once),
+                    [method] * len(tasks),
+                )
             if (wanted := self.spec.threshold) is None:
                 return tuned
-            return [with_threshold(wanted, method, *each, split) for each in zip(tasks, tuned, strict=True)]
+            return [with_threshold(wanted, *each, split) for each in zip(methods, tasks, tuned, strict=True)]
         except torch.OutOfMemoryError:
             raise FitError(f"{self.device} ran out of memory. Is another job using it?") from None
 

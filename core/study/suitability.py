@@ -20,8 +20,8 @@ def settled(model: Model, data: Dataset, evaluation: str) -> Model:
             raise InputError(
                 f"model.class_weight: there is no class {name!r}. {suggestion(name, data.classes)}"
             )
-    if model.max_features is not None and (kept := len(data.whole(data.kept))) > model.max_features:
-        raise InputError(f"model.max_features: {model.max_features} is fewer than the {kept} in data.keep.")
+    if model.cap is not None and (kept := len(data.whole(data.kept))) > model.cap:
+        raise InputError(f"model.max_features: {model.cap} is fewer than the {kept} in data.keep.")
     if model.ilc is None:
         return model
     sites = data.environments

@@ -60,7 +60,7 @@ def batches(specs: dict[str, Spec]) -> Iterator[dict[str, Spec]]:
 
     def kind(key: str) -> str:
         model = specs[key].model
-        if (given := model.given()) is None:
+        if (given := model.given()) is None or model.max_features == "auto":
             return key
         others = model.model_dump(mode="json", exclude={**dict.fromkeys(given, True), "ilc": {"threshold"}})
         # A zero changes how a model is fitted.

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Lasso
 
+from sparsinv.inference.chance_rates import expected_false
 from sparsinv.inference.permutations import shuffled
 from sparsinv.inference.stability import _halves
 
@@ -64,8 +65,34 @@ def test_stability_selection_finds_the_planted_features(train, kind):
     run = train(model=model, stability={"splits": 15}, evaluation=FINAL)
     stable, facts = set(table(run, "support").query("stable == 1").feature), about(run)["stability"]
     assert {"g0", "g1"} <= stable and len(stable) <= 4
-    assert facts["bound"] == pytest.approx(facts["mean_size"] ** 2 / ((2 * facts["threshold"] - 1) * 60))
+    support = table(run, "support")
+    assert set(support.feature[support.cluster_rate >= facts["threshold"] - 1e-9]) == stable
     assert facts["bound"] <= 1 + 1e-9 and "are stable" in train.result.stdout
+
+
+def test_near_copies_are_counted_together_and_listed_as_substitutes(train):
+    x, y = planted(rows=120, columns=300, noise=1)
+    x[:, 2:12] = x[:, :1] * np.resize([1, -1], 10) + 0.1 * x[:, 2:12]
+    write(x, y)
+    run = train(model={"kind": "elastic_net"}, stability={"splits": 15}, evaluation=FINAL)
+    support, copies = table(run, "support").set_index("feature"), {f"g{at}" for at in (0, *range(2, 12))}
+    (leader,) = copies.intersection(support.index[support.stable == 1])
+    assert support.cluster_rate[leader] == 1 > support.stability_rate[leader] and support.stable["g1"] == 1
+    assert set(support.index[support.cluster == support.cluster[leader]]) <= copies
+    substitutes = table(run, "substitutes").query("feature == @leader")
+    assert {leader, *substitutes.substitute} == copies
+    expected = np.corrcoef(x.T)[int(leader[1:]), [int(name[1:]) for name in substitutes.substitute]]
+    np.testing.assert_allclose(substitutes.correlation, expected, atol=1e-4)
+
+
+def test_the_expected_number_of_false_features_matches_a_simulation():
+    random, counts = np.random.default_rng(0), []
+    for _ in range(40):
+        x = random.normal(size=(200, 400))
+        halves = np.array([random.permutation(200) < 100 for _ in range(40)]) @ x
+        votes = np.bincount(np.argsort(-np.abs(halves), axis=1)[:, :10].ravel(), minlength=400)
+        counts.append([(votes >= least).sum() for least in (10, 15, 20)])
+    np.testing.assert_allclose(np.mean(counts, 0), expected_false(400, 10, 40)[[9, 14, 19]], rtol=0.25)
 
 
 def test_stability_selection_keeps_its_bound_on_noise(train):

@@ -61,13 +61,13 @@ class Mapped(Method[FittedModel, OnMap]):
         """If the images were smoothed as they were read, that is the only width."""
         assert data.grid is not None
         self.on_regions = self.on_voxels = method
-        plain = ElasticNet(max_features=model.max_features, class_weight=model.class_weight)
+        plain = ElasticNet(max_features=model.cap, class_weight=model.class_weight)
         if data.family.categorical and model == plain:
-            self.on_regions, self.on_voxels = Discriminant(False), Discriminant(True, model.max_features)
+            self.on_regions, self.on_voxels = Discriminant(False), Discriminant(True, model.cap)
         own = self.on_voxels
         self.members, self.depths = own.members, own.depths
         self.least_environments = own.least_environments
-        self.voxel_grid, self.most = data.grid, model.max_features
+        self.voxel_grid, self.most = data.grid, model.cap
         self.smoothed, size = data.reading["smoothing"], np.median(voxel_sizes(data.grid))
         #: In the order of preference.
         self.widths = [float(f"{each * size:.3g}") for each in SMOOTHING_VOXELS]
