@@ -18,7 +18,6 @@ class ElasticNetwork(NetworkMethod[ElasticNet]):
     lengths = Schedule(
         batch_size=1024, least_interval=25, ending=3, relaxed_ending=6, given_ending=20, long_ending=30
     )
-    usual_level = 3
     sparse = ("l1",)
 
     def network(self, design: Design) -> Dense:

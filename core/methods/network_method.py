@@ -36,8 +36,6 @@ class NetworkMethod(Method[NetworkModel, Penalised], Generic[M]):
     sparse: ClassVar[tuple[str, ...]]
     #: The densest levels of the path are passed through, but hold too many features to be an answer.
     passed_levels: ClassVar[int] = 2
-    #: The level that selects a usual panel, and carries over best to new environments.
-    usual_level: ClassVar[int] = 4
 
     def __init__(self, model: M) -> None:
         self.model, self.least_environments = model, environments_for(model.ilc)
@@ -61,6 +59,10 @@ class NetworkMethod(Method[NetworkModel, Penalised], Generic[M]):
     def weight(self, values: dict[str, float]) -> float:
         """One number for how hard these penalties select; it is proportional to them."""
         return sum(values[name] for name in self.sparse)
+
+    def usual_level(self, design: Design) -> int:
+        """The level that selects a usual panel, and carries over best to new environments."""
+        return 3
 
     def _keeps_to_usual_level(self, design: Design) -> bool:
         """For a panel that is to classify in new environments, one rule does better than a free choice."""
@@ -87,7 +89,7 @@ class NetworkMethod(Method[NetworkModel, Penalised], Generic[M]):
             # penalties.
             steps = (0,) if design.pools is not None else (0, 2)
             return [
-                Penalised(self.usual_level + step, each)
+                Penalised(self.usual_level(design) + step, each)
                 for each in thresholds(self.model.ilc, design)
                 for step in steps
             ]

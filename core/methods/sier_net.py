@@ -5,17 +5,21 @@ classification of the hidden biases).
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..constants import FINE_ROWS
+from ..models.network import NetworkModel
 from ..penalties.penalty import Strengths
 from ..preprocess.design import Design
 from ..solvers.network.hierarchical import Hierarchical
+from ..solvers.results import Advance
 from ..spec.model import Hierarchy, SierNet
-from .method import TieRule
+from .method import Request, TieRule
 from .network_method import NetworkMethod, Term
+from .penalised import Penalised
 from .schedule import Schedule
+from .twins import without_twins
 
 L1 = Strengths(l1=1)
 # The input penalty at which hardly a feature is left, and the weight penalty's ratio to it. A smooth
@@ -40,7 +44,6 @@ class SierMethod(NetworkMethod[Hierarchy]):
         long_ending=50,
         long_boost=2,
     )
-    usual_level = 3
     sparse = ("input_penalty", "weight_penalty")
 
     def __init__(self, model: Hierarchy, members: int) -> None:
@@ -61,6 +64,15 @@ class SierMethod(NetworkMethod[Hierarchy]):
         # The rate rises smoothly with the rows, so that inner folds train much as the final fit does.
         plenty = max(1, len(design) / min(FINE_ROWS, max(len(design.usable), 1)))
         return replace(self.lengths, rate=min(0.003 * plenty, self.lengths.rate))
+
+    def fit(self, requests: Sequence[Request[Penalised]], advance: Advance) -> list[NetworkModel]:
+        fits = super().fit(requests, advance)
+        for at, (request, fit) in enumerate(zip(requests, fits, strict=True)):
+            if not request.trial and self._all_auto(request.design):
+                design, _ = self._conditioned(request.design)
+                members = [without_twins(member, design) for member in fit.members]
+                fits[at] = NetworkModel.of(fit.network, design, members, fit.chosen)
+        return fits
 
     def network(self, design: Design) -> Hierarchical:
         return Hierarchical(design.outputs, self.model.layers, self.model.width)

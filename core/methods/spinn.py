@@ -39,6 +39,11 @@ class SpinnMethod(NetworkMethod[Spinn]):
         group = TOP * share * design.y_sd**2 * design.x_sd
         return {"l1": 0.1 * group, "group": group, "ridge": RIDGE}
 
+    def usual_level(self, design: Design) -> int:
+        # Noise gives a partial likelihood larger gradients than a cross-entropy, which need a stronger
+        # penalty.
+        return 3 if design.family.relative else 4
+
     def levels(self, design: Design) -> int:
         # With rows to spare, light penalties no longer overfit.
         return 6 if len(design) <= len(design.usable) else 9

@@ -150,3 +150,14 @@ def test_the_additive_baseline_bends_and_the_report_says_when_a_baseline_wins(tr
     run = train(baselines=["additive"])
     assert mean(run, "r2", "baseline:additive") > 0.9 > mean(run, "r2") + 0.2
     assert "Worse than additive" in train.result.stdout and "Better than chance" in train.result.stdout
+
+
+def test_members_of_a_tuned_ensemble_keep_one_of_two_identical_features(train):
+    x, y = planted(rows=100, columns=6)
+    x[:, 2], x[:, 3] = x[:, 0], 5 - 3 * x[:, 1]
+    write(x, y)
+    model = SMALL["easier_net"] | {"members": 24}
+    run = train(model=model, evaluation={"kind": "holdout", "repeats": 1, "sizes": False})
+    rates = table(run, "support").set_index("feature").member_rate
+    assert rates.g0 + rates.g2 == rates.g1 + rates.g3 == pytest.approx(1)
+    assert rates[["g0", "g1", "g2", "g3"]].between(0.2, 0.8).all() and mean(run, "r2") > 0.9
