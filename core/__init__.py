@@ -7,14 +7,19 @@ __version__ = "0.1.0"
 __all__ = [
     "EASIERNetClassifier",
     "EASIERNetRegressor",
+    "EASIERNetSurvival",
     "ElasticNetILCClassifier",
     "ElasticNetILCRegressor",
+    "ElasticNetILCSurvival",
     "InvariantSearchClassifier",
     "InvariantSearchRegressor",
+    "InvariantSearchSurvival",
     "SIERNetClassifier",
     "SIERNetRegressor",
+    "SIERNetSurvival",
     "SPINNClassifier",
     "SPINNRegressor",
+    "SPINNSurvival",
 ]
 
 if TYPE_CHECKING:

@@ -40,7 +40,7 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     """Parameters have the names and defaults of the spec's keys (docs/spec.md). `random_state` is its `seed`,
     and `feature_transform` its `preprocess.transform`."""
 
-    max_features: int | None = None
+    max_features: int | str | None = None
     keep: Any = ()
     normalize: str = "auto"
     align: Any = "auto"
@@ -51,6 +51,7 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     random_state: Any = 0
 
     _kind: ClassVar[str]
+    _task: ClassVar[str] = ""  # as in a Dataset
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -106,7 +107,9 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         outcome, classes = self._outcome(np.asarray(y))
         names = list(getattr(self, "feature_names_in_", [f"x{at}" for at in range(x.shape[1])]))
         spec = self._spec(names)
-        data = Dataset(x, outcome, names, [], classes, _labels(environments, x), _labels(groups, x))
+        data = Dataset(
+            x, outcome, names, [], classes, _labels(environments, x), _labels(groups, x), task=self._task
+        )
         keep = [self.keep] if isinstance(self.keep, str | int) else list(self.keep)
         data = with_kept(data, [each if isinstance(each, str) else names[each] for each in keep])
         data = with_groups(data, spec.model.groups)

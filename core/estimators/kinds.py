@@ -1,10 +1,11 @@
-"""The scikit-learn estimators: a classifier and a regressor for each kind of model, with its keys as
+"""The scikit-learn estimators: one for each kind of model and type of outcome, with its keys as
 parameters."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from .base import Classifier, Estimator, Regressor
+from .survival import Survival
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -107,3 +108,28 @@ class InvariantSearchClassifier(Classifier, _InvariantSearch):
 @dataclass(eq=False, repr=False, kw_only=True)
 class InvariantSearchRegressor(Regressor, _InvariantSearch):
     """The linear model on features whose fit is the same in every environment, for a number."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ElasticNetILCSurvival(Survival, _ElasticNet):
+    """The elastic net, with the AND-mask if `ilc` is given, for a time to an event."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SPINNSurvival(Survival, _Spinn):
+    """A network with a group penalty on each input, for a time to an event."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SIERNetSurvival(Survival, _SierNet):
+    """A deep network that selects its inputs, its depth and its width, for a time to an event."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class EASIERNetSurvival(Survival, _EasierNet):
+    """An average of SIER-nets, for a time to an event."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class InvariantSearchSurvival(Survival, _InvariantSearch):
+    """The linear model on features whose fit is the same in every environment, for a time to an event."""
