@@ -125,6 +125,9 @@ def _shows_subjects(candidate: Candidate, evidence: Evidence) -> bool:
         # Which rows have a label at all may follow the outcome, as a tumour's stage does.
         rows = np.flatnonzero(candidate.labels != "")
         candidate, evidence = candidate.of_rows(rows), Evidence(evidence.data, evidence.rows[rows])
+    if _may_be_a_category(repeated := candidate.of_rows(rows := np.flatnonzero(candidate.repeated))):
+        # One cohort may describe its tissues in the column where another names its samples.
+        candidate, evidence = repeated, Evidence(evidence.data, evidence.rows[rows])
     are_codes = not candidate.is_worded and not candidate.is_numeric
     least = (LEAST_CODES, LEAST_CODES_A_CLASS) if are_codes else (LEAST_OTHERS, LEAST_OTHERS_A_CLASS)
     if not _are_enough(candidate, evidence.data, *least) or candidate.sizes.max() > len(candidate.sizes) / 3:

@@ -246,3 +246,14 @@ def test_the_mice_are_found_and_the_real_cohorts_have_no_subjects(real_data):
     for name in ("ibd_16s_counts", "prostate_metastasis", "gas_drift"):
         path = Path(real_data, f"sites/{name}.csv.gz")
         assert read_tabular(TableData(path=path, target="outcome", environment="cohort"), None).units is None
+
+
+def test_a_column_that_describes_one_cohorts_tissues_and_names_anothers_samples_holds_no_subjects(cli):
+    x, _ = planted(rows=60)
+    tissues = np.repeat(["healthy joint", "worn joint", "inflamed joint"], 10)
+    source = [*tissues, *(f"joint of patient {at}" for at in range(30))]
+    write(x, np.tile(np.repeat([0, 0, 1], 10), 2), source=source, site=np.repeat(["a", "b"], 30))
+    Path("spec.yaml").write_text(
+        "{data: {path: table.csv, target: y, environment: site}, model: {kind: elastic_net}}"
+    )
+    assert "subjects in" not in cli("check", "spec.yaml").output
