@@ -35,6 +35,7 @@ class Setting:
     evaluation: str = "frozen"  # or a kind of folds
     subjects: int = 100
     rows_each: int = 1
+    alike: bool = True  # whether a subject's rows share its outcome, or only lean the same way
     signal: float = 1.5  # the sd of the true linear score
     offset: float = 0.0  # of the log odds
     features: int = 5
@@ -49,6 +50,7 @@ SETTINGS = {
     "frozen, strong": Setting(signal=5),
     "frozen, 40 groups of 5": Setting(subjects=40, rows_each=5),
     "frozen, 15 groups of 10": Setting(subjects=15, rows_each=10),
+    "frozen, 20 loose groups of 10": Setting(subjects=20, rows_each=10, alike=False),
     "5 folds": Setting(evaluation="kfold", subjects=200),
     "5 folds, 60 groups of 4": Setting(evaluation="kfold", subjects=60, rows_each=4),
     "5 folds, 20 of 200 features": Setting(evaluation="kfold", subjects=150, features=200, selected=20),
@@ -66,8 +68,12 @@ SETTINGS = {
 
 
 def drawn(setting, subjects, rows_each, random):
-    """A subject's rows share its outcome and most of its features' values."""
+    """A subject's rows share most of their features' values and their outcome or, if not alike, a part."""
+    subject = source = np.repeat(np.arange(subjects), rows_each)
     own = random.normal(size=(subjects, setting.features))
+    if not setting.alike:
+        own = 0.5 * own[subject] + 0.75**0.5 * random.normal(size=(len(subject), setting.features))
+        source, subjects = np.arange(len(subject)), len(subject)
     score = own[:, :3].sum(1) * setting.signal / 3**0.5
     classes = []
     if setting.task == "regression":
@@ -77,11 +83,10 @@ def drawn(setting, subjects, rows_each, random):
         y = survival_outcomes(np.minimum(time, end), time < end)
     else:
         y, classes = (random.random(subjects) < expit(score + setting.offset)).astype(int), ["no", "yes"]
-    subject = np.repeat(np.arange(subjects), rows_each)
-    x = own[subject] + 0.4 * random.normal(size=(len(subject), setting.features))
+    x = own[source] + 0.4 * random.normal(size=(len(subject), setting.features))
     return Dataset(
         x,
-        y[subject],
+        y[source],
         [f"g{at}" for at in range(setting.features)],
         [str(at) for at in range(len(x))],
         classes,

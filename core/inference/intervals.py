@@ -63,13 +63,13 @@ def differences(
     for name, own in _known(family.statistics(first)).items():
         if name in theirs:
             one, other = _Error.of(own, first.units, size), _Error.of(theirs[name], second.units, size)
-            error = _Error(one.terms - other.terms, min(one.count, other.count))
+            error = _Error(one.terms - other.terms, min(one.count, other.count), min(one.rows, other.rows))
             gap = own.value - theirs[name].value
             margin = error.margin(_noise_share(abs(gap), error.variance, DEGREES_FOR_EACH_FEATURE * features))
             limit = np.inf
             if own.range is Range.SHARE:
-                # Two models that agreed on all these units may yet differ on the next one.
-                margin, limit = np.maximum(margin, stdtrit(error.count - 1, 0.975) / error.count), 1
+                # Two models that agreed on all these rows may yet differ on the next one.
+                margin, limit = np.maximum(margin, stdtrit(error.count - 1, 0.975) / error.rows), 1
             result[name] = Interval(gap, *np.clip([gap - margin, gap + margin], -limit, limit).tolist())
     return result
 
@@ -90,12 +90,13 @@ class _Error:
 
     terms: Floats  # one for each unit
     count: float  # Kish's effective number of units, which is NaN if there is only one
+    rows: float  # the same of rows
 
     @classmethod
     def of(cls, statistic: Statistic, units: Rows, size: int) -> "_Error":
         count = float(1 / (np.bincount(units, statistic.weights) ** 2).sum())
         terms = np.asarray(np.bincount(units, statistic.influence, size), np.float64)
-        return cls(terms, count if count >= 1.5 else np.nan)
+        return cls(terms, count if count >= 1.5 else np.nan, float(1 / (statistic.weights**2).sum()))
 
     @property
     def variance(self) -> float:
@@ -153,11 +154,15 @@ def _wilson(share: float, error: _Error, noise: float) -> Interval:
     """Wilson's interval, for the number of independent trials that would have this error.
 
     A share near 0 or 1 says little of its own variance, so the number leans on the count of units there, as
-    if half a unit more had gone wrong.
+    if half a row more had gone wrong. A share of independent rows settles its own variance. As far as the
+    rows are grouped, the variance is instead estimated from the groups, and has only their degrees of
+    freedom.
     """
-    prior = 0.5 / error.count
-    trials = (share * (1 - share) + prior) / (error.terms @ error.terms * (1 + noise) + prior / error.count)
-    width = stdtrit(len(error.terms) - 1, 0.975) ** 2 / trials
+    prior, grouped = 0.5 / error.rows, 1 - error.count / error.rows
+    variance = error.variance * (1 - 1 / error.rows) * (1 + noise)
+    trials = (share * (1 - share) + prior) / (variance + prior / error.count)
+    degrees = np.minimum(len(error.terms) - 1, (error.count - 1) / np.maximum(grouped**2, 1e-9))
+    width = stdtrit(degrees, 0.975) ** 2 / trials
     centre, half = share + width / 2, np.sqrt(width * share * (1 - share) + width**2 / 4)
     low, high = np.clip(
         [(centre - half) / (1 + width), (centre + half) / (1 + width)], [0, share], [share, 1]

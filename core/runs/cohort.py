@@ -54,11 +54,13 @@ def read_cohort(run: Run, model: PortableModel, new: NewData, settings: Sequence
     table, x, sample_names = read_samples(new, model)
     spec = _with_columns(spec, table, names, given, model)
     statuses = model.inputs.reading.get("outcome", {}).get("statuses", {})
-    samples = NewSamples(table, spec, model.inputs.classes, statuses)
+    samples = NewSamples(table, spec, model.inputs.classes, statuses, strict="where" in given)
     rows, fields = samples.parts[0].rows, samples.fields()
     fields["samples"] = [sample_names[row] for row in rows]
     result = applied(model, new, x[rows], fields["samples"], fields["environments"])
-    paths = [each for path in (new.path, *new.blocks, new.labels) if path for each in files_of(path)]
+    paths = [path for path in (new.path, *new.blocks, new.labels) if path]
+    if model.inputs.grid_shape is None:
+        paths = [each for path in paths for each in files_of(path)]
     data = Dataset(
         x=result.x,
         features=model.inputs.features,
@@ -117,9 +119,6 @@ def _with_columns(
     # A filter on the run's outcome is one on this outcome, whatever its column is called.
     outcomes = {*names["target"], model.inputs.reading.get("outcome", {}).get("target")}
     where = {found["target"] if name in outcomes else name: values for name, values in spec.where.items()}
-    if "where" in given:
-        for name in where:
-            table.column(name, "--set data.where")
     return spec.model_copy(update=found | {"where": where, "task": family.task})
 
 
@@ -127,8 +126,13 @@ def _with_subjects(data: Dataset, samples: NewSamples, model: PortableModel) -> 
     """The rows of one subject count as one in an interval, also where no key names the subjects."""
     if samples.spec.independent_rows:
         return data
-    is_table = model.inputs.grid_shape is None and bool(data.features)
-    subjects = (with_subjects if is_table else with_named_subjects)(data, samples).subjects
+    if model.inputs.grid_shape is None:
+        subjects = (with_subjects if data.features else with_named_subjects)(data, samples).subjects
+    elif (subjects := with_named_subjects(data, samples).subjects) is None and data.groups is None:
+        # The images are of one subject or a few, and the samples of one scan run are not independent.
+        runs = samples.labels(model.inputs.reading.get("run") or "run")
+        if runs is not None and len(set(runs)) > 1:
+            return replace(data, groups=runs, notes=[*data.notes, "The intervals count each scan run once."])
     if subjects is None:
         return data
     note = (

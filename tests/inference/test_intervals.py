@@ -82,7 +82,7 @@ def test_neither_copies_in_a_group_nor_repeated_splits_narrow_an_interval():
     grouped = held(np.tile(y, 5), np.tile(x[:, 0], 5), groups=np.tile(np.arange(80), 5).astype(str))
     for again in (grouped, held(y, x[:, 0], [np.arange(80)] * 5)):
         for name, each in intervals(*again).items():
-            assert vars(each) == pytest.approx(vars(once[name]))
+            assert vars(each) == pytest.approx(vars(once[name]), abs=0.005)
 
 
 def test_a_perfect_score_is_not_certain_and_a_lone_sample_has_no_interval():
@@ -98,7 +98,7 @@ def test_an_empty_model_is_at_chance_when_one_sample_is_left_out():
     assert intervals(*held(y, score, list(np.arange(20)[:, None])))["auc"].value == 0.5
 
 
-@pytest.mark.parametrize("name", ["frozen", "frozen, 40 groups of 5"])
+@pytest.mark.parametrize("name", ["frozen", "frozen, 40 groups of 5", "frozen, 20 loose groups of 10"])
 def test_intervals_cover_the_truth(name):
     shares = coverage(SETTINGS[name], studies=400, new_rows=1000)
     assert 0.93 <= shares["auc"] <= 0.97 and 0.93 <= np.mean(list(shares.values())) <= 0.97

@@ -18,13 +18,14 @@ class NewSamples(Samples):
     class."""
 
     def __init__(
-        self, table: Table, spec: Labelled, classes: list[str], statuses: Mapping[str, bool]
+        self, table: Table, spec: Labelled, classes: list[str], statuses: Mapping[str, bool], strict: bool
     ) -> None:
-        """`classes` and `statuses` are those of the training samples."""
+        """`classes` and `statuses` are those of the training samples. If `strict`, each column and value of
+        `data.where` must occur."""
         self.spec, self.fold_column, self.notes = spec, None, list(table.notes)
         self.task, self.classes, self.statuses = spec.task, classes, dict(statuses)
         self.taken = {table.column(name, key) for key, name in roles(spec, None).items()}
-        part = self._used_rows(table, training=False)
+        part = self._used_rows(table, training=strict)
         self.parts = [part]
         if spec.event:
             parts = [(table, part.target, part.rows)]

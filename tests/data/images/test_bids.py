@@ -411,6 +411,8 @@ def test_an_fmriprep_tree_is_decoded_without_its_confounds(train, cli):
     run = train(data=source)
     assert mean(run, "accuracy") > 0.9 and json.loads((run / "run.json").read_text())["features"] == 18
     assert table(run, "support").feature[0] == "voxel_1_1_1"
+    cli("validate", run, root, "--out", "validation")
+    assert mean(Path("validation"), "accuracy") > 0.9
     events.drop(columns="trial_type").to_csv("raw/task-t_events.tsv", sep="\t", index=False)
     cli("predict", run, root, "--out", "p.csv")
     assert (table(Path(), "p").prediction == list(events.trial_type) * 4).mean() > 0.9

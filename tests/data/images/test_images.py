@@ -205,6 +205,8 @@ def test_a_time_series_is_cleaned_by_run_in_training_and_in_predict(train, cli):
     )
     cli("predict", run, "bold.nii.gz", "--out", "p.csv")
     assert list(table(Path(), "p").prediction) == list(Y)
+    cli("validate", run, "bold.nii.gz", "--labels", "labels.csv", "--out", "validation")
+    assert table(Path("validation"), "held_out").unit.tolist() == runs.tolist()
     save(VOLUMES[..., 0], "one.nii")
     assert "whole runs" in cli("predict", run, "one.nii", "--out", "q.csv", status=2).stderr
 
