@@ -12,8 +12,6 @@ from ..constants import ROWS_FOR_EACH_FEATURE
 from ..data.dataset import Dataset
 from ..preprocess.design import Design, decide_outcome
 
-CELLS_AT_ONCE = 2**22
-
 
 @dataclass(frozen=True)
 class Effects:
@@ -75,11 +73,14 @@ def correlations(design: Design, columns: Tensor) -> Floats:
     if decide_outcome(sites, y):
         sites = np.zeros_like(sites)
 
-    def standardised(values: Floats) -> Floats:
-        centred = values - pd.DataFrame(values).groupby(sites).transform("mean").to_numpy()
-        return np.asarray(centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-12))
-
-    y, blocks = standardised(y), columns.split(max(1, CELLS_AT_ONCE // len(design)))
-    return np.concatenate(
-        [standardised(design.features(each).double().cpu().numpy()).T @ y for each in blocks]
-    )
+    y = y - pd.DataFrame(y).groupby(sites).transform("mean").to_numpy()
+    members = np.eye(sites.max() + 1)[sites]
+    products, totals = np.zeros((len(columns), y.shape[1])), np.zeros((members.shape[1], len(columns)))
+    squares = np.zeros(len(columns))
+    for place, block in design.blocks(columns):
+        x = block.double().cpu().numpy()
+        products += x.T @ y[place]
+        totals += members[place].T @ x
+        squares += (x**2).sum(0)
+    within = np.maximum(squares - (totals**2 / members.sum(0)[:, None]).sum(0), 1e-12)
+    return np.asarray(products / np.sqrt(np.outer(within, np.maximum((y**2).sum(0), 1e-12))))

@@ -85,6 +85,17 @@ def test_neither_copies_in_a_group_nor_repeated_splits_narrow_an_interval():
             assert vars(each) == pytest.approx(vars(once[name]), abs=0.005)
 
 
+def test_groups_whose_rows_are_independent_hardly_widen_an_interval():
+    x, y = planted(2, 600, noise=2)
+    plain, grouped = (
+        intervals(*held(y, x[:, 0], groups=each)) for each in (None, (np.arange(600) // 20).astype(str))
+    )
+    ratios = [
+        (grouped[name].high - grouped[name].low) / (each.high - each.low) for name, each in plain.items()
+    ]
+    assert 0.85 < np.mean(ratios) < 1.2
+
+
 def test_a_perfect_score_is_not_certain_and_a_lone_sample_has_no_interval():
     y = np.arange(40) % 2
     found = intervals(*held(y, y - 0.5))
@@ -98,7 +109,7 @@ def test_an_empty_model_is_at_chance_when_one_sample_is_left_out():
     assert intervals(*held(y, score, list(np.arange(20)[:, None])))["auc"].value == 0.5
 
 
-@pytest.mark.parametrize("name", ["frozen", "frozen, 40 groups of 5", "frozen, 20 loose groups of 10"])
+@pytest.mark.parametrize("name", ["frozen", "frozen, 40 groups of 5"])
 def test_intervals_cover_the_truth(name):
     shares = coverage(SETTINGS[name], studies=400, new_rows=1000)
     assert 0.93 <= shares["auc"] <= 0.97 and 0.93 <= np.mean(list(shares.values())) <= 0.97

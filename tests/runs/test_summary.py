@@ -83,4 +83,5 @@ def test_features_have_their_names_and_the_class_that_they_mark(train):
     pd.DataFrame({"probe": ["g0", "g1"], "symbol": ["CXCL9", "FOS"]}).to_csv("names.csv", index=False)
     support = table(train(data={"names": "names.csv"}), "support").set_index("name")
     assert support.marks["CXCL9"] == "c" and support.effect["CXCL9"] > 0
+    assert support.correlation["CXCL9"] == pytest.approx(np.corrcoef(x[:, 0], y == 2)[0, 1], abs=1e-5)
     assert support.marks["FOS"] == "b" and support.effect["FOS"] < 0
