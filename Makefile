@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench reproduce sites survival stability cohorts fmri noise reading intervals
+.PHONY: demo test lint bench reproduce sites survival stability cohorts fmri noise reading intervals groups
 
 demo: .venv/installed
 	$(BIN)/sparsinv train demo
@@ -18,10 +18,10 @@ lint: .venv/installed
 	MYPYPATH=build/typing $(BIN)/mypy -p sparsinv -p cli
 
 # These read real data from the folder in SPARSINV_DATA. ONLY="name ..." picks some.
-bench: .venv/bench-installed
+bench: .venv/bench-installed .venv-peers/installed
 	$(BIN)/python benchmarks/speed.py $(ONLY)
 
-reproduce sites survival stability cohorts fmri noise reading intervals: .venv/installed
+reproduce sites survival stability cohorts fmri noise reading intervals groups: .venv/installed
 	$(BIN)/python benchmarks/$@.py $(ONLY)
 
 .venv/installed: pyproject.toml constraints.txt
@@ -31,4 +31,9 @@ reproduce sites survival stability cohorts fmri noise reading intervals: .venv/i
 
 .venv/bench-installed: .venv/installed
 	$(PIP) --editable ".[bench]"
+	touch $@
+
+.venv-peers/installed: benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement $<
 	touch $@

@@ -3,16 +3,14 @@
 Both sides get the same arrays, folds and threads; imports and compiling are not timed.
 """
 
-import warnings
 from functools import partial
 
 import numpy as np
 import recipes
 import torch
 from harness import data_folder, study_path, timed
-from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
+from sklearn.model_selection import train_test_split
 
-from sparsinv.constants import TRIAL_TOLERANCE
 from sparsinv.data.dataset import Dataset
 from sparsinv.data.generators.published import generate
 from sparsinv.data.mnist import read_mnist
@@ -22,13 +20,9 @@ from sparsinv.evaluation.tuning import Task, tune
 from sparsinv.families.family import family_for
 from sparsinv.methods.method import Request
 from sparsinv.methods.registry import method_for
-from sparsinv.models.linear import LinearModel
 from sparsinv.models.network import NetworkModel
-from sparsinv.penalties.penalty import Strengths
 from sparsinv.preprocess.pipeline import Pipeline
 from sparsinv.preprocess.preprocessor import Preprocessor
-from sparsinv.solvers.linear.problem import Problem
-from sparsinv.solvers.linear.solve import solve
 from sparsinv.spec import data as sources
 from sparsinv.spec import generators
 from sparsinv.spec import model as models
@@ -188,107 +182,6 @@ def epoch_recipe(name, how, steps):
         for _ in range(steps):
             step()
     measure.seconds *= len(x) / batch / steps
-    return measure
-
-
-# A tuned lasso or elastic net: 32 penalties, 5 folds, and a last fit at the best.
-
-
-def linear_problem(name, l2_ratio):
-    x, y, train, test = split(name)
-    classes = y.dtype.kind == "i"
-    targets = np.eye(y.max() + 1)[y[train]] if classes else 2 * y[train, None]
-    top = np.abs(x[train].T @ (targets - targets.mean(0))).max() / len(train)
-    path = top * np.geomspace(1, 3e-3 if x.shape[1] > len(train) else 3e-4, 32)
-    folds = (StratifiedKFold if classes else KFold)(5, shuffle=True, random_state=0).split(train, y[train])
-    return x, y, train, test, [(l1, l2_ratio * l1) for l1 in path], [(train[a], train[b]) for a, b in folds]
-
-
-def linear(name, l2_ratio):
-    x, y, train, test, path, folds = linear_problem(name, l2_ratio)
-
-    method = method_for(models.ElasticNet())
-
-    def loss(design, members, rows):
-        fits = [LinearModel.of(design, member, {}) for member in members]
-        return row_losses(method.predictions(fits, design, torch.as_tensor(rows)), y[rows]).mean(1)
-
-    fit(models.ElasticNet(l1=0.1, l2=0), Preprocessor(as_dataset(x[:, :5], y), CPU, UNSCALED), train[:50])
-    with timed() as measure:
-        preprocessor = Preprocessor(as_dataset(x, y), CPU, UNSCALED)
-        designs = [preprocessor(rows) for rows, _ in folds]
-        members = iter(
-            solve(
-                [
-                    Problem(design, Strengths(l1, 0, l2), TRIAL_TOLERANCE)
-                    for design in designs
-                    for l1, l2 in path
-                ]
-            )
-        )
-        losses = [
-            loss(design, [next(members) for _ in path], rows)
-            for design, (_, rows) in zip(designs, folds, strict=True)
-        ]
-        l1, l2 = path[np.mean(losses, 0).argmin()]
-        design = preprocessor(train)
-        best = solve([Problem(design, Strengths(l1, 0, l2), TRIAL_TOLERANCE)])
-    (measure.quality,) = loss(design, best, test)
-    return measure
-
-
-def linear_peer(name, l2_ratio, peer, patience):
-    """skglm stops on the same condition as sparsinv. scikit-learn has only its own, which are left at their
-    default for regression (a duality gap) and set to the same 1% for classes (a relative change)."""
-    import skglm
-    from sklearn import linear_model
-
-    warnings.simplefilter("ignore")
-    x, y, train, test, path, folds = linear_problem(name, l2_ratio)
-    classes, ratio = y.dtype.kind == "i", 1 / (1 + l2_ratio)
-
-    def walk(rows, penalties):
-        features = np.asfortranarray(x[rows]) if peer == "skglm" else x[rows]
-        if peer == "skglm":
-            model = (skglm.SparseLogisticRegression if classes else skglm.ElasticNet)(
-                l1_ratio=ratio, warm_start=True
-            )
-        else:
-            model = linear_model.LogisticRegression(
-                l1_ratio=ratio, solver="saga", tol=TRIAL_TOLERANCE, warm_start=True, max_iter=1000
-            )
-        for l1, l2 in penalties:
-            half = 1 if classes else 0.5
-            if peer == "skglm":
-                model.alpha, model.tol = half * (l1 + l2), half * l1 * TRIAL_TOLERANCE
-            else:
-                model.C = 1 / (len(rows) * (l1 + l2))
-            yield model.fit(features, y[rows])
-
-    def loss(model, held, labels):
-        return row_losses(
-            model.predict_proba(held) if classes else model.predict(held)[:, None], labels
-        ).mean()
-
-    if peer == "skglm":
-        list(walk(train, path[1:4]))
-    with timed(patience) as measure:
-        if peer == "scikit-learn" and not classes:
-            alphas = [(l1 + l2) / 2 for l1, l2 in path]
-            place = {row: at for at, row in enumerate(train)}
-            splits = [[[place[row] for row in part] for part in fold] for fold in folds]
-            model = linear_model.ElasticNetCV(
-                l1_ratio=ratio, alphas=alphas, cv=splits, n_jobs=torch.get_num_threads()
-            )
-            model.fit(x[train], y[train])
-        else:
-            held = [(x[rows], y[rows]) for _, rows in folds]
-            losses = [
-                [loss(each, *part) for each in walk(rows, path)]
-                for (rows, _), part in zip(folds, held, strict=True)
-            ]
-            (model,) = walk(train, [path[np.mean(losses, 0).argmin()]])
-    measure.quality = loss(model, x[test], y[test])
     return measure
 
 

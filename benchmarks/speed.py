@@ -1,17 +1,16 @@
 """`make bench`: sparsinv and its peers in turn, as a Markdown table. Name cases to run only those."""
 
 import csv
+import os
 import statistics
+import subprocess
 import sys
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import harness
 from harness import STUDIES, Measure, command, data_folder, show, study_path
 
-PATIENCE = 10  # seconds for a peer's linear path
 SCORED_MEMBERS = 2  # of the recipe's ten, which would take half an hour
 
 
@@ -50,29 +49,10 @@ def mask(scratch):
     show("masked epoch, spirals", apart("epoch", "spirals", True, 15), "a pass for each environment", passes)
 
 
-def linear(scratch):
-    tables = ["riboflavin", (300, 20_000, 0), (1400, 1000, 0), (20_000, 300, 0)]
-    tables += [
-        "colon_alon",
-        "prostate_singh",
-        (1400, 1000, 2),
-        (20_000, 300, 2),
-        "srbct_khan",
-        (1400, 300, 10),
-    ]
-    for name in tables:
-        many = name == "srbct_khan" or (isinstance(name, tuple) and name[2] > 2)  # skglm has no softmax
-        for label, blend in (("lasso", 0), ("elastic net", 1)):
-            fastest, best = f"both stopped at {PATIENCE} s", Measure(PATIENCE, None, float("nan"))
-            for peer in ("skglm", "scikit-learn")[many:]:
-                with suppress(BrokenProcessPool):  # it was stopped, being slower than the best so far
-                    fastest, best = peer, apart("linear_peer", name, blend, peer, best.seconds)
-            title = (
-                name
-                if isinstance(name, str)
-                else "{:,} × {:,}, {} classes".format(*name).replace(" 0 classes", " regression")
-            )
-            show(f"{label}, {title}", apart("linear", name, blend), fastest, best)
+def _paths(name):
+    """These have a table of their own, and one thread."""
+    script = Path(__file__).with_name("paths.py")
+    subprocess.run([sys.executable, script, name], env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)
 
 
 def spinn(scratch):
@@ -139,15 +119,19 @@ def startup(scratch):
         show(label, middle(harness.apart(command, *arguments) for _ in range(5)))
 
 
-CASES = {
-    case.__name__: case for case in (startup, linear, mask, spinn, scaling, default, easier, sweep, report)
-}
+CASES = {case.__name__: case for case in (startup, mask, spinn, scaling, default, easier, sweep, report)}
+PATHS = ("cox", "groups", "lasso")
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(CASES):
-        sys.exit(f"No such case: {', '.join(unknown)}. Choose from {', '.join(CASES)}.")
+    names = sys.argv[1:] or [*CASES, *PATHS]
+    if unknown := set(names) - {*CASES, *PATHS}:
+        sys.exit(f"No such case: {', '.join(unknown)}. Choose from {', '.join([*CASES, *PATHS])}.")
     data_folder()
-    print(harness.HEADER)
-    for name in sys.argv[1:] or CASES:
+    if own := [name for name in names if name in CASES]:
+        print(harness.HEADER, flush=True)
+    for name in own:
         with TemporaryDirectory() as scratch:
             CASES[name](Path(scratch))
+    for name in names:
+        if name in PATHS:
+            _paths(name)

@@ -46,9 +46,13 @@ def _selectable(design: Design) -> int:
     return design.feature_count(design.usable) - design.feature_count(design.kept)
 
 
-def _votes(spec: Stability, features: int) -> int:
-    """The most votes that each half may give to these many features, for the bound to be within reach."""
-    for votes in range(min(VOTES, features // 2), 0, -1):
+def _votes(spec: Stability, design: Design) -> int:
+    """The most features that each half may vote for, if the bound is to be within reach.
+
+    A group takes a vote for each of its features, so with groups there are as many times more.
+    """
+    features = _selectable(design)
+    for votes in range(min(round(VOTES * design.group_size), features // 2), 0, -1):
         if expected_false(features, votes, 2 * spec.splits)[-1] <= spec.false_selections:
             return votes
     raise InputError(
@@ -58,7 +62,7 @@ def _votes(spec: Stability, features: int) -> int:
 
 def check_stability(spec: Stability, data: Dataset, design: Design) -> None:
     """Raise at once the errors that `stability` would raise on this training set."""
-    _votes(spec, _selectable(design))
+    _votes(spec, design)
     next(_halves(data, design.rows.cpu().numpy(), 1, np.random.default_rng(0)))
 
 
@@ -73,7 +77,7 @@ def stability(
     """Run stability selection with the final fit's preprocessing, at one of the settings on this path."""
     data, design = final.preprocessor.data, final.design
     kept, features, halves = data.whole(design.kept.tolist()), _selectable(design), 2 * spec.splits
-    votes, allowed = _votes(spec, features), spec.false_selections
+    votes, allowed = _votes(spec, design), spec.false_selections
     can_condition = data.grid is None and not data.feature_groups
     voters = partial(_ballots, method, path, final, spec.splits, seed, part(advance, 0.5))
     ballots = voters(votes, kept[:0])

@@ -144,9 +144,11 @@ class LinearPanels(Method[LinearModel, Penalised]):
             path, counts = paths[design, threshold], sizes[design, threshold]
             fit = path[int(np.argmax(np.minimum(counts, _selected_size(design, size))))]
             own = fit.selection(design, size, most_members(design, self.most) or math.inf)
-            # The ridge fit has one weight for each column, whatever groups it is in.
-            plain = design if design.groups is None else replace(design, groups=None)
-            return fit, own, Panel.of(plain, own.columns, self.most) if len(own.columns) else None
+            return (
+                fit,
+                own,
+                Panel.of(own.ungrouped(design), own.columns, self.most) if len(own.columns) else None,
+            )
 
         chosen = {
             each: selected(each.design, each.setting.threshold, int(each.setting.level)) for each in requests

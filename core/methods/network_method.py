@@ -95,7 +95,8 @@ class NetworkMethod(Method[NetworkModel, Penalised], Generic[M]):
             ]
         free = [self._is_auto(name) for name in self.sparse]
         levels: list[float] = list(range(self.levels(design) - self.passed_levels + 1 if any(free) else 1))
-        if any(free) and len(design) > FINE_ROWS:
+        # Groups of noise have nearly equal gradients, so one halving of the penalty lets them all in at once.
+        if any(free) and (len(design) > FINE_ROWS or design.group_size >= 2):
             levels = sorted([*levels, 0.5, 1.5, 2.5])
         return [
             Penalised(level, relaxed=relaxed, threshold=threshold)

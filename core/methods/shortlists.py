@@ -10,6 +10,7 @@ from torch import Tensor
 from ..constants import LONGEST_NETWORK_LIST
 from ..models.fitted import FittedModel
 from ..models.linear import LinearModel
+from ..models.selection import Selection
 from ..preprocess.design import Design
 from ..solvers.linear.problem import Optimum
 from ..solvers.linear.solve import solve
@@ -79,15 +80,17 @@ class Shortlists(Method[FittedModel, Shortened]):
             design: _forward_order(design, wholes[design], each.setting.whole)
             for design, each in firsts.items()
         }
-        panels, networks, problems = {}, {}, {}
+        panels, groups, networks, problems = {}, {}, {}, {}
         for request in requests:
             design, whole, size = request.design, wholes[request.design], int(request.setting.level)
             count = most_members(design, size) or 0
             if whole.stop is Stop.DIVERGED or not len(
-                members := _members(design, whole, orders[design], count)
+                (own := _members(design, whole, orders[design], count)).columns
             ):
                 continue
-            panel = panels[request] = Panel.of(design, members, size)
+            narrowed = own.ungrouped(design) if isinstance(whole, LinearModel) else own.applied_to(design)
+            panel = panels[request] = Panel.of(narrowed, own.columns, size)
+            groups[request] = own.groups
             if not len(panel.design.usable):
                 continue
             if isinstance(whole, LinearModel):
@@ -100,6 +103,7 @@ class Shortlists(Method[FittedModel, Shortened]):
         fits = {request: trained[again] for request, again in networks.items()}
         for (request, problem), optimum in zip(problems.items(), solve(list(problems.values())), strict=True):
             fits[request] = LinearModel.of(problem.design, optimum, {"ridge": problem.strengths.l2})
+            fits[request].groups = groups[request]
         advance((0 if asked else 0.5) + (0 if networks else 0.5))
 
         def finished(request: Request[Shortened]) -> FittedModel:
@@ -132,18 +136,18 @@ def _ridge(design: Design, whole: Setting, count: int) -> float:
     )
 
 
-def _members(design: Design, whole: FittedModel, order: Tensor | None, count: int) -> Tensor:
+def _members(design: Design, whole: FittedModel, order: Tensor | None, count: int) -> Selection:
     """The columns of the first `count` features, the kept ones included."""
     if order is None:
-        return whole.leading(design, count)
+        return whole.selection(design, count, count)
     features = list(dict.fromkeys(design.owners[order].tolist()))[:count]
-    return order[torch.isin(design.owners[order], order.new_tensor(features))]
+    return Selection(order[torch.isin(design.owners[order], order.new_tensor(features))], whole.groups)
 
 
 def _forward_order(design: Design, whole: FittedModel, setting: Setting) -> Tensor | None:
     """A linear model's columns: the kept ones, and then each time the one that most lowers a ridge fit's
     squared error. It is None for a network, and where features come in groups."""
-    if not isinstance(whole, LinearModel) or whole.groups is not None:
+    if not isinstance(whole, LinearModel) or design.has_named_groups:
         return None
     columns: Tensor = torch.cat([whole.leading(design, SIZES[-1]), design.kept]).unique()
     columns = columns[design.sd[columns] > 0]

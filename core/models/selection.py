@@ -1,7 +1,7 @@
 """The most important features of a fit, where features come in groups."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isinf
 from statistics import fmean
 
@@ -21,6 +21,10 @@ class Selection:
     def applied_to(self, design: Design) -> Design:
         """The design for a fit on these columns, in which no other group can take them up."""
         return design if self.groups is None else design.only_groups(self.groups, self.columns)
+
+    def ungrouped(self, design: Design) -> Design:
+        """The design for a ridge fit on these columns, which has one weight for each, whatever its groups."""
+        return design if self.groups is None else replace(design, groups=None)
 
 
 def whole_groups(

@@ -133,6 +133,18 @@ class Design:
         """The most inputs that a fit can have."""
         return len(self.usable if self.usable_groups is None else self.usable_groups.columns)
 
+    @property
+    def has_named_groups(self) -> bool:
+        """Whether it has groups other than the columns of categories."""
+        return self.groups is not None and self.groups.named > 0
+
+    @property
+    def group_size(self) -> float:
+        """The mean number of columns in a named group or a feature that stands alone."""
+        if self.groups is None or not self.groups.named:
+            return 1.0
+        return len(self.groups.columns) / len(self.groups.sizes)
+
     def only_groups(self, labels: Tensor, columns: Tensor | None = None) -> "Design":
         """With no inputs but the kept ones and those of these groups, or of these columns in them."""
         assert self.groups is not None

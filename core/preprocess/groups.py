@@ -29,6 +29,9 @@ class Groups:
     labels: Tensor  # of each input's group, in increasing order
     #: The share of the ℓ₁ penalty that stays on single weights. The rest is on the groups' lengths.
     within: float = 0.0
+    #: How many groups the user named. The others are single features, of which a category has several
+    #: columns.
+    named: int = 0
 
     @classmethod
     def of(cls, named: Sequence[Rows], owners: Tensor, kept: Sequence[int], within: float = 0.0) -> Self:
@@ -42,7 +45,7 @@ class Groups:
         features[list(kept)] = kept
         alone = np.setdiff1d(np.arange(len(features)), listed)
         columns, labels = np.append(listed, alone), np.append(labels, len(named) + features[alone])
-        return cls(owners.new_tensor(columns), owners.new_tensor(labels), within)
+        return cls(owners.new_tensor(columns), owners.new_tensor(labels), within, len(named))
 
     def where(self, inputs: Tensor) -> Self:
         """The same groups with only these inputs, which are given as flags or as increasing places."""
@@ -103,7 +106,9 @@ class Groups:
 
         With `rows`, each input takes that row of the values instead of its column's.
         """
-        return embedding_bag(self.columns if rows is None else rows, values, self._starts, mode="sum")
+        return embedding_bag(
+            self.columns if rows is None else rows, values.contiguous(), self._starts, mode="sum"
+        )
 
     def entry_strengths(self, gradient: Tensor) -> Tensor:
         """[groups, k]: the least l1 that holds each group at zero, against a loss's `gradient` [columns, k].

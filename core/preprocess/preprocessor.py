@@ -2,6 +2,7 @@
 
 import math
 from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,7 @@ class Preprocessor:
             return np.zeros_like(rows)
         return np.unique(self.data.environments[rows], return_inverse=True)[1]
 
-    @property
+    @cached_property
     def designs_at_once(self) -> int:
         """How many designs there is room to hold."""
         rows, columns = self.x.shape

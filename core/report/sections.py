@@ -57,6 +57,7 @@ def _panel(run: Run) -> Iterator[Block]:
     yield from feature_plots.signed_effects(run)
     yield from size_plot(run)
     yield from feature_plots.distributions(run)
+    yield from tables.groups(run, MOST_ROWS)
     yield from tables.features(run, MOST_ROWS)
     yield from feature_plots.environment_effects(run)
     yield from tables.effects(run, MOST_ROWS // 2)

@@ -112,7 +112,9 @@ def _scores(run: Run, title: str, metrics: tuple[str, ...]) -> Iterator[Sheet]:
 
 
 def details(run: Run, most: int) -> Iterator[Sheet]:
-    """The tables of the final fit: at most `most` of its features, their effects, clusters and layers."""
+    """The tables of the final fit: at most `most` of its groups and features, their effects, clusters and
+    layers."""
+    yield from groups(run, most)
     yield from features(run, most)
     yield from effects(run, min(most, 100))
     yield from clusters(run, min(most, 30))
@@ -169,6 +171,26 @@ def layers(run: Run) -> Iterator[Sheet]:
         units = [f"{fmean(row['live_units'] for row in group):.0f}" for group in by_layer.values()]
         title = f"Layers, averaged over members: depth {fmean(row['depth'] for row in rows):.1f}"
         yield Sheet(title, ["layer", *by_layer], [["share of variance", *shares], ["live units", *units]])
+
+
+def groups(run: Run, most: int) -> Iterator[Sheet]:
+    """The table of the groups of features that the final fit selected."""
+    listed = run.optional(
+        "groups.csv", ["group"], ["selected", "features", "features_selected", "importance", "fold_rate"]
+    )
+    if not (rows := [row for row in listed if row["selected"]]):
+        return
+    shown = present(("importance", "fold_rate"), rows)
+    cells = [
+        [
+            row["group"],
+            f"{row['features_selected']:,.0f} of {row['features']:,.0f}",
+            *(number(row[name]) for name in shown),
+        ]
+        for row in rows[:most]
+    ]
+    title = f"The final fit selected {len(rows):,} group(s) of features{_part(len(rows), most, 'groups.csv')}"
+    yield Sheet(title, ["group", "features", *map(heading, shown)], cells)
 
 
 def clusters(run: Run, most: int) -> Iterator[Sheet]:

@@ -48,6 +48,7 @@ def test_overlapping_groups_enter_whole_and_the_saved_model_predicts(train, cli,
     write(x[120:], y[120:], "test.csv")
     run = train(model=GIVEN[kind] | {"groups": gmt(OVERLAPPING)}, data={"test": "test.csv"})
     assert set(FIVES["set0"]) <= selected(run) and is_whole(run, OVERLAPPING)
+    assert "group(s) of features" in train.result.stdout and "set0" in train.result.stdout
     assert table(run, "groups").group[0] == "set0" and mean(run, "r2") > 0.55
     cli("predict", run, "test.csv", "--out", "again.csv")
     np.testing.assert_allclose(
@@ -106,6 +107,14 @@ def test_a_cap_takes_whole_groups_unless_they_could_never_fit(train, model, cap,
     assert "g39" in grouped and grouped - {"g39"} <= {*FIVES["set0"], *FIVES["set1"]}
 
 
+def test_the_smallest_good_panel_names_its_groups(train):
+    write(*in_groups(120, matter=10))
+    run = train(
+        model={"kind": "elastic_net", "groups": FIVES, "max_features": "auto"}, evaluation={"kind": "none"}
+    )
+    assert selected(run) == {*FIVES["set0"], *FIVES["set1"]} and is_whole(run, FIVES)
+
+
 @pytest.mark.parametrize("kind", ["elastic_net", "spinn"])
 def test_a_ranked_panel_holds_whole_groups(train, kind):
     x, y = in_groups(120)
@@ -136,14 +145,14 @@ def test_the_mask_keeps_out_a_group_whose_sign_differs_between_environments(trai
     assert importance[1].idxmax() == "set0" and importance[1].get("set1", 0) < 0.5 * importance[0]["set1"]
 
 
-def test_stability_selection_gives_a_group_one_rate(train):
-    write(*in_groups(100, 200))
+def test_stability_selection_finds_whole_groups(train):
+    write(*in_groups(200, 200, matter=20))
     groups = {f"set{at}": [f"g{5 * at + place}" for place in range(5)] for at in range(40)}
     run = train(
         model={"kind": "elastic_net", "groups": groups}, stability={"splits": 5}, evaluation={"kind": "none"}
     )
     rows = table(run, "support")
-    assert set(rows.query("stable == 1").feature) == set(groups["set0"])
+    assert set(rows.query("stable == 1").feature) == {f"g{at}" for at in range(20)}
     assert (rows.groupby("group").stability_rate.nunique() == 1).all()
 
 

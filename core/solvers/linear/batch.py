@@ -38,7 +38,7 @@ class Batch(ABC):
             return tensors[0][None] if len(tensors) == 1 else torch.stack(tensors)
 
         self.family, self.steps = parts[0].family, 0
-        self.x = stacked("x")
+        self.x = stacked("x")[:, :-1]
         self.y, self.row_weights = stacked("y")[:, None], stacked("row_weights")[:, None, None]
         self.l1, self.l2, self.limit = stacked("l1"), stacked("l2"), stacked("limit")
         self.groups = None if parts[0].groups is None else stacked("groups")[:, None]

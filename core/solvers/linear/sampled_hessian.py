@@ -30,13 +30,14 @@ REFRESH = (0, 1, 2, 4, 7, 12, 20, 40, 80, 160)  # the steps that form every Hess
 def solve_in_turn(part: Subproblem) -> Solution:
     """Solve one problem after another. A fresh one starts at the solution of the one before."""
     found: list[Solution] = []
-    squares = part.x.T.square()
+    by_row = part.x.T.contiguous()
+    squares = by_row[:, :-1].square()
     by_problem = ("weights", "intercept", "strengths", "l1", "l2", "tolerance", "limit", "intercept_limit")
     for at in range(len(part.weights)):
         own = replace(part, **{name: getattr(part, name)[at : at + 1] for name in by_problem})
         if found and part.fresh:
             own = replace(own, weights=found[-1].weights, intercept=found[-1].intercept)
-        found += _SampledHessian(own, squares).solve()
+        found += _SampledHessian(own, by_row, squares).solve()
     return Solution(
         np.concatenate([each.weights for each in found]),
         np.concatenate([each.intercept for each in found]),
@@ -52,9 +53,10 @@ class _SampledHessian(Batch):
 
     most_steps = 400
 
-    def __init__(self, part: Subproblem, squares: Tensor) -> None:
+    def __init__(self, part: Subproblem, by_row: Tensor, squares: Tensor) -> None:
         super().__init__([part])
-        self.squares = squares
+        self.x = by_row[None, :, :-1].mT
+        self.by_row, self.squares = by_row, squares
         self.l1s, self.l2s = (pad(each.expand_as(self.weights)[0, 0], (0, 1)) for each in (self.l1, self.l2))
         self.diagonal = torch.ones_like(self.l1s)  # of the exact Hessian
         self.velocity, self.since_restart = torch.zeros_like(self.l1s), -1
@@ -122,7 +124,7 @@ class _SampledHessian(Batch):
         share = diagonal[-1] / count
         marks = (torch.arange(count) + 0.5) * share
         rows = torch.searchsorted(curvature.cumsum(0), marks).clamp_max_(len(curvature) - 1)
-        features = self.x[0].T.index_select(0, rows).gather(1, columns[:-1].expand(count, -1))
+        features = self.by_row.index_select(0, rows).gather(1, columns[:-1].expand(count, -1))
         sample = pad(features, (0, 1), value=1)
         hessian = (sample.T @ sample).mul_(share)
         hessian.diagonal().copy_(hessian.diagonal().maximum(diagonal) + DAMPING * diagonal)

@@ -31,7 +31,7 @@ class Subproblem:
     """
 
     family: Family
-    x: Tensor  # [inputs, rows]
+    x: Tensor  # [inputs + 1, rows], contiguous. The last is the intercept's, and is all ones
     y: Tensor  # [columns of the targets, rows]
     row_weights: Tensor  # [rows], summing to 1
     weights: Floats  # [problems, outputs, inputs], where to start

@@ -20,6 +20,7 @@ from .problem import Optimum, Problem
 from .subproblem import BARRED, INTERCEPT_STRENGTH, NOISE, Subproblem
 
 TALL = 3  # rows for each feature, beyond which a quadratic loss is solved from its Gram matrix
+CACHE_LINE = 16  # in float32s
 
 
 class Point(NamedTuple):
@@ -49,20 +50,21 @@ class TrainingSet:
         self.sd, self.penalised = _array(design.sd), _array(design.penalised)
 
         y, weights, self.unexplained = design.y, design.weights / len(design), 0.0
-        #: [rows, columns]. Without room for it, each working set is read from the design's matrix.
-        self.x: Tensor | None = None
-        if not design.streams():
-            self.x = design.features().sub_(design.mean).mul_(self.inverse_sd)
-            tall = design.family.quadratic and len(y) > TALL * len(design.sd)
-            short = _gram_shortcut(self.x, y, weights) if tall else None
-            if tall and short is None:  # nearly collinear features need more digits
-                short = _gram_shortcut(self.x.double(), y.double(), weights.double())
-            if short:
-                self.x, y, self.unexplained = short
+        blocks = None if design.streams() else self._blocks(None)
+        if blocks and design.family.quadratic and len(y) > TALL * len(design.sd):
+            x = torch.cat([block for _, block in blocks])
+            # Nearly collinear features need more digits.
+            if short := _gram_shortcut(x, y, weights) or _gram_shortcut(
+                x.double(), y.double(), weights.double()
+            ):
+                x, y, self.unexplained = short
                 weights, padded_rows = y.new_full((len(y),), 1 / len(y)), 0
+            blocks = iter([(slice(0, len(x)), x)])
         self.rows, padded_rows = len(y), max(padded_rows, len(y))
-        spare_rows = padded_rows + -padded_rows % 16 - len(y)
+        spare_rows = padded_rows + -padded_rows % CACHE_LINE - len(y)
         self.y, self.row_weights = pad(y.T, (0, spare_rows)), pad(weights, (0, spare_rows))
+        #: Every column, as `Subproblem.x`. Without room for it, each working set is read from the matrix.
+        self.x = None if blocks is None else self._transposed(blocks, len(design.sd))
         self.noise = (
             NOISE * float(design.weights @ design.null_residuals.square().sum(1) / len(design)) ** 0.5
         )
@@ -74,30 +76,43 @@ class TrainingSet:
         design = self.design
         if output_gradient is None:
             gradient = design.null_gradient * self.inverse_sd[:, None]
-        else:
-            flat = output_gradient[..., : self.rows].flatten(0, 1)
+        elif self.x is None:
             gradient = (
-                design.covariances(flat.T) * self.inverse_sd[:, None] if self.x is None else (flat @ self.x).T
+                design.covariances(output_gradient[..., : self.rows].flatten(0, 1).T)
+                * self.inverse_sd[:, None]
             )
+        else:
+            gradient = (output_gradient.flatten(0, 1) @ self.x[:-1].T).T
         gradient = gradient.abs_().sub_(self.noise).clamp_min_(0).mul_(design.sd[:, None])
         if allowed is not None:
             gradient.unflatten(1, (-1, design.outputs)).mul_(allowed[:, None])
         entry = _array(design.entry_strengths(gradient)).T
         return entry if design.outputs == 1 else entry.reshape(-1, design.outputs, entry.shape[1]).max(1)
 
+    def _blocks(self, columns: Tensor | None) -> Iterator[tuple[slice, Tensor]]:
+        own = slice(None) if columns is None else columns
+        mean, inverse_sd = self.design.mean[own], self.inverse_sd[own]
+        for place, block in self.design.blocks(columns, least=CACHE_LINE):
+            yield place, block.sub_(mean).mul_(inverse_sd)
+
+    def _transposed(self, blocks: Iterator[tuple[slice, Tensor]], width: int) -> Tensor:
+        x = self.y.new_empty(width + 1, len(self.row_weights))
+        for place, block in blocks:
+            x[:-1, : self.rows][:, place] = block.T
+        x[:, self.rows :], x[-1] = 0, 1
+        return x
+
     def _features(self, inputs: Rows) -> Tensor:
-        """[inputs, rows], with the padding."""
-        design, columns = self.design, self._tensor(self.columns[inputs])
-        x = self.y.new_zeros(len(self.row_weights), len(inputs))
+        columns = self.columns[inputs]
         if self.x is None:
-            x[: self.rows] = (
-                design.features(columns).sub_(design.mean[columns]).mul_(self.inverse_sd[columns])
-            )
+            x = self._transposed(self._blocks(self._tensor(columns)), len(columns))
+        elif self.groups is None and len(inputs) == len(self.columns):
+            return self.x
         else:
-            torch.gather(self.x, 1, columns.expand(self.rows, -1), out=x[: self.rows])
+            x = self.x.index_select(0, self._tensor(np.append(columns, len(self.sd))))
         if self.groups is not None:
-            x.mul_(self._tensor(self.sd[self.columns[inputs]] * self.inverse_scale[inputs]))
-        return x.T
+            x[:-1].mul_(self._tensor(self.sd[columns] * self.inverse_scale[inputs])[:, None])
+        return x
 
     def _tensor(self, values: NDArray[Any]) -> Tensor:
         return torch.from_numpy(values).to(self.y.device)
@@ -179,14 +194,15 @@ def _gram_shortcut(x: Tensor, y: Tensor, weights: Tensor) -> tuple[Tensor, Tenso
     None if rounding has left the covariance without a factor.
     """
     features, x_mean, y_mean = x.shape[1], weights @ x, weights @ y
-    weighted = x * weights[:, None]
-    gram = (weighted.T @ x).double() - x_mean.double().outer(x_mean.double())
+    gram = _cross_products(x * weights.sqrt()[:, None]).double() - x_mean.double().outer(x_mean.double())
     constant = gram.diagonal() == 0
     gram.diagonal().add_(constant)
     factor, failed = torch.linalg.cholesky_ex(gram)
     if failed or factor.diagonal().min() < 30 * torch.finfo(x.dtype).eps ** 0.5:
         return None
-    reduced = torch.linalg.solve_triangular(factor, (weighted.T @ (y - y_mean)).double(), upper=False)
+    reduced = torch.linalg.solve_triangular(
+        factor, (x.T @ (weights[:, None] * (y - y_mean))).double(), upper=False
+    )
     rows, outcome = (factor.T * ~constant * features**0.5).float(), (reduced * features**0.5).float()
     unexplained = float(weights.double() @ (y - y_mean).double().square().sum(1) - reduced.square().sum())
     return (
@@ -194,3 +210,8 @@ def _gram_shortcut(x: Tensor, y: Tensor, weights: Tensor) -> tuple[Tensor, Tenso
         y_mean.float() + torch.cat([outcome, -outcome]),
         unexplained,
     )
+
+
+def _cross_products(x: Tensor) -> Tensor:
+    """xᵀx. NumPy forms only one half of a symmetric product."""
+    return torch.from_numpy(x.numpy().T @ x.numpy()) if x.is_cpu else x.T @ x

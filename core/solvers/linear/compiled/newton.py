@@ -9,7 +9,7 @@ from ....compiling import subroutine
 from .jit import entry_point
 from .losses import GAUSSIAN, Expansion, Loss, empty_expansion, expand
 from .quadratic import Active, minimise
-from .sweep import COORDINATE, add_multiple, soft_threshold
+from .sweep import COORDINATE, ZERO, add_multiple, soft_threshold
 
 MOST_STEPS, MOST_HALVINGS = 50, 12
 NEAR = 0.9  # of its penalty: the gradient at which a zero weight takes part in a step
@@ -51,7 +51,7 @@ def solve_stretch(stretch: Stretch, loss: Loss) -> int:
         np.zeros(outputs * inputs + 1, np.int64),
         np.zeros(outputs + 1, np.int64),
     )
-    steps = sweeps = 0
+    steps = sweeps = ZERO
     for problem in range(problems):
         weights = stretch.weights[problem]
         if stretch.fresh and problem:

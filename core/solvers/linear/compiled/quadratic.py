@@ -7,9 +7,10 @@ import numpy as np
 
 from ....compiling import subroutine
 from .losses import COX, MULTINOMIAL, Expansion, Loss, tied_change
-from .sweep import add_multiple, sweep
+from .sweep import ZERO, add_multiple, sweep
 
-MOST_SWEEPS = 2000
+MOST_SWEEPS = ZERO + 2000
+MOST_VISITS = 4 * 10**8  # to a row, in the sweeps of one model
 #: Forming the Hessian costs about one sweep by rows for each so many weights.
 WEIGHTS_FOR_EACH_SWEEP = 8
 
@@ -31,14 +32,14 @@ def minimise(active: Active, x: Any, loss: Loss, at: Expansion, goal: float, exp
     """
     coordinates, (outputs, rows) = active.coordinates, loss.y.shape
     count = len(coordinates)
-    by_rows = MOST_SWEEPS
-    if outputs == 1 and count < rows:
+    by_rows, has_hessian = min(MOST_SWEEPS, 10 + MOST_VISITS // (count * rows)), outputs == 1 and count < rows
+    if has_hessian:
         by_rows = 3 + count // WEIGHTS_FOR_EACH_SWEEP
         if expected_sweeps > by_rows:
             by_rows = 0
     changes = np.zeros((outputs, rows), np.float32)
     sweeps = _descend(active, x, at.curvature, changes, loss, at, goal, by_rows)
-    if sweeps <= by_rows or by_rows == MOST_SWEEPS:
+    if sweeps <= by_rows or not has_hessian:
         return sweeps
     hessian, changes = _hessian(coordinates, x, loss, at), np.zeros((1, count), np.float32)
     for place in range(count):
@@ -83,7 +84,7 @@ def _descend(
     is_tied = row_curvature.shape[1] > 0 and (loss.kind in (COX, MULTINOMIAL))
     scratch, tied = np.empty((1, changes.shape[1]), np.float32), np.zeros((1, changes.shape[1]), np.float32)
     before, changes_before, objective = np.zeros(len(coordinates)), np.zeros_like(changes), np.inf
-    order, seed, since_restart = np.arange(len(starts) - 1), 1, 0
+    order, seed, since_restart = np.arange(len(starts) - 1), ZERO + 1, 0
     for sweeps in range(1, most_sweeps + 1):
         worst = 0.0
         for k in range(len(changes)):
@@ -91,12 +92,12 @@ def _descend(
             seed = _shuffle(own, seed)
             if is_tied:
                 tied_change(loss, at, changes, k, tied[0])
-                add_multiple(changes[k], -1.0, tied, 0)
+                add_multiple(changes[k], -1.0, tied, ZERO)
             worst = max(
                 worst, sweep(coordinates, starts, own, vectors, row_curvature[k], changes[k], scratch)
             )
             if is_tied:
-                add_multiple(changes[k], 1.0, tied, 0)
+                add_multiple(changes[k], 1.0, tied, ZERO)
         if worst <= goal or not np.isfinite(worst):
             return sweeps
         if sweeps == most_sweeps:

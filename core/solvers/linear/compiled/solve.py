@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ....arrays import Floats
-from ..subproblem import ROUNDING, Solution, Subproblem
+from ..subproblem import BARRED, ROUNDING, Solution, Subproblem
 from .losses import loss_of
 from .newton import Stretch, solve_stretch
 
@@ -17,8 +17,6 @@ CURVATURE = 2.0
 def solve_compiled(part: Subproblem) -> Solution:
     """Solve each problem of a subproblem whose family has a compiled loss."""
     (problems, outputs, inputs), rows = part.weights.shape, part.x.shape[1]
-    x = torch.empty(inputs + 1, rows).numpy()  # torch aligns it to the cache's lines
-    x[:inputs], x[inputs] = part.x.numpy(), 1
 
     def with_intercept(values: Floats | None, last: Any = 0.0, count: int = 1) -> Any:
         array = np.zeros((problems, count, inputs + 1))
@@ -27,9 +25,10 @@ def solve_compiled(part: Subproblem) -> Solution:
 
     firsts = np.arange(inputs) if part.groups is None else np.flatnonzero(np.diff(part.groups, prepend=-1))
     stretch = Stretch(
-        x=x,
+        x=part.x.numpy(),
         starts=np.append(firsts, [inputs, inputs + 1]),
-        l1=with_intercept(part.l1, count=part.l1.shape[1]),
+        # A loss that only compares rows has no use for an intercept.
+        l1=with_intercept(part.l1, BARRED if part.family.relative else 0.0, part.l1.shape[1]),
         length=with_intercept(part.length).reshape(problems, -1),
         l2=with_intercept(part.l2).reshape(problems, -1),
         limit=with_intercept(part.limit, part.intercept_limit[:, None]).reshape(problems, -1),

@@ -7,12 +7,14 @@ Those are held in one vector, `change`, to which a weight's move adds a multiple
 """
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ....compiling import subroutine
 
+#: numba compiles a function anew for each literal integer that it is called with, but not for this one.
+ZERO = cast(int, np.int64(0))
 #: A weight that takes part in a Newton step. `length` is the strength of the penalty on its group's length,
 #: and `rate` turns its gradient into a multiple of the limit.
 COORDINATE = np.dtype(
@@ -114,8 +116,8 @@ def _rescale(
             slope += each.value * each.gradient + each.l1 * abs(each.value)
             ridge += each.l2 * each.value**2
         if len(row_curvature):
-            slope += _added_gradient(along, 0, row_curvature, change)
-            curvature = np.float64(_added_gradient(along, 0, row_curvature, along[0]))
+            slope += _added_gradient(along, ZERO, row_curvature, change)
+            curvature = np.float64(_added_gradient(along, ZERO, row_curvature, along[0]))
         else:
             curvature = np.float64(0)
             for place in range(first, end):
@@ -124,7 +126,7 @@ def _rescale(
                 curvature += each.value * along[0, each.vector]
         curvature = np.maximum(curvature, 1e-12 * squares)
         multiple = max(curvature * present - slope, 0.0) / (curvature + ridge)
-        add_multiple(change, multiple - present, along, 0)
+        add_multiple(change, multiple - present, along, ZERO)
         violation = abs(multiple - present) * (curvature + ridge) / (length * math.sqrt(end - first))
     for place in range(first, end):
         coordinates[place].value *= multiple
