@@ -9,13 +9,13 @@ import numpy as np
 from ...arrays import Rows
 from .outcome import are_measurements
 from .positive import plain
-from .survival import usual_statuses
+from .survival import tell_dead_from_alive, usual_statuses
 from .table import NO_NUMBER, Table
 
 MOST_STATUSES = 5  # different values in one column
 
 _TIME = r"times?|t|tte|days?|weeks?|months?|mos?|years?|yrs?|duration|length"
-_EVENT = r"events?|e|cens(?:or(?:ed|ing)?)?|cnsr"
+_EVENT = r"events?|e|cens(?:or(?:ed|ing|ship)?)?|cnsr"
 _STATUS = rf"{_EVENT}|status|stat|ind|indicator|delta|observed"
 #: The endpoints that are known by name. Those that are not about overall survival go by their own word.
 _OVERALL = r"os|overall|death|dead|died|deceased|vital|mortality|alive"
@@ -27,6 +27,8 @@ _FILLER = r"surv(?:ival)?|follow|up|followup|fu|to|in|of|is|last|contact|free|in
 _WORD = re.compile(f"{_STATUS}|{_TIME}|{_OVERALL}|{_OTHER}|{_FILLER}")
 #: A name such as `futime` or `rfstime`, whose words are not set apart.
 _JOINED = re.compile(rf"({_OVERALL}|{_OTHER}|surv(?:ival)?|fu|followup)({_STATUS}|{_TIME})")
+#: What says nothing of the endpoint: GEO's `:ch1`, `patient's` before more words, and a legend of codes.
+_DECORATION = re.compile(r":ch\d$|^patient(?:'?s)?[\W_]+(?=\w)|\([^()]*\d ?[=:][^()]*\)")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class _Name:
     @classmethod
     def of(cls, name: str) -> "_Name":
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+        spaced = _DECORATION.sub("", spaced)
         spaced = re.sub(r"disease\W?_?(free|specific)", r"disease\1", spaced)
         words: list[str] = []
         for word in re.findall(r"[^\W_]+", spaced):
@@ -85,7 +88,7 @@ class Endpoints:
             if (
                 (name.is_known or name.says_event)
                 and not name.says_time
-                and _holds_statuses(table, column, rows)
+                and _holds_statuses(table, column, rows, name.says_status)
             ):
                 self.statuses[column] = name
             elif (
@@ -94,12 +97,21 @@ class Endpoints:
                 and _holds_times(table, column, rows, name.says_time)
             ):
                 self.times[column] = name
+        #: The columns of any name whose cells say who died.
+        self.vital = [
+            column
+            for column in sorted({*table.words, *table.categorical} - {table.index})
+            if len(labels := set(_cells(table, column, rows))) <= MOST_STATUSES
+            and tell_dead_from_alive(labels)
+        ]
 
     def statuses_of(self, time: int) -> list[int]:
         """The columns that fit best as the status of this one."""
         if (name := self.times.get(time)) is None:
             return []
         found = [at for at, status in self.statuses.items() if name.goes_with(status)]
+        if not found and name.is_known and name.endpoint in ("", "os"):
+            return self.vital
         own = [at for at in found if self.statuses[at].endpoint == name.endpoint]
         return own or [at for at in found if self.statuses[at].endpoint in ("", "os")] or found
 
@@ -121,7 +133,7 @@ class Endpoints:
             for at, name in (self.times | self.statuses).items()
             if name.endpoint and name.is_known and (name.says_time or name.says_status)
         }
-        return paired | named
+        return paired | named | set(self.vital)
 
 
 def _holds_times(table: Table, column: int, rows: Rows, may_be_few: bool) -> bool:
@@ -132,9 +144,17 @@ def _holds_times(table: Table, column: int, rows: Rows, may_be_few: bool) -> boo
     return are_varied and bool((known < 0).mean() < 0.1)
 
 
-def _holds_statuses(table: Table, column: int, rows: Rows) -> bool:
-    """Most cells must be a usual status. A third one, such as a competing event, does not hide the column."""
+def _holds_statuses(table: Table, column: int, rows: Rows, may_be_codes: bool) -> bool:
+    """Most cells must be a usual status or, if `may_be_codes`, one digit or letter. A further status, such as
+    a competing event, does not hide the column."""
+    cells = _cells(table, column, rows)
+    labels = set(cells)
+    usual = set(usual_statuses(labels))
+    if may_be_codes:
+        usual |= {label for label in labels if len(label) == 1}
+    return len(labels) <= MOST_STATUSES and 2 * sum(cell in usual for cell in cells) > len(cells)
+
+
+def _cells(table: Table, column: int, rows: Rows) -> list[str]:
     texts = table.text(column)
-    cells = [plain(texts[row]) for row in rows if texts[row].casefold() not in NO_NUMBER]
-    meanings = usual_statuses(set(cells))
-    return len(set(cells)) <= MOST_STATUSES and 2 * sum(cell in meanings for cell in cells) > len(cells)
+    return [plain(texts[row]) for row in rows if texts[row].casefold() not in NO_NUMBER]

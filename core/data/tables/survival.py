@@ -19,21 +19,27 @@ _ANSWERS = {
     True: re.compile(r"1|true|t|yes|y"),
     False: re.compile(r"0|false|f|no|n"),
 }
+_DEAD, _ALIVE = r"dead|death|died|deceased|expired", r"alive|living|survived"
 _WHAT_HAPPENED = (
-    r"event|dead|death|died|deceased|expired|relapsed?|recurr(?:ed|ence|ent)|progress(?:ed|ion)"
-    r"|metastasis|fail(?:ed|ure)"
+    rf"event|{_DEAD}|relapsed?|recurr(?:ed|ence|ent)|progress(?:ed|ion)|metastasis|fail(?:ed|ure)"
 )
-#: cBioPortal writes the status as a digit before a description, as in `1:DECEASED`.
 _WORDS = {
-    True: re.compile(rf"1 ?:.+|(?:{_WHAT_HAPPENED})|recurred/progressed|(?:dead|died) of disease|dod"),
+    True: re.compile(rf"{_WHAT_HAPPENED}|recurred/progressed|(?:dead|died) of disease|dod"),
     False: re.compile(
-        rf"0 ?:.+|cens(?:ored|or)?|alive.*|living|survived|ned|awd|lost to follow.?up"
+        rf"cens(?:ored|or)?|{_ALIVE}|alive.*|ned|awd|lost to follow.?up"
         rf"|(?:no|non|not)[ _-]?(?:{_WHAT_HAPPENED})|(?:{_WHAT_HAPPENED}|disease)[ _-]?free"
     ),
 }
+#: cBioPortal writes the status as a digit before a description, as in `1:DECEASED`.
+_DESCRIBED = re.compile(r"([01]) ?: ?(.+)")
+#: A code and its meaning in a column's name, as in `status (0=dead, 1=alive)`.
+_LEGEND = re.compile(r"(\d) ?[=:] ?([a-z]+(?: [a-z]+)*)")
 _NOT_KNOWN = re.compile(r"unknown|missing|not (?:reported|known|available|recorded)|#.+[!?]")
-#: In a column with such a name, 1 or `yes` probably says that there was no event.
-_ASKS_THE_OPPOSITE = re.compile(r"(?:.*[^a-z])?(?:is)?(?:censored|cnsr|alive|living|survived)", re.IGNORECASE)
+#: In a column with such a name, 1 or `yes` often says that there was no event.
+_ASKS_THE_OPPOSITE = re.compile(
+    rf"(?:.*[^a-z])?(?:is)?(?:censor(?:ed|ing|ship)?|cnsr|{_ALIVE})(?:[^a-z]?(?:status|flag|ind|indicator))?"
+    r"|.*(?:survival|free)"
+)
 
 
 def usual_statuses(labels: Collection[str]) -> dict[str, bool]:
@@ -41,16 +47,26 @@ def usual_statuses(labels: Collection[str]) -> dict[str, bool]:
 
     As in R, 1 and 2 without a 0 stand for censoring and the event.
     """
-    found = {
-        label: is_event
-        for patterns in (_ANSWERS, _WORDS)
-        for is_event, pattern in patterns.items()
-        for label in labels
-        if pattern.fullmatch(label)
-    }
+    found = {label: is_event for label in labels if (is_event := _meaning(label)) is not None}
     if "2" in labels and "0" not in labels:
         found |= {label: label == "2" for label in ("1", "2") if label in labels}
     return found
+
+
+def _meaning(label: str) -> bool | None:
+    """Whether a plain label is an event, or None if it has no usual spelling."""
+    if described := _DESCRIBED.fullmatch(label):
+        in_words = _meaning(described[2])
+        return described[1] == "1" if in_words is None else in_words
+    for is_event in (True, False):
+        if _ANSWERS[is_event].fullmatch(label) or _WORDS[is_event].fullmatch(label):
+            return is_event
+    return None
+
+
+def tell_dead_from_alive(labels: Collection[str]) -> bool:
+    """Whether some of these plain labels say in words that a patient died, and others that one did not."""
+    return all(any(re.search(rf"\b(?:{words})\b", label) for label in labels) for words in (_DEAD, _ALIVE))
 
 
 def read_survival(
@@ -74,8 +90,7 @@ def read_survival(
             raise InputError(
                 f"{table.source}: no row has an event in column {table.title(column)}, which holds "
                 f"{listing(dict.fromkeys(texts[row] for row in rows))}. If one of those is the event, "
-                "name it "
-                "in data.positive."
+                "name it in data.positive."
             )
         for row, is_event in zip(rows.tolist(), own.tolist(), strict=True):
             said[is_event][texts[row]] = None
@@ -125,25 +140,30 @@ def _events(table: Table, column: int, rows: Rows, positive: str | None, known: 
             meanings = {label: known[label] for label in found}
         else:
             meanings = usual_statuses(found)
-            _refuse_opposite(table, column, found)
+            _refuse_opposite(table, column, meanings)
         for row in own:
             if labels[row] not in meanings:
                 raise InputError(
                     f"{table.cell(row, column)}: {texts[row]!r} is not a known status. The column has "
                     f"{listing(dict.fromkeys(texts[at] for at in own))}, and pairs such as 0/1, 1/2, "
-                    "no/yes and "
-                    "alive/dead are understood. Name the event in data.positive, and the others count as "
-                    "censored. List a value that means missing in data.missing."
+                    "no/yes and alive/dead are understood. Name the event in data.positive, and the others "
+                    "count as censored. List a value that means missing in data.missing."
                 )
             events[row] = meanings[labels[row]]
         known |= meanings | known
     return events[rows]
 
 
-def _refuse_opposite(table: Table, column: int, labels: Collection[str]) -> None:
-    are_answers = all(any(each.fullmatch(label) for each in _ANSWERS.values()) for label in labels)
-    if are_answers and _ASKS_THE_OPPOSITE.fullmatch(table.names[column]):
+def _refuse_opposite(table: Table, column: int, meanings: Mapping[str, bool]) -> None:
+    """Stop if the statuses are bare codes or answers, and the column's name casts doubt on their meanings."""
+    name = table.names[column].casefold()
+    codes = [
+        code for code in meanings if code == "2" or any(one.fullmatch(code) for one in _ANSWERS.values())
+    ]
+    legend = {code: _meaning(words) for code, words in _LEGEND.findall(name)}
+    contradicted = any(legend.get(code) == (not meanings[code]) for code in codes)
+    if contradicted or (codes and _ASKS_THE_OPPOSITE.fullmatch(name)):
         raise InputError(
-            f"{table.source}: in a column called {table.title(column)}, either of {listing(sorted(labels))} "
+            f"{table.source}: in a column called {table.title(column)}, either of {listing(sorted(codes))} "
             "could be the event. Name the value of those who had the event in data.positive."
         )

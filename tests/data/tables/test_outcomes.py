@@ -1,5 +1,6 @@
 """Survival outcomes, the class that counts as the event, and the names that are shown for features."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,8 @@ def assert_survival(data):
         ("ALIVE", "dead", None),
         ("0:LIVING", "1:DECEASED", None),
         ("0:DiseaseFree", "1:Recurred/Progressed", None),
+        ("1:Alive", "0:Dead", None),
+        ("0:ALIVE OR DEAD TUMOR FREE", "1:DEAD WITH TUMOR", None),
         ("censored", "event", None),
         ("No relapse", "Relapse", None),
         ("home", "ward", "Ward"),
@@ -117,6 +120,24 @@ def test_mistakes_in_a_survival_outcome(columns, keys, message):
         read(**{"event": "status"} | keys)
 
 
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize(
+    "name", ["censorship", "Censor", "censoring_flag", "event_free", "overall_survival", "status (1=dead)"]
+)
+def test_a_name_that_casts_doubt_on_the_codes_needs_the_event_to_be_named(name, first):
+    name = name.replace("1", str(first))
+    save(time=TIME, **{name: first + ~EVENT})
+    with pytest.raises(InputError, match=r"could be the event.*data\.positive"):
+        read(event=name)
+    assert_survival(read(event=name, positive=first))
+
+
+@pytest.mark.parametrize("name", ["cens", "status (0=alive, 1=dead)", "Disease Free Status"])
+def test_other_names_leave_the_codes_their_usual_meaning(name):
+    save(time=TIME, **{name: EVENT * 1})
+    assert_survival(read(event=name))
+
+
 PAIRS = [
     ("time", "event"),
     ("futime", "fustat"),
@@ -128,16 +149,34 @@ PAIRS = [
     ("survivalDays", "vital_status"),
     ("rfstime", "cens"),
     ("stroke_years", "stroke_event"),
+    ("survival_months", "censorship"),
+    ("Overall Survival (Months)", "Patient's Vital Status"),
+    ("survival time (years):ch1", "follow up status:ch1"),
+    ("time", "Status (0=alive, 1=dead)"),
 ]
 
 
 @pytest.mark.parametrize(("time", "status"), PAIRS)
 def test_a_time_and_its_status_are_recognised(time, status):
     save(**{time: TIME, status: EVENT * 1})
-    with pytest.raises(InputError, match=f"set data.event: {status}"):
+    with pytest.raises(InputError, match=re.escape(f"set data.event: {status}")):
         read(target=time)
     assert "data.event" in " ".join(read(target=time, drop=status).notes)
     assert read(target=status).features == GENES
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("status", np.where(EVENT, 2, np.arange(60) % 2)),
+        ("status", np.where(EVENT, "D", "A")),
+        ("outcome", np.where(EVENT, "Dead", "Alive")),
+    ],
+)
+def test_a_status_is_recognised_by_its_name_or_by_its_cells(name, cells):
+    save(time=TIME, **{name: cells})
+    with pytest.raises(InputError, match=f"set data.event: {name}"):
+        read()
 
 
 @pytest.mark.parametrize(
