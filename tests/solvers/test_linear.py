@@ -1,11 +1,14 @@
 """The linear elastic net against scikit-learn's optimum."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import about, design, ignore, mean, planted, selected, table, write
 from sklearn.linear_model import ElasticNet, LassoCV, LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 
+from sparsinv.families.gaussian import Gaussian
 from sparsinv.methods.method import Request
 from sparsinv.methods.penalised import Penalised
 from sparsinv.methods.registry import method_for
@@ -39,6 +42,16 @@ def fitted(x, y, l1, l2, scale="none"):
     weights = np.zeros((x.shape[1], rows.y.shape[1]))
     weights[fit.support] = fit.coefficients()[0].numpy()
     return weights, fit.on(rows.matrix, rows.rows)
+
+
+def test_least_squares_on_the_indicators_of_many_classes_solves_every_output():
+    x, y = correlated(3, 90, 30)
+    rows = replace(design(x, y, "none"), family=Gaussian())
+    (fit,) = method_for(spec.ElasticNet(l1=0.05, l2=0)).fit([Request(rows, Penalised(), (0,))], ignore)
+    weights = np.zeros((30, 3))
+    weights[fit.support] = fit.coefficients()[0].numpy()
+    oracle = ElasticNet(alpha=0.025, l1_ratio=1, tol=1e-10).fit(x, np.eye(3)[y])
+    np.testing.assert_allclose(weights, oracle.coef_.T, atol=1e-3)
 
 
 @pytest.mark.parametrize(("l1", "l2"), [(0.3, 0), (0.01, 0), (0.05, 0.5), (0.002, 0.01), (0, 1)])

@@ -84,10 +84,12 @@ def expand(loss: Loss, out: Any, into: Expansion) -> float:
     y, weights, gradient, curvature = loss.y[0], loss.row_weights, into.gradient[0], into.curvature[0]
     total = 0.0
     if loss.kind == GAUSSIAN:
-        for i in range(len(y)):
-            error = out[0, i] - y[i]
-            total += weights[i] * error * error
-            gradient[i], curvature[i] = 2 * weights[i] * error, 2 * weights[i]
+        # A panel of many classes is selected by least squares, with an output for each class.
+        for k in range(len(out)):
+            for i in range(len(y)):
+                error = out[k, i] - loss.y[k, i]
+                total += weights[i] * error * error
+                into.gradient[k, i], into.curvature[k, i] = 2 * weights[i] * error, 2 * weights[i]
         return total
     for i in range(len(y)):
         logit = out[0, i]
