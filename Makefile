@@ -21,6 +21,8 @@ lint: .venv/installed
 bench: .venv/bench-installed .venv-peers/installed
 	$(BIN)/python benchmarks/speed.py $(ONLY)
 
+stability: .venv/bench-installed
+
 reproduce sites survival stability cohorts fmri noise reading intervals groups: .venv/installed
 	$(BIN)/python benchmarks/$@.py $(ONLY)
 

@@ -57,7 +57,8 @@ def scores(y, predicted):
 
 
 def result_of(data_source, model, data=None, baselines=()):
-    spec = Spec.model_validate({"data": data_source, "model": model, "baselines": list(baselines)})
+    keys = {"data": data_source, "model": model, "baselines": list(baselines)}
+    spec = Spec.model_validate(keys | {"evaluation": {"sizes": False}})
     return Study(spec, data or load(spec)).run(spec, Listener().progress)
 
 

@@ -37,6 +37,7 @@ def dataset(study):
 def concordance(data, model, data_source=None, baseline=None, seed=0):
     """The mean of the folds' Harrell's C, and of their numbers of features."""
     keys = {"data": data_source or {"path": "unread.csv", "target": "time", "event": "event"}, "seed": seed}
+    keys["evaluation"] = {"sizes": False}
     spec = Spec.model_validate(keys | {"model": model, "baselines": [baseline] if baseline else []})
     result = Study(spec, data).run(spec, Listener().progress)
     folds = result.baselines[baseline] if baseline else result.folds
