@@ -15,7 +15,7 @@ from ..inference.effects import correlations, effects
 from ..inference.overlap import Pattern, agreement
 from ..inference.stability import Stable
 from ..models.fitted import FittedModel, Predictor
-from ..study.study import Result
+from ..study.result import Result
 from .csv_files import Record
 from .tables import models
 

@@ -12,7 +12,7 @@ from ..evaluation.tuning import Tuned
 from ..inference.intervals import intervals
 from ..inference.pooling import pooled
 from ..models.fitted import FittedModel, Predictor
-from ..study.study import Result, Scored
+from ..study.result import Result, Scored
 from .csv_files import Cell, Record
 from .scoring import Entry, Scoring
 

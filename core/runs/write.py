@@ -14,7 +14,7 @@ from ..inference.overlap import nogueira
 from ..models.fitted import FittedModel
 from ..models.portable import PortableModel, model_values
 from ..spec.load import dump
-from ..study.study import Result
+from ..study.result import Result
 from . import tables
 from .comparisons import comparisons
 from .csv_files import Record, write_csv

@@ -3,13 +3,13 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 
-from ..arrays import Floats, Rows
+from ..arrays import Rows
 from ..data.dataset import Dataset
 from ..device import choose_device
 from ..errors import FitError
@@ -18,7 +18,7 @@ from ..evaluation.splits import Fold, inner_folds, outer_folds, resolved_kind
 from ..evaluation.thresholds import check_threshold, with_threshold
 from ..evaluation.tuning import Task, Tuned, tune
 from ..inference.permutations import Permutations, shuffled
-from ..inference.stability import Stable, check_stability, stability
+from ..inference.stability import check_stability, stability
 from ..methods.baselines.covariates import Covariates
 from ..methods.maps.mapped import Mapped
 from ..methods.method import Method
@@ -32,41 +32,11 @@ from ..spec.model import Model
 from ..spec.run import Spec
 from .preparation import Preparation, Role
 from .remarks import on_wild_cells, remarks
+from .result import Kind, Result, Scored
 from .suitability import cautions, settled
 
 #: Given the name of a piece of work as it starts, returns the callback for its progress.
 Progress = Callable[[str], Advance]
-Kind = TypeVar("Kind", bound=Predictor, covariant=True)
-
-
-@dataclass(frozen=True)
-class Scored(Generic[Kind]):
-    """A fold's fit, and what it predicts for the fold's held-out rows."""
-
-    fold: Fold
-    tuned: Tuned[Kind]
-    predicted: Floats
-
-
-@dataclass(frozen=True)
-class Result:
-    """All that a run has found."""
-
-    spec: Spec  # with the choices that the data settled
-    data: Dataset
-    device: torch.device
-    final: Tuned[FittedModel]
-    folds: list[Scored[FittedModel]]
-    baselines: dict[str, list[Scored[Predictor]]]
-    stable: Stable | None
-    permutations: Permutations | None
-    notes: list[str]  # on the preprocessing
-    warnings: list[str]
-    seconds: dict[str, float]
-    #: By the size of a shorter panel, what each fold's predicts for its held-out rows.
-    sizes: dict[int, list[Floats]]
-    #: The final fit's counterpart on the kept features alone, which a validation scores beside it.
-    covariates: Tuned[FittedModel] | None = None
 
 
 class Study:
