@@ -51,15 +51,14 @@ class Shortlists(Method[FittedModel, Shortened]):
 
     def grid(self, design: Design) -> list[Shortened]:
         """The sizes below that of the whole fit, and its own. A rank needs a second feature to be ranked
-        against."""
+        against, and a group stays whole."""
         whole, setting = self.known[_key(design)]
         largest = design.feature_count(whole.support)
         if not isinstance(whole, LinearModel):
             largest = min(largest, LONGEST_NETWORK_LIST)
         least = design.feature_count(design.kept) + (1 if design.pools is None else 2)
-        return [
-            Shortened(size, setting) for size in (*(at for at in SIZES if least <= at < largest), largest)
-        ]
+        shorter = [at for at in SIZES if least <= at < largest and not _divides_a_group(design, whole, at)]
+        return [Shortened(size, setting) for size in (*shorter, largest)]
 
     def calibrates(self, design: Design) -> bool:
         return not design.family.numeric
@@ -134,6 +133,17 @@ def _ridge(design: Design, whole: Setting, count: int) -> float:
     return count * (
         whole.ridge / whole.level if isinstance(whole, Sized) and whole.level else 1 / len(design)
     )
+
+
+def _divides_a_group(design: Design, whole: FittedModel, size: int) -> bool:
+    """Whether the panel of this size would have only some of the features that the fit has of one group."""
+    if design.groups is None or whole.groups is None:
+        return False
+    count = most_members(design, size) or 0
+    short, used = whole.selection(design, count, count), whole.leading(design, len(whole.support))
+    assert short.groups is not None
+    members = design.groups.where(torch.isin(design.groups.labels, short.groups)).columns
+    return bool((torch.isin(members, used) & ~torch.isin(members, short.columns)).any())
 
 
 def _members(design: Design, whole: FittedModel, order: Tensor | None, count: int) -> Selection:

@@ -115,6 +115,14 @@ def test_the_smallest_good_panel_names_its_groups(train):
     assert selected(run) == {*FIVES["set0"], *FIVES["set1"]} and is_whole(run, FIVES)
 
 
+def test_the_smallest_good_panel_keeps_a_group_whole_though_one_feature_would_do(train):
+    write(*in_groups(120, matter=1))
+    run = train(
+        model={"kind": "elastic_net", "groups": FIVES, "max_features": "auto"}, evaluation={"folds": 2}
+    )
+    assert selected(run) == set(FIVES["set0"]) and table(run, "sizes").features.min() == 5
+
+
 @pytest.mark.parametrize("kind", ["elastic_net", "spinn"])
 def test_a_ranked_panel_holds_whole_groups(train, kind):
     x, y = in_groups(120)
