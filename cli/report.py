@@ -29,7 +29,7 @@ def report(
     from sparsinv.runs.folder import REPORT_FILE, SWEEP_FILE
     from sparsinv.runs.read import Run, SweepIndex, results_under, suspecting
 
-    from .show import show_run, show_sheets, show_sweep
+    from .show import show_lines, show_run, show_sheets, show_sweep
 
     found: list[Path] = []
     for folder in folders or [OUTPUTS]:
@@ -49,6 +49,7 @@ def report(
         elif runs:
             pairs = paired.pairs(runs)
             show_sheets(output, [*tables.comparison(runs), *(pair.sheet() for pair in pairs)])
+            show_lines(output, paired.why_unpaired(runs, pairs))
             for run in runs[: page.MOST_ANSWERS]:
                 if out is None and not (run.folder / REPORT_FILE).exists():
                     with suspecting(run):

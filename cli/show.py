@@ -22,7 +22,8 @@ NARROW = 20  # characters to which a column of text may be folded
 def show_run(console: Console, run: Run, with_warnings: bool = False) -> None:
     """Print a run's scores, verdicts and selected features."""
     about = run.about
-    title = f"{about.name}: {about.model} on {about.rows:,} rows × {about.features:,} features"
+    features = about.n_selected if about.validation else about.features
+    title = f"{about.name}: {about.model} on {about.rows:,} rows × {features:,} features"
     console.print(printable(title), style="bold")
     chosen = [f"{name} {value:.3g}" for name, value in about.penalties.items()]
     chosen += [

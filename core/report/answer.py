@@ -78,7 +78,9 @@ def _against_chance(run: Run, loss: str) -> Iterator[str]:
         f"from {found.units:,} {found.unit})."
     )
     over_folds = run.own_scores.get("auc")
-    if over_folds and len(about.folds) > 1 and abs(over_folds.mean - found.value) >= VISIBLE_GAP:
+    if len(about.classes) > 2:
+        yield "This AUC weights the classes by size, while those of the tables count each class equally."
+    elif over_folds and len(about.folds) > 1 and abs(over_folds.mean - found.value) >= VISIBLE_GAP:
         yield f"This AUC weights the folds by size; the table's {over_folds.mean:.3f} is their plain mean."
     if sites := found.by_environment:
         low, high = min(sites, key=sites.__getitem__), max(reversed(sites), key=sites.__getitem__)
@@ -129,11 +131,18 @@ def tests(run: Run) -> Iterator[str]:
     """Sentences on the stability selection, invariance test and permutation test that the run has."""
     about = run.about
     if about.stability:
-        stable = [run.label(row["feature"]) for row in run.support if row.get("stable")]
+        kept = run.spec["data"].get("keep") or []  # which are in every fit, and so were never picked
+        stable = [
+            run.label(row["feature"])
+            for row in run.support
+            if row.get("stable") and row["feature"] not in kept
+        ]
         rule = f"picked in at least {about.stability.threshold:.0%} of the half-samples"
         clustered = bool(run.support) and "cluster" in run.support[0]
         if clustered:
             rule += ", themselves or through a closely correlated substitute"
+        if kept:
+            yield "The kept features are in every fit."
         if stable:
             yield f"These are stable, being {rule}: {joined(stable, NAMED)}."
             # Runs without clusters have a bound that does not hold for correlated features.
@@ -144,7 +153,7 @@ def tests(run: Run) -> Iterator[str]:
                     "substitutes (see substitutes.csv) may stand for any of those."
                 )
         else:
-            yield f"No feature is stable: none was {rule}."
+            yield f"No {'other ' if kept else ''}feature is stable: none was {rule}."
     if about.invariance:
         if about.invariance.p_value is not None:
             yield (

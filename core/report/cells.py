@@ -81,9 +81,12 @@ def score(metric: str, value: Estimate | None, error: bool = True) -> str:
         return f"{value.mean:,.1f}".removesuffix(".0")
     # A squared error is in the outcome's units, so even a tiny one needs its digits.
     tiny = "mse" in metric and abs(value.mean) < 0.01
-    form = "{:.3f}" if abs(value.mean) < 100 and not tiny else "{:.2e}"
-    spread = f" ±{form.format(value.error).removeprefix('0')}" if error and value.error is not None else ""
-    return form.format(value.mean) + spread
+    form = "{:.3f}" if abs(value.mean) < 100 else "{:,.0f}"
+    if tiny or abs(value.mean) >= 1e6:
+        form = "{:.2e}"
+    if not error or value.error is None:
+        return form.format(value.mean)
+    return f"{form.format(value.mean)} ±{form.format(value.error)}".replace("±0.", "±.")
 
 
 def present(metrics: Iterable[str], scores: Iterable[Mapping[str, object]]) -> list[str]:
@@ -114,6 +117,8 @@ def ranged(found: Interval, signed: bool = False) -> str:
     """A score with its interval, for a table."""
     size = max(abs(found.value), 0 if isnan(found.high) else found.high - found.low)
     sign, digits = "+" if signed else "", ".3f" if size == 0 or 0.005 <= size < 100 else ".3g"
+    if abs(found.value) >= 100 and size < 1e6:
+        digits = ",.0f"
     return _with_interval(found, f"{{:{sign}{digits}}}", "")
 
 

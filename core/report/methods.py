@@ -103,14 +103,16 @@ def _model(run: Run) -> Iterator[str]:
         )
     elif most:
         yield f"The panel was limited to {most:,} features."
-    if about.model == "elastic_net" and "ridge" in about.penalties:
+    if about.intercept is not None and "ridge" in about.penalties.keys() - model.keys():
         yield "The selected features were then fitted again with a ridge penalty."
+    elif about.intercept is None and most == "auto":
+        yield "The network was trained again on those features alone."
     if any(model.get(name) == "auto" for name in about.penalties):
         yield "The penalties were set from the training samples alone, using an inner cross-validation."
     elif given := [f"{name} = {model[name]:g}" for name in about.penalties if name in model]:
         yield f"The penalties were fixed ({', '.join(given)})."
     if "temperature" in about.penalties:
-        yield "The probabilities were calibrated on the inner folds."
+        yield f"The {'probabilities' if about.classes else 'risks'} were calibrated on the inner folds."
     yield f"The final model used {about.n_selected:,} features."
 
 
@@ -162,7 +164,10 @@ def _evaluation(held: HeldOut) -> Iterator[str]:
         within = ", among patients of the same site" if held.by_environment else ""
         yield f"Discrimination was measured by Harrell's C{within}."
         yield "Risk groups were cut at the tertiles of the training samples' risks."
-    delong = ", which for the AUC is DeLong's" if "auc" in held.scores and units == "samples" else ""
+    if len(about.classes) > 2:
+        yield "The AUC was the unweighted mean of each class's AUC against the rest."
+    is_delongs = "auc" in held.scores and len(about.classes) == 2 and units == "samples"
+    delong = ", which for the AUC is DeLong's" if is_delongs else ""
     yield f"The 95% confidence intervals used each score's influence-function variance over {units}{delong}."
     if about.family.numeric:
         yield "They were computed on the scale of the squared error's logarithm."

@@ -62,7 +62,10 @@ def _panel(run: Run) -> Iterator[str]:
         names = joined(
             [name if count == 1 else f"{name} ({count} features)" for name, count in counts.items()]
         )
-        yield f"{meaning[0].upper()}{meaning[1:]}: {names}." if meaning else f"It includes {names}."
+        if meaning:
+            yield f"{meaning[0].upper()}{meaning[1:]}: {names}."
+        else:
+            yield f"It {'also ' if len(rows) < len(used[:NAMED]) else ''}includes {names}."
     if about.preprocess.get("normalize") == "panel":
         references = about.n_selected - len(used)
         idle = f", of which {references:,} serve only for this comparison" if references else ""
@@ -71,6 +74,12 @@ def _panel(run: Run) -> Iterator[str]:
 
 def _result(held: HeldOut) -> Iterator[str]:
     run, words = held.run, wording(held.run)
+    if run.about.classes and held.rows and len(set(held.samples.y)) == 1:
+        only = run.about.classes[held.samples.y[0]]
+        yield (
+            f"Every sample is of the class {only}, so they cannot show whether the model tells classes apart."
+        )
+        return
     if (lead := held.scores.get(words.lead)) is None:
         yield from quality(run)
         return
@@ -88,7 +97,12 @@ def _result(held: HeldOut) -> Iterator[str]:
         and abs(within.value - lead.value) > VISIBLE_GAP
     ):
         yield f"Among samples of the same site, it was {within.value:.2f}."
-    if run.about.verdicts.get(CHANCE) != "better" and run.about.validation:
+    if run.about.verdicts.get(CHANCE) == "worse" and run.about.validation:
+        yield (
+            "The model is clearly worse than chance: it puts these samples in the opposite order. Check that "
+            "their outcome is coded as it was in training."
+        )
+    elif run.about.verdicts.get(CHANCE) != "better" and run.about.validation:
         yield "These samples do not show that the model is better than chance."
     elif run.about.verdicts.get(CHANCE) != "better":
         yield "The model is not clearly better than chance, so its features may be noise."
@@ -189,13 +203,14 @@ def _baselines(held: HeldOut) -> Iterator[str]:
     for name, title in BASELINES.items():
         if gain := held.gains.get(f"baseline:{name}", {}).get(lead):
             value = held.summary[f"baseline:{name}"][lead].value
-            finding = (
-                "clearly lower"
-                if gain.low > 0
-                else "clearly higher"
-                if gain.high < 0
-                else "not clearly different"
-            )
+            finding = _beside(gain, about.verdicts.get(name))
             yield f"With {title}, the {heading(lead)} was {value:.2f}, which is {finding}."
             if about.verdicts.get(name) == "worse":
                 yield "Its predictions were closer to the truth than the model's."
+
+
+def _beside(gain: Interval, verdict: str | None) -> str:
+    """A baseline's score beside the model's. The page claims a win only if the run's verdict does too."""
+    if gain.low > 0:
+        return "clearly lower" if verdict == "better" else "lower, though not by every test"
+    return "clearly higher" if gain.high < 0 else "not clearly different"

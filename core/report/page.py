@@ -17,7 +17,7 @@ from .blocks import Block, Plot
 from .canvas import HALF, style
 from .many_plots import comparison_plots, sweep_plots
 from .opening import opening
-from .paired import Pair
+from .paired import Pair, why_unpaired
 from .saving import save
 from .sections import MOST_ROWS, run_sections
 
@@ -70,7 +70,8 @@ def comparison_page(runs: Sequence[Run], pairs: Sequence[Pair], folder: Path) ->
     named = tables.labelled(runs)[:MOST_ANSWERS]
     warnings = [
         "Scores compare only between runs on the same data and folds, and the best of several flatters "
-        "itself."
+        "itself.",
+        *why_unpaired(runs, pairs),
     ]
     warnings += [f"{label}: {warning}" for label, run in named for warning in run.about.warnings]
     answers = {"Paired differences": {pair.title: pair.finding for pair in pairs}} if pairs else {}

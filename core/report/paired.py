@@ -11,14 +11,12 @@ from ..inference.intervals import differences
 from ..runs.held_out import HeldOut, Scores
 from ..runs.read import Run
 from .blocks import Sheet
-from .cells import heading, ranged, reported, stated
+from .cells import heading, joined, ranged, reported, stated
 from .tables import labelled
 from .terms import terms
 
-ALL_PAIRS, MOST_RUNS = (
-    4,
-    20,
-)  # of more runs than the first, each is compared only with the earliest that it can be
+ALL_PAIRS = 4  # runs, beyond which each is compared only with the earliest that it can be
+MOST_RUNS = 20
 
 
 def paired(first: HeldOut, second: HeldOut) -> Scores | None:
@@ -90,3 +88,15 @@ def pairs(runs: Sequence[Run]) -> list[Pair]:
         if not has_partner and (gaps := paired(first[1], second[1])):
             found.append(Pair(dict([first, second]), gaps))
     return found
+
+
+def why_unpaired(runs: Sequence[Run], found: Sequence[Pair]) -> list[str]:
+    """A sentence on the runs that are in none of these pairs, if there are any."""
+    has_partner = {label for pair in found for label in pair.runs}
+    alone = [label for label, _ in labelled(runs)[:MOST_RUNS] if label not in has_partner]
+    if not alone:
+        return []
+    return [
+        f"There are no paired differences for {joined(alone, ALL_PAIRS)}. They need two runs with the same "
+        "held-out samples, the same outcomes and, of two classes, the same data.positive."
+    ]

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from textwrap import fill
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.metrics import roc_curve
 
-from ..arrays import Floats
+from ..arrays import Floats, Rows
 from ..families.statistics import Predictions
 from ..inference.intervals import share_interval
 from ..runs.held_out import HeldOut
@@ -83,6 +84,17 @@ def _roc(held: HeldOut) -> Iterator[Plot]:
     yield finished(figure, "roc", "ROC curve", caption)
 
 
+def calibration_bins(probabilities: Floats, count: int) -> Rows:
+    """Each probability's bin, of at most `count`, from the mean of its rank and its value.
+
+    Ranks alone would put 0.01 and 0.99 into one bin where a model is sure of every sample. Values alone would
+    put all samples into one bin where cases are rare.
+    """
+    ranks = (rankdata(probabilities) - 0.5) / len(probabilities)
+    values = (probabilities - probabilities.min()) / (np.ptp(probabilities) or 1)
+    return np.asarray(count * (ranks + values) // 2, np.int64)
+
+
 def _calibration(held: HeldOut) -> Iterator[Plot]:
     if not held.rows:
         return
@@ -94,7 +106,7 @@ def _calibration(held: HeldOut) -> Iterator[Plot]:
         stated_share, happened = rows.predicted.max(1), rows.predicted.argmax(1) == rows.y
         labels = "probability of the predicted class", "share that is right"
     count = int(np.clip(len(held.samples.y) // ROWS_IN_A_BIN, 3, MOST_BINS))
-    bins = np.searchsorted(np.quantile(stated_share, np.arange(1, count) / count), stated_share)
+    bins = calibration_bins(stated_share, count)
     members = [bins == code for code in np.unique(bins)]
     shares = [share_interval(happened[own], rows.units[own]) for own in members]
     figure, (axes,) = canvas(HALF, width=HALF)

@@ -25,6 +25,7 @@ class Wording:
     def __init__(self, run: Run) -> None:
         self.about, self.classes = run.about, run.about.classes
         self.outcome = run.about.outcome or run.spec["data"].get("target") or "the outcome"
+        self.event = run.spec["data"].get("event")
 
     @property
     def aim(self) -> str:
@@ -101,7 +102,7 @@ class ManyClasses(Wording):
 
     @property
     def response(self) -> str:
-        return "the probability of the class after →"
+        return "the probability of the named class"
 
     def direction(self, up: bool, marks: str = "") -> str:
         return f"{'high' if up else 'low'} in {marks}"
@@ -177,7 +178,8 @@ class Survival(Wording):
 
     @property
     def aim(self) -> str:
-        return f"ranks patients by their risk of an early event ({self.outcome})"
+        event = f" ({self.event})" if self.event else ""
+        return f"ranks patients by how soon they have the event{event}, as timed by {self.outcome}"
 
     @property
     def meaning(self) -> str:

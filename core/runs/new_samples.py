@@ -115,7 +115,9 @@ def _unscored(x: Floats, model: PortableModel) -> dict[int, str]:
 def _on_missing_values(x: Floats, inputs: Inputs, unscored: list[int]) -> Iterator[str]:
     missing = np.isnan(np.delete(x, unscored, axis=0))
     if missing.any():
-        yield f"{missing.sum():,} missing value(s) took their column's training mean."
+        # A category has a column for each of its values, and counts once.
+        count = missing[:, np.unique(inputs.features, return_index=True)[1]].sum()
+        yield f"{count:,} missing value(s) took their column's training mean."
         if absent := dict.fromkeys(inputs.features[at] for at in np.flatnonzero(missing.all(0))):
             yield f"Warning: {listing(absent)} is missing in every row."
 

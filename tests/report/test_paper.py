@@ -13,12 +13,14 @@ from statsmodels.duration.hazard_regression import PHReg
 
 from sparsinv.families.cox import Cox, survival_outcomes
 from sparsinv.inference.hazard_ratios import hazard_ratio
+from sparsinv.inference.intervals import Interval
+from sparsinv.report.cells import ranged, score
 from sparsinv.report.methods import methods
-from sparsinv.report.opening import opening
+from sparsinv.report.opening import _beside, opening
 from sparsinv.report.paired import paired
-from sparsinv.report.performance_plots import FALSE_RATES, mean_roc
+from sparsinv.report.performance_plots import FALSE_RATES, calibration_bins, mean_roc
 from sparsinv.runs.held_out import HeldOut
-from sparsinv.runs.read import Run
+from sparsinv.runs.read import Estimate, Run
 
 
 @pytest.fixture
@@ -164,6 +166,58 @@ def test_runs_on_the_same_samples_get_paired_differences(train, cli, page):
     assert "That of full is clearly higher" in Path("report.html").read_text()
     write(x, y[::-1])
     assert paired(full, HeldOut(Run(train("other")))) is None
+    write(x, y)
+    train("mirrored", data={"positive": "a"})
+    assert "no paired differences for mirrored." in cli("report", "full", "fewer", "mirrored").stdout
+    assert "the same data.positive" in Path("report.html").read_text()
+
+
+def test_a_validation_says_so_if_its_labels_are_swapped_or_all_the_same(train, cli):
+    x, y = planted(2, 160, 6)
+    write(x[:80], y[:80], stage=np.array(["I", "II", "III"])[np.arange(80) % 3])
+    run = train(data={"keep": ["stage"]})
+    write(x[80:], 1 - y[80:], "swapped.csv", stage=["IV"] * 7 + ["I"] * 73)
+    write(x[y == 0], y[y == 0], "controls.csv", stage=["I"] * 80)
+    assert "\n7 missing value(s)" in cli("validate", run, "swapped.csv", "--out", "swapped").stderr
+    cli("validate", run, "controls.csv", "--out", "controls")
+    assert "clearly worse than chance" in opening(HeldOut(Run(Path("swapped"))))["Result"]
+    assert opening(HeldOut(Run(Path("controls"))))["Result"].startswith("Every sample is of the class a,")
+
+
+def test_a_kept_feature_is_not_said_to_have_been_picked(train):
+    write(*planted(0, 60, 8))
+    train(data={"keep": ["g7"]}, stability={"splits": 5}, evaluation={"kind": "none"})
+    stable = re.search(r"These are stable[^:]*:([^.]*)", train.result.stdout)[1]
+    assert "g0" in stable and "g7" not in stable
+
+
+def test_the_opening_claims_no_win_that_the_verdict_denies():
+    gain = Interval(0.02, 0.01, 0.03)
+    assert _beside(gain, "better") == "clearly lower" and "clearly" not in _beside(gain, "unclear")
+
+
+def test_a_calibration_point_holds_similar_probabilities():
+    sure = np.r_[np.linspace(0.01, 0.05, 10), np.linspace(0.95, 0.99, 10)]
+    bins = calibration_bins(sure, 3)
+    assert set(bins[:10]).isdisjoint(bins[10:])
+    rare = np.random.default_rng(0).beta(1, 30, 500)
+    assert np.bincount(calibration_bins(rare, 10)).max() < 100
+    assert len(set(calibration_bins(np.full(30, 0.4), 3))) == 1
+
+
+def test_a_large_error_is_written_without_an_exponent():
+    assert score("mse", Estimate(1234.2, 7.45)) == "1,234 ±7"
+    assert ranged(Interval(1234.2, 980.1, 1500.9)) == "1,234 (980 to 1,501)"
+
+
+def test_the_methods_name_a_survival_models_event_and_give_many_classes_no_delong(train):
+    cohort("survival").rename(columns={"event": "relapse"}).to_csv("table.csv", index=False)
+    model = {"kind": "elastic_net", "max_features": "auto"}
+    text = methods(HeldOut(Run(train(data={"event": "relapse"}, model=model, evaluation={"folds": 2}))))
+    assert "event (relapse)" in text and "ridge" in text and "probabilities" not in text
+    cohort("many").to_csv("table.csv", index=False)
+    text = methods(HeldOut(Run(train())))
+    assert "against the rest" in text and "DeLong" not in text
 
 
 def test_a_hazard_ratio_and_its_interval_are_those_of_statsmodels():
