@@ -36,9 +36,14 @@ def with_subjects(data: Dataset, samples: Samples) -> Dataset:
     found = candidates(samples)
     if samples.spec.group is None:
         data = _with_best(data, found)
-    sets = [data.plain_outcome, *(each.labels for each in found if may_name_a_batch(each.column))]
+    sets = [each.labels for each in found if may_name_a_batch(each.column)]
     if data.environments is not None:
-        sets += [data.environments, np.char.add(data.environments, data.plain_outcome.astype(str))]
+        sets.append(data.environments)
+    # The rows that share a number or a time are no class: they are most likely one subject's.
+    if data.classes:
+        sets.append(data.y)
+        if data.environments is not None:
+            sets.append(np.char.add(data.environments, data.y.astype(str)))
     alike = copies(profiles(data.x, numeric_columns(data)), sets)
     _refuse_shared_rows(data, alike)
     known = np.arange(len(alike)) if data.units is None else data.units

@@ -179,6 +179,13 @@ def test_copies_and_near_copies_stay_in_one_fold(train):
     assert mean(train(model=RIDGE), "auc") < 0.7 and "near copies" in train.result.stderr
 
 
+@pytest.mark.parametrize("keys", [{}, {"event": "dead"}, {"environment": "site"}])
+def test_near_copies_that_share_a_number_or_a_time_are_found(keys):
+    outcomes = np.random.default_rng(0).exponential(10, 30).round(3)
+    write(repeated(0.9)[0], outcomes[WHO], site=WHO // 10, dead=WHO % 2)
+    assert are_the_subjects(read(features=[f"g{at}" for at in range(300)], **keys).units)
+
+
 @given(st.integers(0, 999), st.sampled_from([3, 10, 200]), st.sampled_from(["normal", "binary", "counts"]))
 def test_only_the_planted_copy_is_found(seed, columns, kind):
     random = np.random.default_rng(seed)
