@@ -7,7 +7,7 @@ from helpers import GIVEN, about, mean, selected, survival, table, write
 from sklearn.model_selection import cross_val_score
 from statsmodels.duration.hazard_regression import PHReg
 
-from sparsinv import ElasticNetILCSurvival
+from sparsinv import ElasticNetILCClassifier, ElasticNetILCSurvival
 from sparsinv.errors import InputError
 from sparsinv.families.cox import Cox
 
@@ -105,11 +105,22 @@ def test_the_estimator_takes_a_structured_y():
     oracle = PHReg(y["days"], x, y["dead"], strata=sites, ties="efron").fit()
     np.testing.assert_allclose(model.coef_, oracle.params, atol=1e-3)
     assert model.score(x, y) == Cox().scores([(outcomes, model.predict(x)[:, None])])[0]["c_index"]
+    risks = model.predict(x)[:, None]
+    within = Cox().scores([(Cox().within(outcomes, sites), risks)])[0]["c_index"]
+    assert model.score(x, y, environments=sites) == within > model.score(x, y)
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        model.score(x, y[:50])
+    with pytest.raises(InputError, match="times: found -1"):
+        model.predict_survival(x, [1, -1])
     curves = model.predict_survival(x, [0.1, 1, 1e6])
     assert (curves[:, 0] >= curves[:, 1]).all() and np.isnan(curves[:, 2]).all()
     assert cross_val_score(ElasticNetILCSurvival(l1=0.05, l2=0), x, y, cv=3).min() > 0.7
     negative = y.copy()
     negative["days"][3] = -1
-    for wrong in (y["days"], y[["days", "dead"]], negative):
+    records = pd.DataFrame(y).to_records(index=False)
+    np.testing.assert_allclose(model.fit(x, records, environments=sites).coef_, oracle.params, atol=1e-3)
+    with pytest.raises(InputError, match="use a survival estimator"):
+        ElasticNetILCClassifier().fit(x, y)
+    for wrong in (y["days"], y[["days", "dead"]], negative, pd.DataFrame(y), None):
         with pytest.raises(InputError, match=r"^y"):
             model.fit(x, wrong)

@@ -94,8 +94,7 @@ def _gmt_pairs(path: Path) -> Iterator[tuple[str, str]]:
         if not name or not rest:
             raise InputError(
                 f"model.groups: {path.name}, line {number}: found {line.strip()[:40]!r}. Each line of a "
-                "GMT file "
-                "needs a name, a description and the members, with tabs between them."
+                "GMT file needs a name, a description and the members, with tabs between them."
             )
         yield from ((name, member) for member in rest[1:] if member)
 

@@ -82,6 +82,15 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         }
         return Draft(type(self).__name__, value, {(): "parameter"}).spec()
 
+    def _checked(self, y: ArrayLike) -> ArrayLike:
+        """`y` in a form that scikit-learn's validation takes."""
+        if isinstance(y, np.ndarray) and y.dtype.names:
+            raise InputError(
+                f"y: found an array of {y.dtype}; expected one value for each row. For a time to an event, "
+                "use a survival estimator, such as ElasticNetILCSurvival."
+            )
+        return y
+
     def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
         raise NotImplementedError
 
@@ -97,7 +106,7 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         x, y = validate_data(
             self,
             X,
-            y,
+            self._checked(y),
             dtype=np.float64,
             order="C",
             ensure_all_finite="allow-nan",
@@ -230,8 +239,7 @@ def _named_groups(groups: Any, names: Sequence[str]) -> Any:
     if np.shape(groups) != (len(names),):
         raise InputError(
             f"groups: found {groups!r:.60}. Give a file, a dict of each group's features, or a label for "
-            "each "
-            f"of the {len(names):,} features."
+            f"each of the {len(names):,} features."
         )
     labelled = [
         (str(label), feature)

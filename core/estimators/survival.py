@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_consistent_length
 
 from ..arrays import Floats
 from ..errors import InputError
@@ -24,8 +25,11 @@ class Survival(Estimator):
         tags.target_tags.required = True
         return tags
 
+    def _checked(self, y: ArrayLike) -> Outcomes:
+        return _outcomes(y)
+
     def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
-        return _outcomes(y), []
+        return y, []
 
     def predict(self, X: ArrayLike, environments: ArrayLike | None = None) -> Floats:
         """Each row's risk, its log relative hazard. A higher risk means an earlier event."""
@@ -38,24 +42,30 @@ class Survival(Estimator):
 
         A row from a training environment gets that one's baseline hazard, and any other that of all together.
         """
+        if wrong := [time for time in np.atleast_1d(times).tolist() if not time >= 0]:
+            raise InputError(f"times: found {wrong[0]}; expected a number of 0 or more.")
         risks = self.predict(X, environments)
         assert self.model_.hazards is not None
         names = np.full(len(risks), POOLED) if environments is None else np.asarray(environments, dtype=str)
         return self.model_.hazards.survival(risks, list(np.atleast_1d(times)), names)
 
-    def score(self, X: ArrayLike, y: ArrayLike) -> float:
-        """Harrell's C."""
-        (scores,) = Cox().scores([(_outcomes(np.asarray(y)), self._predicted(X, None))])
-        return scores["c_index"]
+    def score(self, X: ArrayLike, y: ArrayLike, environments: ArrayLike | None = None) -> float:
+        """Harrell's C. With `environments`, rows are compared only within their own."""
+        outcomes, risks = _outcomes(y), self._predicted(X, environments)
+        check_consistent_length(risks, outcomes)
+        if environments is not None:
+            outcomes = Cox().within(outcomes, np.asarray(environments, dtype=str).ravel())
+        (scores,) = Cox().scores([(outcomes, risks)])
+        return scores.get("c_index", np.nan)
 
 
-def _outcomes(y: NDArray[Any]) -> Outcomes:
+def _outcomes(given: ArrayLike) -> Outcomes:
+    y = np.asarray(given)
     names = y.dtype.names or ()
     if len(names) != 2 or y.dtype[0].kind != "b" or y.dtype[1].kind not in "fiu":
         raise InputError(
             f"y: found an array of {y.dtype}; expected a structured array with a boolean field for the "
-            "event and "
-            "then a numeric one for the time, as from sksurv.util.Surv.from_arrays(event, time)."
+            "event and then a numeric one for the time, as from sksurv.util.Surv.from_arrays(event, time)."
         )
     event, time = (y[name] for name in names)
     if (wrong := np.flatnonzero(~(np.isfinite(time) & (time >= 0)))).size:

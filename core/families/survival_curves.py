@@ -1,4 +1,4 @@
-"""Estimates from times to an event,: hazards, Kaplan–Meier curves and concordance."""
+"""Estimates from times to an event: hazards, Kaplan–Meier curves and concordance."""
 
 from dataclasses import dataclass
 from typing import Literal

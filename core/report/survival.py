@@ -70,7 +70,7 @@ def _curves(held: HeldOut, groups: dict[str, Flags]) -> Plot:
             table.text(
                 tick, place, f"{(time >= tick).sum():,}", ha="center", va="center", fontsize=8, color=colour
             )
-    axes.legend(loc="lower left")
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(groups))
     table.set(xlim=limits, ylim=(len(groups) - 0.5, -0.5), xticks=[], frame_on=False)
     table.set_yticks(range(len(groups)), list(groups))
     table.tick_params(length=0)

@@ -72,8 +72,7 @@ def _survival(
     if len(hazards.by_environment) > 2 and (new := int((hazards.names_for(environments) == POOLED).sum())):
         notes.append(
             f"{new:,} row(s) are not from a training environment, and get the baseline hazard of all "
-            "training "
-            "rows together. Their probabilities hold only if their population fares about as well."
+            "training rows together. Their probabilities hold only if their population fares about as well."
         )
     probabilities = hazards.survival(predicted[:, 0], times, environments)
     if np.isnan(probabilities[np.isfinite(predicted[:, 0])]).any():
