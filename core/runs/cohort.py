@@ -53,6 +53,10 @@ def read_cohort(run: Run, model: PortableModel, new: NewData, settings: Sequence
     )
     table, x, sample_names = read_samples(new, model)
     spec = _with_columns(spec, table, names, given, model)
+    if spec.event and "positive" not in given:
+        # The value that was the event in the run's column may mean censoring in another.
+        is_same = any(spec.event == each.get("event") for each in (trained, *files))
+        spec = spec.model_copy(update={"positive": spec.positive if is_same else None})
     statuses = model.inputs.reading.get("outcome", {}).get("statuses", {})
     samples = NewSamples(table, spec, model.inputs.classes, statuses, strict="where" in given)
     rows, fields = samples.parts[0].rows, samples.fields()

@@ -127,6 +127,18 @@ def test_what_would_be_no_validation_is_refused_or_said(train, cli):
     assert "--allow-other-scale" in cli("validate", run, "other.csv", "--out", OUT, status=2).stderr
 
 
+def test_the_code_of_an_event_carries_over_only_to_the_same_column(train, cli):
+    random = np.random.default_rng(0)
+    event = random.random(120) < 0.7
+    rows = frame(random.normal(size=(120, 4)), random.exponential(size=120), censored=1 - event)
+    rows[:60].to_csv("table.csv", index=False)
+    rows.assign(dead=event * 1)[60:].to_csv("new.csv", index=False)
+    run = train(data={"event": "censored", "positive": 0}, evaluation={"kind": "none"})
+    for out, settings in (("same", []), ("other", ["--set", "data.event=dead"])):
+        cli("validate", run, "new.csv", "--out", out, *settings)
+        np.testing.assert_array_equal(table(Path(out), "predictions").event, event[60:])
+
+
 def test_a_run_of_format_1_can_be_validated(cli, no_pictures):
     shutil.copytree(Path(__file__).parents[1] / "stored/format1/table", "old")
     then = pd.read_csv("old/predicted.csv")

@@ -20,6 +20,7 @@ from .labels import matched
 from .long import long_columns, widened
 from .reshape import annotated, stacked
 from .samples import OUTCOME_KEYS, roles
+from .survival import check_among_files
 from .table import FILE, Table
 from .turning import has_features_in_rows, transposed
 
@@ -190,6 +191,9 @@ def _read(file: Cohort, spec: TableData, named: list[str], training: Table | Non
     table = samples_table(
         file.path, file.labels or spec.labels, spec, [*named, *outcome], outcome, layout, own_first
     )
+    events = {each.event or spec.event or "" for each in (*spec.cohorts, *spec.tests)}
+    if len(events) > 1 and (status := table.find(outcome[-1])) is not None and spec.event:
+        check_among_files(table, status, sorted(events), spec.positive)
     for key, own, common in (("target", file.target, spec.target), ("event", file.event, spec.event)):
         if own is None:
             continue

@@ -154,6 +154,21 @@ def _events(table: Table, column: int, rows: Rows, positive: str | None, known: 
     return events[rows]
 
 
+def check_among_files(table: Table, column: int, names: Collection[str], positive: str | None) -> None:
+    """Stop if one file's codes could be misread once its column joins those of these other `names`."""
+    labels = set(map(plain, table.text(column)))
+    meanings = usual_statuses(labels)
+    doubtful = [name for name in names if _ASKS_THE_OPPOSITE.fullmatch(name.casefold())]
+    if positive is None or plain(positive) not in labels:
+        _refuse_opposite(table, column, meanings)
+    elif meanings.get(plain(positive)) is False and doubtful and table.names[column] not in doubtful:
+        raise InputError(
+            f"data.positive: {positive!r} may be the event in a column called {listing(doubtful)}, but in "
+            f"column {table.title(column)} of {table.source} it probably means censored. Write one file's "
+            "statuses as words, such as dead and alive."
+        )
+
+
 def _refuse_opposite(table: Table, column: int, meanings: Mapping[str, bool]) -> None:
     """Stop if the statuses are bare codes or answers, and the column's name casts doubt on their meanings."""
     name = table.names[column].casefold()

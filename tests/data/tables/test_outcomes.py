@@ -84,6 +84,17 @@ def test_each_file_has_its_own_columns_and_spellings():
     assert_survival(read(path=files, event="dead", test={"path": "c.csv", "event": "vital"}))
 
 
+def test_one_files_codes_are_not_read_as_anothers():
+    save("a.csv", slice(30), time=TIME, status=EVENT * 1, vital=np.where(EVENT, "dead", "alive"))
+    save("b.csv", slice(30, 60), time=TIME, censored=1 - EVENT)
+    files = ["a.csv", {"path": "b.csv", "event": "censored"}]
+    with pytest.raises(InputError, match=r"b\.csv.*could be the event"):
+        read(path=files, event="status")
+    with pytest.raises(InputError, match=r"'status' of a\.csv it probably means censored"):
+        read(path=files, event="status", positive=0)
+    assert_survival(read(path=files, event="vital", positive=0, features=GENES))
+
+
 def test_a_file_of_ones_is_read_as_the_others_are():
     save("a.csv", slice(10), time=TIME, status=1)
     save("b.csv", slice(10, 60), time=TIME, status=EVENT + 1)
