@@ -106,6 +106,12 @@ def _result(held: HeldOut) -> Iterator[str]:
         yield "These samples do not show that the model is better than chance."
     elif run.about.verdicts.get(CHANCE) != "better":
         yield "The model is not clearly better than chance, so its features may be noise."
+    elif run.about.family.numeric and lead.high < words.by_chance:
+        yield (
+            "The model orders the samples better than chance, but its values are further off than the "
+            "average "
+            "would be. Check that the outcome has the same unit and level as in training."
+        )
     elif not lead.low > words.by_chance:
         yield (
             f"The model orders the samples better than chance, but its {heading(words.lead)} is not "

@@ -184,6 +184,14 @@ def test_a_validation_says_so_if_its_labels_are_swapped_or_all_the_same(train, c
     assert opening(HeldOut(Run(Path("controls"))))["Result"].startswith("Every sample is of the class a,")
 
 
+def test_a_validation_says_so_if_its_outcome_has_another_unit(train, cli):
+    x, y = planted(0, 120, 6)
+    write(x[:60], y[:60] + 10)
+    write(x[60:], 12 * (y[60:] + 10), "months.csv")
+    cli("validate", train(), "months.csv", "--out", "months")
+    assert "the same unit" in opening(HeldOut(Run(Path("months"))))["Result"]
+
+
 def test_a_kept_feature_is_not_said_to_have_been_picked(train):
     write(*planted(0, 60, 8))
     train(data={"keep": ["g7"]}, stability={"splits": 5}, evaluation={"kind": "none"})
