@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from harness import data_folder
+from harness import data_folder, study_path
 from sklearn.metrics import roc_auc_score
-from studies import heading, line, main
+from studies import heading, line, main, trained
 
 from sparsinv.data.load import load
 from sparsinv.runs.listener import Listener
@@ -153,6 +153,22 @@ def further():
         line(label, "abide_age", float(np.mean(errors)))
 
 
+def single():
+    """The default linear classifier within one cohort, which ranks, beside the same on exact values."""
+    heading("study", "accuracy", "features", "accuracy with normalize: none", "features")
+    for study in ("colon_alon", "srbct_khan", "breast_gravier", "leukemia_golub", "prostate_singh"):
+        cells = []
+        for normalize in ("auto", "none"):
+            run = trained(
+                data={"path": study_path(study), "target": "type"},
+                model={"kind": "elastic_net"},
+                preprocess={"normalize": normalize},
+                evaluation={"sizes": False},
+            )
+            cells += [run.own_scores["accuracy"].mean, round(run.own_scores["n_selected"].mean)]
+        line(study, *cells)
+
+
 if __name__ == "__main__":
     trainers = ("elastic_net", "spinn", "sier_net", "easier_net")
     main(
@@ -161,4 +177,5 @@ if __name__ == "__main__":
         *(case(name, {"kind": "elastic_net"}, name) for name in ("lasso", "forest")),
         glmnet,
         further,
+        single,
     )
