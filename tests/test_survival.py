@@ -124,3 +124,23 @@ def test_the_estimator_takes_a_structured_y():
     for wrong in (y["days"], y[["days", "dead"]], negative, pd.DataFrame(y), None):
         with pytest.raises(InputError, match=r"^y"):
             model.fit(x, wrong)
+
+
+def test_effects_by_environment_are_each_ones_own_cox_regression(train):
+    x, y, sites = study(columns=3)
+    effects = table(train(data=SITES, model=PLAIN, evaluation={"kind": "none"}), "environments")
+    found, own = effects.query("environment == 'a' and feature == 'g0'").iloc[0], sites == "a"
+    x, y = x[own] / x[own].std(0), y[own]
+    alone, joint = (PHReg(y["time"], each, y["event"], ties="efron").fit() for each in (x[:, :1], x))
+    unexplained = np.linalg.inv(np.corrcoef(x.T))[0, 0] ** -0.5
+    expected = [alone.params[0], joint.params[0] * unexplained, joint.bse[0] * unexplained]
+    np.testing.assert_allclose(found[["alone", "effect", "error"]].astype(float), expected, rtol=2e-3)
+
+
+def test_a_tuned_panel_leaves_a_kept_features_hazard_ratio_as_cox_regression_gives_it(train):
+    x, y, sites = study(300, 40)
+    model = {"kind": "elastic_net", "max_features": 10}
+    run = train(data=SITES | {"keep": ["g0"]}, model=model, evaluation={"kind": "none"})
+    alone, joint = (PHReg(y["time"], each, y["event"], strata=sites).fit() for each in (x[:, :1], x[:, :2]))
+    found = table(run, "support").set_index("feature").coefficient["g0"]
+    assert alone.params[0] - 0.05 < found < joint.params[0] + 0.05

@@ -142,6 +142,10 @@ def _calibrate(fit: FittedModel, search: Search, setting: Setting) -> Calibratio
     """Give the fit the calibration that its inner folds found. Risks also get a mean of 0 in the training
     rows."""
     design, calibration = search.design, search.calibration(setting)
+    if design.family.relative and len(design.kept):
+        calibration = (
+            None  # it would also scale the kept features' hazard ratios, which have no penalty to undo
+        )
     if calibration is not None:
         fit.chosen["temperature"] = 1 / calibration.sharpness
     if design.family.relative:

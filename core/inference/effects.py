@@ -11,6 +11,7 @@ from ..arrays import Floats
 from ..constants import ROWS_FOR_EACH_FEATURE
 from ..data.dataset import Dataset
 from ..preprocess.design import Design, decide_outcome
+from .cox_regression import log_hazard_ratios
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ class Effects:
 def effects(data: Dataset, design: Design, columns: Tensor) -> Iterator[Effects]:
     """The effects of these columns in each environment of a training set, by least squares on its rows alone.
 
-    They allow for one another only if every environment has enough rows to fit them together.
+    For survival they are log hazard ratios, by Cox regression.
+    They allow for one another only if every
+    environment has enough rows to fit them together.
     """
     assert data.environments is not None
     x = (design.features(columns) / design.sd[columns].clamp_min(1e-6)).cpu().numpy()
@@ -58,6 +61,15 @@ def effects(data: Dataset, design: Design, columns: Tensor) -> Iterator[Effects]
             variance = inverse.diagonal()[:, None] * noise
             # The sd of what the other features leave unexplained of each.
             sd = 1 / np.sqrt(rows * np.maximum(inverse.diagonal()[:, None], 1))
+        if design.family.relative:
+            outcomes, standard = (
+                data.y[design.rows.cpu().numpy()][sites == name],
+                own / np.sqrt(squares.T / rows),
+            )
+            coefficient, variance = log_hazard_ratios(standard.T[..., None], outcomes)
+            alone, sd = coefficient, sd * rows**0.5 if adjusted else np.ones_like(sd)
+            if adjusted:
+                coefficient, variance = (each.T for each in log_hazard_ratios(standard[None], outcomes))
         effect, error = coefficient * sd, np.sqrt(np.maximum(variance, 0)) * sd
         effect, error, alone = (np.where(flat, np.nan, each) for each in (effect, error, alone))
         yield Effects(name, rows, effect, error, alone, adjusted)

@@ -101,10 +101,11 @@ class LinearPanels(Method[LinearModel, Penalised]):
             is_short = design.pools is not None and SMALL_PANEL <= largest - kept < 2 * SMALL_PANEL
             sizes = [(largest + kept) // 2, largest] if is_short else [largest]
         ridges = list(PANEL_RIDGES)
-        if self._is_shrunk(design):
-            # Calibration scales a heavy ridge's weights up again, and would inflate kept features with them.
-            ridges = ridges if kept else [RISK_RIDGE, *ridges]
-        elif for_new and not has_rows_to_spare(design, self.usual):
+        # Only calibration scales a heavy ridge's weights up again, and risks with kept features get none.
+        is_calibrated = not (design.family.relative and kept)
+        if is_calibrated and self._is_shrunk(design):
+            ridges = [RISK_RIDGE, *ridges]
+        elif is_calibrated and for_new and not has_rows_to_spare(design, self.usual):
             ridges = ridges[:1]
         masks = thresholds(self.model.ilc, design)
         return [

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..constants import LONGEST_NETWORK_LIST
+from ..constants import LONGEST_NETWORK_LIST, SMALL_PANEL
 from ..models.fitted import FittedModel
 from ..models.linear import LinearModel
 from ..models.selection import Selection
@@ -64,7 +64,9 @@ class Shortlists(Method[FittedModel, Shortened]):
         return not design.family.numeric
 
     def tie_rule(self, design: Design) -> TieRule:
-        return TieRule(1.0, distance=lambda each: each.level)
+        least = 0 if design.pools is None else design.feature_count(design.kept) + SMALL_PANEL - 1
+        # Ranks among very few features are coarse, so such a panel must be clearly better to be taken.
+        return TieRule(1.0, distance=lambda each: (each.level < least, abs(each.level - least)))
 
     def inner_folds(self, rows: int) -> int:
         return self.method.inner_folds(rows)

@@ -194,7 +194,7 @@ class Survival(Wording):
 
     @property
     def response(self) -> str:
-        return "the log hazard (understated if strong)"
+        return "the log hazard"
 
     def direction(self, up: bool, marks: str = "") -> str:
         return f"{'high' if up else 'low'} in patients at high risk"
