@@ -25,6 +25,7 @@ from studies import heading, line, main, trained
 
 from sparsinv import ElasticNetILCClassifier
 from sparsinv.data.load import load
+from sparsinv.preprocess.pipeline import Pipeline
 from sparsinv.runs.execute import train
 from sparsinv.runs.listener import Listener
 from sparsinv.runs.new_samples import NewData
@@ -222,11 +223,13 @@ def _watched(label, out, name, *settings):
     line(label, *figures, round(seconds), round(peak / 2**20))
 
 
-def _given_the_regions(data):
-    """A logistic regression on the mean of each planted region."""
+def _given_the_regions(data, scaled):
+    """A logistic regression on the mean of each planted region, which may be `scaled` within each session."""
     planted = np.isin(data.grid.voxels, data.truth.support).reshape(data.grid.shape)
     labels, count = ndimage.label(planted)
     x = np.column_stack([data.x[:, labels.ravel() == at + 1].mean(1) for at in range(count)])
+    if scaled:
+        x = Pipeline(scale="per_environment").within_environments(x, data.environments)
     late = data.environments == "3"
     model = LogisticRegression(class_weight="balanced", C=100).fit(x[~late], data.y[~late])
     return balanced_accuracy_score(data.y[late], model.predict(x[late])), planted.sum(), 1.0
@@ -239,13 +242,16 @@ def stop_signal():
         os.environ["SPARSINV_CACHE"] = scratch
         fits = {
             "stop_signal, which writes the cache": ["stop_signal"],
-            "elastic_net": ["stop_signal", "model.kind=elastic_net"],
+            "… without scaling by session": ["stop_signal", "preprocess.scale=auto"],
+            "elastic_net, without it": ["stop_signal", "preprocess.scale=auto", "model.kind=elastic_net"],
             "the paper's network": ["stop_signal_paper"],
             "… without its AND-mask": ["stop_signal_paper", "model.ilc={threshold: 0}"],
         }
         for number, (label, arguments) in enumerate(fits.items()):
             _watched(label, Path(scratch, str(number)), *arguments)
-        line("given the regions", *_given_the_regions(load(Draft.read("stop_signal").spec())))
+        data = load(Draft.read("stop_signal").spec())
+        line("given the regions", *_given_the_regions(data, scaled=True))
+        line("… without scaling by session", *_given_the_regions(data, scaled=False))
 
 
 if __name__ == "__main__":

@@ -137,7 +137,7 @@ MAP_ERRORS = 2.0
 PEAK_LEVEL = 0.05
 #: A region ends where the smoothed effect falls to this share of its peak. A blurred straight edge lies at a
 #: half. A round one lies lower, and noise raises the peak.
-REGION_EDGE = 0.45
+REGION_EDGE = 0.4
 #: The most regions of a map. Beyond that a pattern is too fine for regions.
 MOST_REGIONS = 100
 #: The rows from which a smoothed voxel's noise is estimated. More would lower the threshold by under 4%.

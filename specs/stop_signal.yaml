@@ -4,6 +4,8 @@
 #
 #   sparsinv train stop_signal
 data: {kind: synthetic, generator: stop_signal}
+# Each session has a smooth offset of its own, nearly as large as the signal. This removes it, without labels.
+preprocess: {scale: per_environment}
 model: {kind: invariant_search, class_weight: balanced}
 evaluation: {held_out: [3], groups_may_span: true}
 baselines: []

@@ -23,6 +23,7 @@ from .design import Design, decide_outcome
 from .groups import Groups
 from .learning import learned, row_blocks
 from .pipeline import Pipeline, after, fitted_in_turn
+from .scaled_matrix import ScaledMatrix
 from .scaling import Scaling
 from .step import LearnsFrom
 
@@ -52,6 +53,8 @@ class Preprocessor:
         self._recent: dict[tuple[str, int, float | None, bytes], Design] = {}
 
     def _matrix(self, x: Features, training: Flags | None) -> Matrix:
+        if isinstance(x, np.memmap) and self.pipeline.by_environment and self.pipeline.transform == "none":
+            return ScaledMatrix(as_matrix(x, self.device), self.data.cohorts, training, self.pipeline.spared)
         if self.pipeline.by_environment:
             require(
                 8 * x.dtype.itemsize * math.prod(x.shape),
@@ -105,7 +108,9 @@ class Preprocessor:
         """How many designs there is room to hold."""
         rows, columns = self.x.shape
         size = DESIGN_BYTES * (rows + columns)
-        if self.pipeline.by_environment or self._depths:
+        if isinstance(self.matrix, ScaledMatrix):
+            size += 2 * self.x.dtype.itemsize * columns * len(np.unique(self.data.cohorts))
+        elif self.pipeline.by_environment or self._depths:
             size += self.x.dtype.itemsize * rows * columns
         elif self.pipeline.align:
             size += self.x.dtype.itemsize * columns * len(np.unique(self.data.cohorts))

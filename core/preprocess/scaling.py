@@ -18,8 +18,13 @@ class Standardisation(Step):
     sd: Tensor = field(default_factory=lambda: torch.empty(0))
 
     def fitted(self, blocks: Blocks) -> Self:
-        mean, squares, count = moments(blocks, has_missing=True)
-        return replace(self, mean=mean, sd=(squares / count.clamp_min(1)).sqrt())
+        return replace(self.of(blocks, has_missing=True), learns_from=self.learns_from)
+
+    @classmethod
+    def of(cls, blocks: Blocks, has_missing: bool) -> Self:
+        """The step that these rows give. It is found much faster if no value is missing."""
+        mean, squares, count = moments(blocks, has_missing)
+        return cls(mean=mean, sd=(squares / count.clamp_min(1)).sqrt().to(mean.dtype))
 
     def apply(self, x: Tensor) -> Tensor:
         return x.sub_(self.mean).div_(self.sd.where(self.sd > 0, torch.inf))

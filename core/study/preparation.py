@@ -94,7 +94,9 @@ class Preparation:
         """Whether the spec's model is fitted on regions of voxels, if the inner folds prefer that."""
         grid = self.data.grid
         has_neighbours = grid is not None and not (grid.averaged or grid.grayordinates)
-        is_plain = self._is_automatic(role) and self.preprocess.normalize in ("auto", "none")
+        keys = self.preprocess
+        is_scaled = keys.transform == "auto" and keys.scale in ("auto", "per_environment")
+        is_plain = is_scaled and keys.normalize in ("auto", "none") and role is not Role.GIVEN
         return has_neighbours and is_plain and self.smoothing != 0 and not self.data.feature_groups
 
     def _normalisation(self, role: Role) -> tuple[str, list[int]]:

@@ -61,7 +61,7 @@ class Mapped(Method[FittedModel, OnMap]):
         """If the images were smoothed as they were read, that is the only width."""
         assert data.grid is not None
         self.on_regions = self.on_voxels = method
-        plain = ElasticNet(max_features=model.cap, class_weight=model.class_weight)
+        plain = ElasticNet(max_features=model.max_features, class_weight=model.class_weight)
         if data.family.categorical and model == plain:
             self.on_regions, self.on_voxels = Discriminant(False), Discriminant(True, model.cap)
         own = self.on_voxels

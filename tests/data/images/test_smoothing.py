@@ -13,6 +13,7 @@ from scipy.ndimage import gaussian_filter
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from sparsinv.data.dataset import Grid
+from sparsinv.data.matrix import as_matrix
 from sparsinv.errors import InputError
 from sparsinv.methods.maps.clusters import Cluster, EffectMap
 from sparsinv.methods.maps.discriminant import Discriminant, Shrunk
@@ -21,6 +22,7 @@ from sparsinv.methods.method import Request
 from sparsinv.methods.registry import method_for
 from sparsinv.preprocess.pipeline import Pipeline
 from sparsinv.preprocess.preprocessor import Preprocessor
+from sparsinv.preprocess.scaled_matrix import ScaledMatrix
 from sparsinv.spec.run import Spec
 
 smooth_img = pytest.importorskip("nilearn.image").smooth_img
@@ -122,7 +124,7 @@ def test_predict_smooths_as_training_did(train, cli, model):
     "model",
     [
         LINEAR,
-        LINEAR | {"l2": 0},
+        LINEAR | {"l2": 0, "max_features": "auto"},
         {"kind": "invariant_search"},
         *(SMALL[kind] | {"epochs": 60} for kind in ("hidden", "spinn", "sier_net", "easier_net")),
     ],
@@ -169,7 +171,7 @@ def test_a_fine_pattern_is_not_smoothed(train):
 
 
 def test_the_inner_folds_try_each_width_and_none(train):
-    write(planted(1.0 * LEFT))
+    write(planted(1.5 * LEFT))
     tried = table(train(**LAST_SITE, model=LINEAR), "tuning")
     assert set(tried.smoothing) == {0, 3, 5, 8} and tried.chosen.sum() == 1
 
@@ -211,6 +213,25 @@ def test_the_search_rejects_a_region_that_changes_between_sites(train, model):
     found = volume(run) != 0
     assert dice(found, LEFT) > 0.7 and not found[RIGHT].any() and mean(run, "auc") > 0.85
     assert dice(volume(run, "rejected") != 0, RIGHT) > 0.7
+
+
+def test_scaling_by_site_removes_a_new_sites_offset_from_a_region(train, cli):
+    write(planted(0.6 * LEFT) + 3.0 * LEFT[..., None] * (SITE == 2))
+    run = train(**LAST_SITE, model=LINEAR, preprocess={"scale": "per_environment"})
+    assert dice(volume(run) != 0, LEFT) > 0.7 and mean(run, "accuracy") > 0.85
+    cli("predict", run, "images.nii", "--labels", "labels.csv", "--out", "p.csv")
+    np.testing.assert_allclose(
+        table(Path(), "p")["p:1"][SITE == 2], table(run, "predictions")["p:1"], atol=1e-4
+    )
+
+
+def test_scaling_on_disk_equals_scaling_in_memory():
+    x = (noise()[0, 0].T * (1 + SITE[:, None]) + SITE[:, None]).astype(np.float32)
+    x[5, 2], x[SITE == 1, 3] = np.nan, 4
+    training, sites, columns = np.arange(len(Y)) < 120, SITE.astype(str), torch.tensor([1, 2, 3, 7])
+    expected = Pipeline(scale="per_environment", spared=(7,)).within_environments(x, sites, training)
+    matrix = ScaledMatrix(as_matrix(x, torch.device("cpu")), sites, training, (7,))
+    np.testing.assert_allclose(matrix.take(torch.arange(len(Y)), columns), expected[:, columns], atol=1e-5)
 
 
 def test_a_cap_counts_voxels_and_a_kept_voxel_stays(train):
