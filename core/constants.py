@@ -133,6 +133,8 @@ DIVERGENCE = 10
 SMOOTHING_VOXELS = (2.5, 1.5, 4.0)
 #: The standard errors by which a later width, or single voxels, must beat an earlier one on the inner folds.
 MAP_ERRORS = 2.0
+#: And the log loss by which they must, or a scattered map would win by making near-certain predictions surer.
+MAP_MARGIN = 0.02
 #: The chance that noise makes a significant peak anywhere in the brain mask, by Bonferroni's bound.
 PEAK_LEVEL = 0.05
 #: A region ends where the smoothed effect falls to this share of its peak. A blurred straight edge lies at a

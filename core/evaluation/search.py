@@ -132,7 +132,7 @@ class Search:
         near = []
         for trial in ranked:
             excess = self.row_losses[trial.setting] - best
-            if excess.mean() <= tie_rule.errors * excess.std() / len(excess) ** 0.5:
+            if excess.mean() <= max(tie_rule.errors * excess.std() / len(excess) ** 0.5, tie_rule.margin):
                 near.append(trial)
         if (distance := tie_rule.distance) is None:
             return sorted(near, key=lambda trial: trial.size)[int(tie_rule.size * (len(near) - 1))]

@@ -52,6 +52,7 @@ class TieRule:
     distance: Callable[[Any], Any] | None = None
     #: For a choice in two steps: from that setting, the rule among all that have its distance.
     then: "Callable[[Any], TieRule] | None" = None
+    margin: float = 0.0  # a loss within this of the lowest is as good, however small its standard error
 
 
 @dataclass(frozen=True, eq=False)

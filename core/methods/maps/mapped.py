@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ...constants import MAP_ERRORS, SCREENED_VOXELS, SMOOTHING_VOXELS
+from ...constants import MAP_ERRORS, MAP_MARGIN, SCREENED_VOXELS, SMOOTHING_VOXELS
 from ...data.dataset import Dataset
 from ...data.images.smoothing import voxel_sizes
 from ...models.fitted import FittedModel
@@ -125,8 +125,8 @@ class Mapped(Method[FittedModel, OnMap]):
                 return rule
             return replace(rule, distance=lambda each: distance(each.inner))
 
-        order = [*self.widths, VOXELS]
-        return TieRule(MAP_ERRORS, distance=lambda each: order.index(each.width), then=within)
+        order, margin = [*self.widths, VOXELS], MAP_MARGIN if design.family.categorical else 0.0
+        return TieRule(MAP_ERRORS, distance=lambda each: order.index(each.width), then=within, margin=margin)
 
     def inner_folds(self, rows: int) -> int:
         return self.on_voxels.inner_folds(rows)

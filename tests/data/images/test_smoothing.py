@@ -170,10 +170,10 @@ def test_a_fine_pattern_is_not_smoothed(train):
     assert about(run)["penalties"]["smoothing"] == 0 and mean(run, "auc") > 0.95
 
 
-def test_the_inner_folds_try_each_width_and_none(train):
+def test_the_inner_folds_try_each_width_and_keep_regions_that_separate_the_classes(train):
     write(planted(1.5 * LEFT))
     tried = table(train(**LAST_SITE, model=LINEAR), "tuning")
-    assert set(tried.smoothing) == {0, 3, 5, 8} and tried.chosen.sum() == 1
+    assert set(tried.smoothing) == {0, 3, 5, 8} and list(tried.query("chosen == 1").smoothing) == [5]
 
 
 @pytest.mark.parametrize(
