@@ -43,16 +43,15 @@ class HeldOut:
         return np.maximum(np.concatenate(shares), ABSENT_CLASS_PROBABILITY)
 
     def losses(self, predicted: Floats) -> Floats:
-        """Each row's weighted loss, by which settings are compared."""
+        """Each row's weighted loss, by which settings are compared, from [settings, rows, columns]."""
         family, aligned = self.design.family, self.design.shifts is not None
         if aligned and family.categorical:
-            return ranking_losses(predicted, self.y, self.environments)
+            return np.stack([ranking_losses(each, self.y, self.environments) for each in predicted])
         if aligned and family.quadratic:
-            errors = self.y - predicted[:, 0]
-            shifts = np.bincount(self.environments, errors) / np.bincount(self.environments)
-            predicted = predicted + shifts[self.environments, None]
+            totals = np.stack([np.bincount(self.environments, self.y - each[:, 0]) for each in predicted])
+            predicted = predicted + (totals / np.bincount(self.environments))[:, self.environments, None]
         elif self.calibrates:
-            predicted = self.calibration(predicted).apply(predicted)
+            predicted = np.stack([self.calibration(each).apply(each) for each in predicted])
         return self.weights * (family.held_out_losses(predicted, self.y) - self._baseline)
 
     @cached_property

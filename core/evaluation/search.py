@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -87,12 +88,16 @@ class Search:
             )
             for index, (fold, design) in enumerate(zip(self.folds, self.designs, strict=True))
         ]
-        for index, (setting, predicted) in enumerate(
-            zip(self.asked, np.concatenate(by_fold, 1), strict=True)
-        ):
+        by_setting = np.concatenate(by_fold, 1)
+        diverged = np.reshape([fit.stop is Stop.DIVERGED for fit in fits], (-1, count)).any(0)
+        sound = np.asarray(np.isfinite(by_setting).all((1, 2)) & ~diverged)
+        if sound.any():
+            self.row_losses |= zip(
+                compress(self.asked, sound), self.held_out.losses(by_setting[sound]), strict=True
+            )
+        for index, (setting, predicted) in enumerate(zip(self.asked, by_setting, strict=True)):
             own, loss = fits[index::count], np.inf
-            if np.isfinite(predicted).all() and not any(fit.stop is Stop.DIVERGED for fit in own):
-                self.row_losses[setting] = self.held_out.losses(predicted)
+            if sound[index]:
                 loss = float(self.row_losses[setting].mean())
                 if self.design.family.numeric:
                     self.shifted_losses.append(
