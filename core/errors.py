@@ -27,7 +27,7 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known word, or else lists them."""
-    by_folded = {name.casefold(): name for name in known}
+    by_folded = {name.casefold(): name for name in known if name}
     close = get_close_matches(word.casefold(), by_folded, n=1)
     if close:
         return f"Did you mean {by_folded[close[0]]!r}?"

@@ -16,7 +16,7 @@ from .events import timing
 from .files import open_image
 from .layout import Scan, scans
 from .masks import masked
-from .nuisance import Nuisances, read_nuisances
+from .nuisance import Nuisance, Nuisances, read_nuisances
 from .sampling import RunSamples, condition_estimates, event_estimates, volume_samples
 from .series import LEAST_VOLUMES, Series, image_dataset, run_numbers
 from .tsv import read_tsv
@@ -114,7 +114,7 @@ def tree_samples(
     series, entries, drawn = list[Series](), list[Entry](), list[RunSamples]()
     misfits, too_short, undated = list[tuple[Entry, str]](), list[str](), 0
     for run, (scan, nuisance) in enumerate(zip(found, nuisances.by_run, strict=True)):
-        if nuisance.censored.any() and len(scan.times) < LEAST_VOLUMES + nuisance.regressors.shape[1]:
+        if nuisance.censored.any() and _is_used_up(nuisance):
             too_short.append(scan.image.path.name)
             continue
         events = read_tsv(scan.events, None)
@@ -140,9 +140,11 @@ def tree_samples(
 
     notes = [_summary(len(drawn), spec), *_left_out(drawn, undated, too_short), *nuisances.notes]
     if not entries:
-        if misfits:
+        advice = "Are data.lag and the TR right?"
+        if any(map(_is_used_up, nuisances.by_run)):
+            advice = "Censor less, remove fewer confounds, or lower data.high_pass."
+        elif misfits:
             raise InputError(misfits[0][1])
-        advice = "Censor less, or remove fewer confounds." if too_short else "Are data.lag and the TR right?"
         raise InputError(f"No event of {spec.path} gives a sample. {' '.join([*notes[1:], advice])}")
     faults = {}
     if labelled:
@@ -153,6 +155,12 @@ def tree_samples(
     table, joined = event_table(found, entries, named)
     table.notes += notes
     return TreeSamples(table, series, [found[entry.run] for entry in entries], faults, joined)
+
+
+def _is_used_up(nuisance: Nuisance) -> bool:
+    """Whether a scan run has confounds, cosines or censored volumes, and too few volumes beside them."""
+    volumes, regressors = nuisance.regressors.shape
+    return bool(regressors and volumes < LEAST_VOLUMES + regressors)
 
 
 def _summary(runs: int, spec: BidsData) -> str:

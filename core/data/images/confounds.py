@@ -74,7 +74,10 @@ def strategy_values(
         with warnings.catch_warnings(action="ignore"):  # about a run that is censored whole
             chosen, kept = fmriprep.load_confounds_strategy(str(image), strategy, **options)
     except (ValueError, KeyError, TypeError) as error:
-        fault = f"It has no column {error}." if isinstance(error, KeyError) else str(error)
+        fault = str(error)
+        if isinstance(error, KeyError):  # pandas quotes the absent columns, and may add their dtype
+            absent = re.findall(r"'(\w+)'", fault.partition("dtype")[0])
+            fault = f"It has no column {listing(absent)}."
         raise InputError(
             f"data.confounds: nilearn cannot apply the strategy {strategy!r} to {table.source}. {fault} "
             "A strategy needs the files that fMRIPrep wrote; for others, list the columns."

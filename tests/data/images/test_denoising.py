@@ -144,6 +144,8 @@ def test_a_run_that_is_mostly_censored_is_left_out_aloud(tree):
     ("change", "keys", "fault"),
     [
         ({"rot_x": None}, {"confounds": "simple"}, "strategy 'simple'.*rot_x"),
+        ({"white_matter": None}, {"confounds": "simple"}, r"It has no column 'white_matter'\. "),
+        ({}, {"environment": "site"}, r"no column 'site'\. Choose from '\w"),
         ({"std_dvars": None}, {"confounds": "scrubbing"}, "no column 'std_dvars'"),
         ({"csf": [np.nan, 1] * 60}, {"confounds": "simple"}, "'csf': the confound is missing"),
         ({"csf": "1,5"}, {"confounds": "simple"}, "strategy 'simple'"),
@@ -160,6 +162,12 @@ def test_what_cannot_be_done_is_a_clear_error(tree, change, keys, fault):
     write(CONFOUNDS, fmriprep_confounds().assign(**change).dropna(axis=1, how="all"))
     with pytest.raises(InputError, match=fault):
         read(**keys)
+
+
+def test_a_filter_that_leaves_no_estimate_is_named_as_the_cause(tree):
+    write("prep/task-t_events.tsv", EVENTS.assign(onset=[*EVENTS.onset[:-1], 900]))
+    with pytest.raises(InputError, match=r"gives a sample.*lower data\.high_pass"):
+        read(high_pass=0.249, dummy_volumes=0)
 
 
 def test_a_4d_image_is_filtered_by_run_in_training_and_in_predict():
