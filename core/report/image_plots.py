@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 
 from ..data.images.space import structure_name
 from ..runs.read import Run
@@ -31,6 +31,7 @@ SIGNED = LinearSegmentedColormap.from_list(
     ],
 )
 RATES = LinearSegmentedColormap.from_list("rates", ["#b8e986", "#00582b"])
+REJECTED = ListedColormap(["#a63fd4"])
 
 
 def weight_images(run: Run) -> Iterator[Plot]:
@@ -75,7 +76,11 @@ def _volume_maps(run: Run) -> Plot:
 
     # Axial slices, unless the image is a single slice in another plane.
     axis = int(np.argmin(mask.shape)) if min(mask.shape) == 1 else 2
-    places = _telling_slices(_upright(run, "support")[0], axis)
+    importance, rejected = _upright(run, "support")[0], np.zeros(mask.shape)
+    if "rejected.nii.gz" in run.about.files:
+        rejected = _upright(run, "rejected")[0]
+    # In the choice of slices, a rejected voxel counts as much as an average selected one.
+    places = _telling_slices(importance + rejected * importance[importance > 0].mean(), axis)
     width, height = np.delete(mask.shape * np.linalg.norm(affine[:3, :3], axis=0), axis)
     extent = {"origin": "lower", "extent": (0, width, 0, height), "interpolation": "nearest"}
     template = _template(_read(run, "mask.nii.gz").header)
@@ -91,6 +96,8 @@ def _volume_maps(run: Run) -> Plot:
         column[0].set_title(f"{'xyz'[axis]} = {round((affine @ [*centre, 1])[axis])} mm", fontsize=8)
         for own, (title, volume, colours, low, high) in zip(column, rows, strict=True):
             own.imshow(background.T, cmap="gray", vmin=0, vmax=1, **extent)
+            if rejected.any():
+                own.imshow(np.ma.masked_equal(rejected.take(place, axis).T, 0), cmap=REJECTED, **extent)
             values = np.ma.masked_equal(volume.take(place, axis).T, 0)
             own.imshow(values, cmap=colours, vmin=low, vmax=high, **extent)
             own.set(xticks=[], yticks=[], frame_on=False, ylabel=title if place == places[0] else "")
@@ -99,6 +106,8 @@ def _volume_maps(run: Run) -> Plot:
             figure.colorbar(own[0, 0].images[-1], ax=own, label=label, shrink=0.85, aspect=12 * len(own))
     under = "the brain mask in grey" if template is None else "the MNI152 template"
     caption = f"The final fit's weights in the slices that hold the most importance, over {under}. {meaning}"
+    if rejected.any():
+        caption += " The invariant search left out the purple voxels, whose fit differs between environments."
     if axis > 0:
         caption += " The subject's left is on the left."
     return finished(figure, "brain", "Brain maps", caption)

@@ -195,16 +195,20 @@ def groups(run: Run, most: int) -> Iterator[Sheet]:
 
 def clusters(run: Run, most: int) -> Iterator[Sheet]:
     """The table of an image's clusters of selected voxels."""
-    numbers = ["voxels", "volume_mm3", "importance", "x", "y", "z"]
-    if not (rows := run.optional("clusters.csv", ["cluster"], numbers)):
+    if not (rows := run.optional("clusters.csv", ["cluster"], [])):
         return
     words = ["cluster", "region"] if "region" in rows[0] else ["cluster"]
+    numbers = ["voxels", "volume_mm3", "importance", *(["weight"] if "weight" in rows[0] else [])]
     cells = [
-        [*(row[name] or "–" for name in words), *(number(row[name]) for name in numbers)]
-        for row in rows[:most]
+        [
+            *(row[name] or "–" for name in words),
+            *(number(row[name]) for name in numbers),
+            *(f"{row[axis]:z.1f}".removesuffix(".0") for axis in "xyz"),
+        ]
+        for row in run.table("clusters.csv", words, [*numbers, *"xyz"])[:most]
     ]
     title = f"{len(rows):,} cluster(s), with their peaks in mm{_part(len(rows), most, 'clusters.csv')}"
-    yield Sheet(title, [*words, "voxels", "mm³", *numbers[2:]], cells, len(words))
+    yield Sheet(title, [*words, "voxels", "mm³", *numbers[2:], *"xyz"], cells, len(words))
 
 
 def effects(run: Run, most: int) -> Iterator[Sheet]:

@@ -45,7 +45,10 @@ def write_maps(support: Support, grid: Grid, folder: Path) -> None:
         else:
             _nifti(volume, grid).to_filename(folder / f"{name}.nii.gz")
     if not grid.grayordinates:  # a CIFTI file does not say which vertices are neighbours
-        _write_clusters(importance, grid, folder / "clusters.csv")
+        headings = [f"weight:{label}" for label in outputs] if len(outputs) > 1 else ["weight"]
+        _write_clusters(
+            importance, dict(zip(headings, weights.T, strict=True)), grid, folder / "clusters.csv"
+        )
 
 
 def _volume(values: Floats, grid: Grid) -> np.ndarray:
@@ -71,7 +74,8 @@ def _cifti(volume: np.ndarray, titles: list[str], axis: Any) -> Cifti2Image:
     return image
 
 
-def _write_clusters(importance: Floats, grid: Grid, path: Path) -> None:
+def _write_clusters(importance: Floats, weights: dict[str, Floats], grid: Grid, path: Path) -> None:
+    """`weights` has each output's, by the heading of its column. A cluster gets those of its peak."""
     size = abs(float(np.linalg.det(grid.affine[:3, :3])))
     positions, features = grid.millimetres(grid.indices()), grid.feature_of_voxels
     clusters = [(importance[np.unique(features[own])].sum(), own) for own in _clusters(importance, grid)]
@@ -93,9 +97,11 @@ def _write_clusters(importance: Floats, grid: Grid, path: Path) -> None:
             counts = Counter(filter(None, grid.regions.names_of(voxels))).most_common()
             record["region"] = grid.regions.names_of(peak)[0]
             record["regions"] = "; ".join(f"{name} ({count / len(voxels):.0%})" for name, count in counts)
-        records.append(record)
-    columns = ["cluster", "voxels", "volume_mm3", "importance", *PEAK, *CENTRE]
-    write_csv(path, [*columns, "region", "regions"] if grid.regions else columns, records)
+        records.append(record | {name: float(each[features[peak[0]]]) for name, each in weights.items()})
+    names = ["region", "regions"] if grid.regions else []
+    write_csv(
+        path, ["cluster", "voxels", "volume_mm3", "importance", *PEAK, *CENTRE, *names, *weights], records
+    )
 
 
 def _clusters(importance: Floats, grid: Grid) -> Iterator[Rows]:

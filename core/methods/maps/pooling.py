@@ -70,7 +70,10 @@ class Pooling:
         return tuple(self.columns[torch.isin(self.features, self.features.new_tensor(features))].tolist())
 
     def placed(self, fit: FittedModel, whole: Design) -> FittedModel:
-        """A fit on the features, as a model on the whole design that needs nothing but their voxels."""
+        """A fit on the features, as a model on the whole design that needs nothing but their voxels.
+
+        It predicts the same, except that a network's `clip` then limits each voxel and not their mean.
+        """
         used = torch.isin(self.features, fit.support)
         columns, places = self.columns[used], torch.searchsorted(fit.support, self.features[used])
         own, voxels = fit.scaling, whole.scaling.select(columns)

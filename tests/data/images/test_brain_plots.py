@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from nibabel.cifti2 import BrainModelAxis, Cifti2Image, ScalarAxis
 
-from sparsinv.report import image_plots
+from sparsinv.report import image_plots, tables
 from sparsinv.runs.read import Run
 
 Y = np.arange(40) % 2
@@ -55,6 +55,25 @@ def test_weights_are_signed_and_lie_on_the_template_only_in_its_space(drawn, pat
         anatomy = template.get_fdata()[i : i + 140, j : j + 140, k].T
         inside = (anatomy > 0.3) & (background < 1)
         assert np.corrcoef(anatomy[inside], background[inside])[0, 1] > 0.95
+
+
+def test_rejected_voxels_are_drawn_and_clusters_have_a_sign(train, monkeypatch):
+    monkeypatch.setattr(image_plots, "finished", lambda figure, *words: (figure.axes[:2], words[-1]))
+    y, site = np.arange(240) % 2, np.arange(240) // 80
+    volumes = np.random.default_rng(0).normal(size=(7, 7, 3, 240)).astype(np.float32)
+    volumes[:2, :2, 0] -= y
+    volumes[5:, 5:, 2] += y * np.array([3, 1.5, 0])[site]
+    nibabel.Nifti1Image(volumes, np.diag([1.875, 2, 2, 1])).to_filename("bold.nii")
+    pd.DataFrame({"y": y, "site": site}).to_csv("labels.csv", index=False)
+    source = {"kind": "nifti", "path": "bold.nii", "labels": "labels.csv", "target": "y"}
+    source |= {"environment": "site"}
+    run = Run(train(data=source, model={"kind": "invariant_search"}, evaluation={"kind": "none"}))
+    (_, upper), caption = next(image_plots.brain_maps(run))
+    assert upper.get_title() == "z = 4 mm" and "purple" in caption
+    assert upper.images[1].get_array()[5:, 5:].count() == 4
+    sheet = next(tables.clusters(run, 1))
+    *_, weight, x, _, _ = sheet.rows[0]
+    assert float(weight) < 0 and x in ("0", "1.9")
 
 
 def test_cifti_weights_are_summed_by_structure_and_sign(drawn):

@@ -71,6 +71,7 @@ def test_the_maps_hold_exactly_the_support_at_its_coordinates(train):
     assert nibabel.load(run / "fold_rate.nii.gz").get_fdata()[1, 3, 2] == 1
     (cluster,) = table(run, "clusters").itertuples()
     assert (cluster.voxels, cluster.volume_mm3) == (2, 48)
+    assert cluster.weight == pytest.approx(support.coefficient[support.importance.idxmax()])
     np.testing.assert_allclose(
         [cluster.centre_x, cluster.centre_y, cluster.centre_z], (AFFINE @ [1, 3.5, 2, 1])[:3], atol=0.01
     )
