@@ -96,7 +96,7 @@ def _volume_maps(run: Run) -> Plot:
         column[0].set_title(f"{'xyz'[axis]} = {round((affine @ [*centre, 1])[axis])} mm", fontsize=8)
         for own, (title, volume, colours, low, high) in zip(column, rows, strict=True):
             own.imshow(background.T, cmap="gray", vmin=0, vmax=1, **extent)
-            if rejected.any():
+            if rejected.any() and colours is SIGNED:
                 own.imshow(np.ma.masked_equal(rejected.take(place, axis).T, 0), cmap=REJECTED, **extent)
             values = np.ma.masked_equal(volume.take(place, axis).T, 0)
             own.imshow(values, cmap=colours, vmin=low, vmax=high, **extent)
