@@ -11,7 +11,13 @@ from scipy.optimize import brentq, minimize
 from scipy.special import log_softmax, softmax
 
 from ..arrays import Floats, Rows
-from ..constants import FAILING_ENVIRONMENTS, HALF_WEIGHT_ROWS, OFFSET_PRECISION, SHARPNESS
+from ..constants import (
+    ABSENT_CLASS_PROBABILITY,
+    FAILING_ENVIRONMENTS,
+    HALF_WEIGHT_ROWS,
+    OFFSET_PRECISION,
+    SHARPNESS,
+)
 from ..families.family import Family, Outcomes
 
 FLOOR = 1e-12
@@ -70,7 +76,9 @@ class Calibration:
         sharpness = _sharpness(
             _log(ratios), _log(own), (1 - doubt) * np.eye(classes)[y] + doubt * own, weights
         )
-        return cls(sharpness, tuple(((1 - sharpness) * _log(prior)).tolist()))
+        # The offsets undo the factor on a fit's intercepts, so an absent class needs the share it has there.
+        intercepts = np.log(np.maximum(prior, ABSENT_CLASS_PROBABILITY))
+        return cls(sharpness, tuple(((1 - sharpness) * intercepts).tolist()))
 
 
 @dataclass(frozen=True)

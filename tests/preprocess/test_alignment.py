@@ -7,6 +7,7 @@ from helpers import SMALL, about, mean, selected, table, write
 from sklearn.linear_model import LinearRegression
 
 from sparsinv import ElasticNetILCRegressor
+from sparsinv.constants import ABSENT_CLASS_PROBABILITY
 from sparsinv.models.calibration import Calibration, ranking_losses
 from sparsinv.preprocess.alignment import alignment
 
@@ -94,3 +95,11 @@ def test_many_environments_are_held_out_in_groups(train):
     assert (
         rows.groupby(site[rows["sample"].astype(int)]).fold.nunique().max() == 1 and mean(run, "auc") > 0.75
     )
+
+
+def test_calibration_does_not_raise_a_class_that_the_training_rows_lack():
+    y, prior = np.arange(len(SITE)) % 2, np.array([0.5, 0.5, ABSENT_CLASS_PROBABILITY])
+    timid = prior * np.exp(0.2 * np.eye(3)[y] - [0.1, 0.1, 0])
+    timid /= timid.sum(1, keepdims=True)
+    calibration = Calibration.for_new_environment(timid / prior, y, np.ones(len(y)), SITE)
+    assert calibration.sharpness > 4 and calibration.apply(timid)[:, 2].max() < 1e-5
