@@ -224,4 +224,4 @@ class LinearPanels(Method[LinearModel, Penalised]):
 
 def _selected_size(design: Design, size: int) -> int:
     """How many features the elastic net selects, of which the panel takes the most important."""
-    return max(2 * size, USUAL_PANEL) if size and has_rows_to_spare(design, size) else size
+    return 2 * size if has_rows_to_spare(design, size) else size

@@ -195,8 +195,9 @@ class Preparation:
         if preprocessor.pipeline.align:
             design = preprocessor(self.training)
             if design.shifts is not None:
+                level = "baseline hazard" if self.data.family.relative else "intercept"
                 yield (
-                    "Each environment has its own intercept, and features whose level differs between "
+                    f"Each environment has its own {level}, and features whose level differs between "
                     "environments pay a higher penalty."
                 )
             elif design.sites.any():
