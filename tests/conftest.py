@@ -56,6 +56,8 @@ def train(cli):
             "baselines": [],
             **keys,
         }
+        # Scoring shorter panels takes time, so only the tests that ask for it do so.
+        spec["evaluation"] = {"sizes": False, **spec.get("evaluation", {})}
         Path("spec.yaml").write_text(yaml.safe_dump({"device": "cpu"} | spec))
         run.result = cli("train", "spec.yaml", "--out", out, status=status)
         return Path(out)

@@ -38,12 +38,12 @@ MODELS = GIVEN | {
 @pytest.mark.parametrize("kind", MODELS)
 def test_each_kind_finds_the_hazard_and_scores_noise_at_chance(train, kind):
     study(400)
-    run = train(data=SITES, model=MODELS[kind], evaluation=HOLDOUT | {"sizes": False})
+    run = train(data=SITES, model=MODELS[kind], evaluation=HOLDOUT)
     assert {"g0", "g1"} <= selected(run) and mean(run, "c_index") > 0.65
     assert about(run)["verdicts"]["chance"] == "better"
     assert list(table(run, "predictions")) == ["sample", "fold", "time", "event", "risk"]
     study(400, effect=0)
-    run = train("noise", data=SITES, model=MODELS[kind], evaluation=HOLDOUT | {"sizes": False})
+    run = train("noise", data=SITES, model=MODELS[kind], evaluation=HOLDOUT)
     assert abs(mean(run, "c_index") - 0.5) < 0.07 and about(run)["verdicts"]["chance"] == "unclear"
 
 

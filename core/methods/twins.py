@@ -21,7 +21,7 @@ def without_twins(member: Member, design: Design) -> Member:
     """A SIER-net in which each input has handed its weights to its strongest twin, if it has a stronger
     one."""
     columns, params = member.columns, member.params
-    if not 1 < len(columns) <= MOST_INPUTS or design.has_named_groups:
+    if not 1 < len(columns) <= MOST_INPUTS or design.streams(len(columns)) or design.has_named_groups:
         return member
     x = design.features(columns)
     means = x.mean(0)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers import SMALL, about, mean, planted, selected, survival, table, write
 
-HOLDOUT = {"kind": "holdout", "repeats": 1, "test_size": 0.5, "inner_folds": 3}
+HOLDOUT = {"kind": "holdout", "repeats": 1, "test_size": 0.5, "inner_folds": 3, "sizes": "auto"}
 MODELS = {kind: SMALL[kind] for kind in ("spinn", "easier_net")} | {"search": {"kind": "invariant_search"}}
 
 
@@ -40,7 +40,9 @@ def test_auto_shortens_every_kind_and_the_saved_model_needs_no_more(train, cli, 
 def test_the_score_rises_until_the_true_features_are_in_and_ends_at_the_models_own(train):
     x, y = planted(rows=150, columns=60, noise=1)
     write(x, y, age=np.arange(150))
-    run = train(model={"kind": "elastic_net"}, data={"keep": ["age"]}, evaluation={"folds": 3})
+    run = train(
+        model={"kind": "elastic_net"}, data={"keep": ["age"]}, evaluation={"folds": 3, "sizes": "auto"}
+    )
     r2, own = curve(run, "r2"), table(run, "summary").query("model == 'elastic_net' and metric == 'r2'")
     assert r2.index[0] == 2 and r2.value[2] < 0.65 and r2.value[3] > 0.8
     assert (r2.low < r2.value).all() and (r2.value < r2.high).all()
@@ -50,6 +52,10 @@ def test_the_score_rises_until_the_true_features_are_in_and_ends_at_the_models_o
 def test_noise_scores_at_chance_at_every_size(train):
     random = np.random.default_rng(0)
     write(random.normal(size=(400, 300)) + 5 * np.arange(300) / 300, random.integers(2, size=400))
-    run = train(model={"kind": "elastic_net", "max_features": 20}, preprocess={"normalize": "panel"})
+    run = train(
+        model={"kind": "elastic_net", "max_features": 20},
+        preprocess={"normalize": "panel"},
+        evaluation={"sizes": True},
+    )
     auc = curve(run, "auc")
     assert len(auc) > 4 and (auc.low < 0.5).all() and abs(auc.value.mean() - 0.5) < 0.05
