@@ -68,17 +68,19 @@ def train(folder, **keys):
     return execute.train(spec, Path(tempfile.mkdtemp(dir=folder)) / "run", Listener())
 
 
-def table_run(folder, seed, fit, sites, repeats, preprocessing, folds, **drawn):
+def table_run(folder, seed, fit, sites, repeats, preprocessing, folds, test_rows=None, **drawn):
     """One cell of the matrix. `fit` names a kind or a baseline, or is a model's keys."""
     table = noise_table(seed, sites, repeats, **drawn)
     data = {"path": folder / "table.csv", "target": "y"} | ({"environment": "site"} if sites else {})
-    evaluation = {"kind": folds, "folds": 5, "repeats": 5, "inner_folds": 3}
+    evaluation = {"kind": folds, "folds": 5, "repeats": 5, "inner_folds": 3, "sizes": False}
     if folds == "column":
         table["part"] = np.char.add("part", (np.arange(len(table)) // repeats % 3).astype(str))
         evaluation["column"] = "part"
     if folds == "test":
         data["test"] = folder / "test.csv"
-        noise_table(seed + 10**6, sites, repeats, **drawn).to_csv(data["test"], index=False)
+        noise_table(seed + 10**6, sites, repeats, **drawn | {"rows": test_rows or len(table)}).to_csv(
+            data["test"], index=False
+        )
     table.to_csv(data["path"], index=False)
     model = fit if isinstance(fit, dict) else KINDS.get(fit, LASSO)
     baselines = [fit] if isinstance(fit, str) and fit in BASELINES else []

@@ -28,7 +28,7 @@ SAMPLE = [
 
 @pytest.mark.parametrize("cell", SAMPLE, ids=lambda cell: "-".join(map(str, cell)))
 def test_noise_scores_at_chance(cell):
-    run = noise.table_run(Path.cwd(), CELLS.index(cell), *cell)
+    run = noise.table_run(Path.cwd(), CELLS.index(cell), *cell, test_rows=600)
     assert abs(noise.auc(run, cell[0]) - 0.5) < 0.2
     assert run.about.verdicts["chance"] != "better"
 
