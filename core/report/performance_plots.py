@@ -9,7 +9,7 @@ from sklearn.metrics import roc_curve
 
 from ..arrays import Floats, Rows
 from ..families.statistics import Predictions
-from ..inference.intervals import share_interval
+from ..inference.intervals import Interval, share_interval
 from ..runs.held_out import HeldOut
 from ..runs.read import Run
 from .blocks import Plot
@@ -112,7 +112,9 @@ def _calibration(held: HeldOut) -> Iterator[Plot]:
     figure, (axes,) = canvas(HALF, width=HALF)
     axes.plot([0, 1], [0, 1], color="grey", linewidth=0.8, linestyle=":")
     x, y = [stated_share[own].mean() for own in members], [each.value for each in shares]
-    axes.errorbar(x, y, whiskers(shares), linewidth=1, **look(0))
+    # A single sample has no interval, and its point must not look certain.
+    spans = [each if np.isfinite(each.low) else Interval(each.value, 0, 1) for each in shares]
+    axes.errorbar(x, y, whiskers(spans), linewidth=1, **look(0))
     axes.set(xlabel=labels[0], ylabel=labels[1], box_aspect=1, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     caption = (
         "Can the probabilities be taken at face value? Each point is a set of samples with similar "
