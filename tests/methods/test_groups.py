@@ -118,7 +118,8 @@ def test_the_smallest_good_panel_names_its_groups(train):
 def test_the_smallest_good_panel_keeps_a_group_whole_though_one_feature_would_do(train):
     write(*in_groups(120, matter=1))
     run = train(
-        model={"kind": "elastic_net", "groups": FIVES, "max_features": "auto"}, evaluation={"folds": 2}
+        model={"kind": "elastic_net", "groups": FIVES, "max_features": "auto"},
+        evaluation={"folds": 2, "sizes": "auto"},
     )
     assert selected(run) == set(FIVES["set0"]) and table(run, "sizes").features.min() == 5
 
