@@ -141,11 +141,10 @@ def _tune_together(
 def _calibrate(fit: FittedModel, search: Search, setting: Setting) -> Calibration | None:
     """Give the fit the calibration that its inner folds found. Risks also get a mean of 0 in the training
     rows."""
-    design, calibration = search.design, search.calibration(setting)
-    if design.family.relative and len(design.kept):
-        calibration = (
-            None  # it would also scale the kept features' hazard ratios, which have no penalty to undo
-        )
+    design = search.design
+    # A factor on the risks would also scale kept features' hazard ratios, which have no penalty to undo.
+    has_kept_hazards = design.family.relative and len(design.kept) > 0
+    calibration = None if has_kept_hazards else search.calibration(setting)
     if calibration is not None:
         fit.chosen["temperature"] = 1 / calibration.sharpness
     if design.family.relative:

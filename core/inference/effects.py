@@ -10,7 +10,7 @@ from torch import Tensor
 from ..arrays import Floats
 from ..constants import ROWS_FOR_EACH_FEATURE
 from ..data.dataset import Dataset
-from ..preprocess.design import Design, decide_outcome
+from ..preprocess.design import Design
 from .cox_regression import log_hazard_ratios
 
 
@@ -34,8 +34,7 @@ class Effects:
 def effects(data: Dataset, design: Design, columns: Tensor) -> Iterator[Effects]:
     """The effects of these columns in each environment of a training set, by least squares on its rows alone.
 
-    For survival they are log hazard ratios, by Cox regression.
-    They allow for one another only if every
+    For survival they are log hazard ratios, by Cox regression. They allow for one another only if every
     environment has enough rows to fit them together.
     """
     assert data.environments is not None
@@ -81,10 +80,7 @@ def correlations(design: Design, columns: Tensor) -> Floats:
     Samples are compared within their environment, unless each environment has a single outcome. A weight's
     sign can differ from this, since a weight also allows for the other features of its model.
     """
-    y, sites = design.response.double().cpu().numpy(), design.environments
-    if decide_outcome(sites, y):
-        sites = np.zeros_like(sites)
-
+    y, sites = design.response.double().cpu().numpy(), design.sites
     y = y - pd.DataFrame(y).groupby(sites).transform("mean").to_numpy()
     members = np.eye(sites.max() + 1)[sites]
     products, totals = np.zeros((len(columns), y.shape[1])), np.zeros((members.shape[1], len(columns)))

@@ -32,9 +32,8 @@ class Stable:
     """The result of stability selection. Arrays are by each feature's first column."""
 
     rates: Floats  # the share of the halves that voted for the feature
-    clusters: list[
-        Cluster
-    ]  # of the features with any vote and those of the final fit, the most voted for first
+    #: Of the features with any vote and those of the final fit, the most voted for first.
+    clusters: list[Cluster]
     cluster_rates: Floats  # the share that voted for any member of the feature's cluster
     chosen: Flags  # the kept features, and the leader of each cluster whose rate reaches the threshold
     threshold: float
@@ -85,10 +84,8 @@ def stability(
     least, expected = threshold(count.by_cluster, features, halves, allowed / 2)
     if can_condition and (clear := count.reaching(least)):
         # With the clear features in every fit, their correlates lose their use and weaker signals stand out.
-        members, leaders = (
-            np.concatenate([each.members for each in clear]),
-            [each.members[0] for each in clear],
-        )
+        members = np.concatenate([each.members for each in clear])
+        leaders = [each.members[0] for each in clear]
         further = voters(max(votes - len(clear), -(-votes // 3)), np.array(leaders))
         count = _Count.of(
             [

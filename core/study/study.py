@@ -224,10 +224,8 @@ class Study:
                     method, trainer_for(model), preprocessors, tasks, split, advance, at_once
                 )
             else:
-                tuned, methods = (
-                    tune(method, preprocessors, tasks, split, advance, at_once),
-                    [method] * len(tasks),
-                )
+                tuned = tune(method, preprocessors, tasks, split, advance, at_once)
+                methods = [method] * len(tasks)
             if (wanted := self.spec.threshold) is None:
                 return tuned
             return [with_threshold(wanted, *each, split) for each in zip(methods, tasks, tuned, strict=True)]
