@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import TypeVar, cast
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from ..arrays import Flags, Rows, Values
@@ -103,6 +102,8 @@ def has_long_tails(x: Features) -> bool:
 
     They are if most columns reach several times as far above their median as below it.
     """
+    import pandas as pd
+
     some = pd.DataFrame(x[:, :: max(1, x.shape[1] // 1000)])
     low, middle, high = some.quantile([0.02, 0.5, 0.98]).to_numpy()
     # A yes/no column has no tail.

@@ -16,9 +16,10 @@ from pyarrow import compute, csv
 
 from ...arrays import Rows
 from ...errors import InputError
+from .arrow import flags, numbers_of, offsets_of, string, taken
 from .numbers import Marks
 from .table import GAPS, Table
-from .text_cells import END, Builder, flags, offsets_of, translated
+from .text_cells import END, Builder, translated
 from .text_rows import lines_of, separator_of, split_header, split_rows
 
 MOST_PLAIN_COLUMNS = 1200
@@ -88,15 +89,14 @@ class Delimited:
             or b' "' in cells.buffers()[2].to_pybytes()
             or any(offsets_of(batch[at])[-1] for at in spare)
             or builder.are_labels(batch[0]).any()
-            or flags(compute.equal(batch[0], "")).any()  # the whole row may be empty
+            or flags(compute.equal(batch[0], string(""))).any()  # the whole row may be empty
         ):
             return False
-        numbers, gap = np.empty((width, len(batch))), pa.scalar(GAPS[builder.gap])
+        numbers = np.empty((width, len(batch)))
         for at in set(range(width)).difference(texts):
-            column = batch[at]
-            numbers[at] = (column.fill_null(gap) if column.null_count else column).to_numpy()
+            numbers[at] = numbers_of(batch[at], np.float64, GAPS[builder.gap])
         by_row = np.arange(len(cells)).reshape(len(texts), -1).T.ravel()
-        builder.convert(cells.take(by_row), lines, np.array(texts), numbers.T)
+        builder.convert(taken(cells, by_row), lines, np.array(texts), numbers.T)
         return True
 
     def _split(self, data: bytes, lines: Rows) -> tuple[pa.Array, Rows]:
@@ -123,7 +123,7 @@ class Delimited:
         # Each line has left an END: as a cell of its own, or within a quoted cell that holds a line break.
         offsets, starts = (
             offsets_of(cells),
-            np.append(0, np.flatnonzero(flags(compute.equal(cells, END))) + 1),
+            np.append(0, np.flatnonzero(flags(compute.equal(cells, string(END)))) + 1),
         )
         breaks = np.flatnonzero(np.frombuffer(cells.buffers()[2], np.uint8, offsets[-1]) == ord(END))
         first_lines = lines.take(np.searchsorted(breaks, offsets[starts]), mode="clip")

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ...errors import InputError, SparsinvError
-from . import frames, matrices
 from .conventions import mark_plink_columns
 from .delimited import Delimited
 from .gct import is_gct, read_cls, read_gct
@@ -19,6 +18,7 @@ from .workbooks import is_workbook, read_workbook
 
 IMAGES = (".nii", ".nii.gz", ".hdr", ".img", ".hdr.gz", ".img.gz")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+TYPED = (".parquet", ".pq", ".arff", ".cls", ".h5ad", ".npz", ".mat", ".mtx")
 #: Formats that are not read, and what to do instead.
 UNREAD = {
     **dict.fromkeys(
@@ -43,7 +43,11 @@ def format_of(path: Path) -> str:
 
 def files_of(path: Path) -> list[Path]:
     """The files that are read for this path."""
-    return matrices.market_files(path) if format_of(path) == ".mtx" else [path]
+    if format_of(path) != ".mtx":
+        return [path]
+    from .matrices import market_files
+
+    return market_files(path)
 
 
 def read_table(
@@ -65,20 +69,10 @@ def read_table(
         )
     if is_image(path):
         raise InputError(f"{path.name} is an image, not a table. Images need data.kind: nifti.")
-    suffix, labels = format_of(path), as_text or ()
-    readers = {
-        **dict.fromkeys(WORKBOOKS, lambda: read_workbook(path, as_text, decimal, sheet)),
-        **dict.fromkeys((".parquet", ".pq"), lambda: frames.read_parquet(path)),
-        ".arff": lambda: frames.read_arff(path),
-        ".cls": lambda: read_cls(path),
-        ".h5ad": lambda: matrices.read_h5ad(path, layer, labels),
-        ".npz": lambda: matrices.read_npz(path, labels),
-        ".mat": lambda: matrices.read_matlab(path, labels),
-        ".mtx": lambda: matrices.read_market(path, labels),
-    }
+    suffix = format_of(path)
     if suffix in UNREAD:
         raise InputError(f"{path.name} is {UNREAD[suffix]}")
-    if suffix not in readers or (suffix == ".xls" and not is_workbook(path)):
+    if suffix not in (*WORKBOOKS, *TYPED) or (suffix == ".xls" and not is_workbook(path)):
         return _read_text(path, as_text, decimal, choice)
     with _reporting_damage(path):
         if zipfile.is_zipfile(path):
@@ -87,12 +81,30 @@ def read_table(
                     raise InputError(
                         f"{path} unpacks to more than a table may: {MOST_CHARACTERS // 2**30} GiB."
                     )
-        table = readers[suffix]()
+        if suffix in WORKBOOKS:
+            table = read_workbook(path, as_text, decimal, sheet)
+        else:
+            table = _read_typed(path, as_text or (), layer)
     if not len(table) or not table.names:
         raise InputError(f"{path.name} is empty.")
     if table.stored:
         table.stored.read = _reporting_damage(path)(table.stored.read)
     return table
+
+
+def _read_typed(path: Path, labels: Collection[str], layer: str | None) -> Table:
+    from . import frames, matrices  # they load pandas and SciPy, which text does not need
+
+    readers = {
+        **dict.fromkeys((".parquet", ".pq"), lambda: frames.read_parquet(path)),
+        ".arff": lambda: frames.read_arff(path),
+        ".cls": lambda: read_cls(path),
+        ".h5ad": lambda: matrices.read_h5ad(path, layer, labels),
+        ".npz": lambda: matrices.read_npz(path, labels),
+        ".mat": lambda: matrices.read_matlab(path, labels),
+        ".mtx": lambda: matrices.read_market(path, labels),
+    }
+    return readers[format_of(path)]()
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import io
 import re
-import unicodedata
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,18 +12,14 @@ import pandas as pd
 from ...arrays import Rows
 from ...errors import optional
 from .reshape import beside, from_matrix
-from .table import PART_ADVICE, Stored, Table, check_cells, is_too_large, spelled
+from .table import PART_ADVICE, Stored, Table, cell_text, check_cells, is_too_large
 from .text_cells import from_columns
 from .text_rows import check_size, lines
 
 
 def as_text(value: Any) -> str:
-    """A typed value as a text file would hold it."""
-    if value is None or value is pd.NA or value is pd.NaT:
-        return ""
-    if isinstance(value, float | np.floating):
-        return spelled(float(value))
-    return unicodedata.normalize("NFC", value.decode() if isinstance(value, bytes) else str(value)).strip()
+    """A value of a data frame as a text file would hold it."""
+    return "" if value is pd.NA or value is pd.NaT else cell_text(value)
 
 
 def from_frame(source: str, frame: pd.DataFrame) -> Table:

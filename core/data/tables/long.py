@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from ...arrays import Rows
 from ...errors import InputError
@@ -28,6 +27,8 @@ LEAST_FEATURES = 5  # in a column whose name does not say that it holds features
 
 
 def _codes(table: Table, column: int) -> Rows:
+    import pandas as pd
+
     return np.asarray(pd.factorize(np.array(table.text(column), dtype=object))[0], dtype=np.int64)
 
 
@@ -83,6 +84,8 @@ def widened(table: Table, long: Long) -> Table:
         raise InputError(f"{table.cell(samples.index(''), sample)} is empty. Fill it in, or remove the row.")
     check_cells(table.source, len(firsts), len(names))
     pairs = rows * len(names) + columns
+    import pandas as pd
+
     values = pd.Series(table.values([value], np.arange(len(table)), "")[:, 0])
     means = values.groupby(pairs).mean()
     x = np.full(len(firsts) * len(names), np.nan)

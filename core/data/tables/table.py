@@ -1,5 +1,6 @@
 """A table's cells: as numbers wherever they are numbers, and as written wherever that matters."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -230,3 +231,12 @@ def refuse_huge(values: Values, cell: Callable[[int, int], str]) -> None:
 def spelled(number: float) -> str:
     """A number as plain text, and NaN as none."""
     return "" if number != number else repr(number).removesuffix(".0")
+
+
+def cell_text(value: Any) -> str:
+    """A typed value as a text file would hold it."""
+    if value is None:
+        return ""
+    if isinstance(value, float | np.floating):
+        return spelled(float(value))
+    return unicodedata.normalize("NFC", value.decode() if isinstance(value, bytes) else str(value)).strip()

@@ -12,6 +12,7 @@ from ...arrays import Flags, Floats, Rows
 from ...errors import InputError
 from ..memory import release_freed_memory
 from ..precision import LARGEST_WHOLE, extremes, is_small, needs_double
+from .arrow import bitmap, flags, numbers_of, offsets_of, string, strings, taken
 from .numbers import PLAIN, Marks, parse
 from .table import GAPS, NO_NUMBER, PART_ADVICE, Table, check_cells
 from .text_rows import BLOCK, Row
@@ -42,17 +43,6 @@ def from_columns(source: str, columns: Iterable[tuple[str, list[str]]]) -> Table
     return replace(builder.finished(), unit="row")
 
 
-def flags(found: pa.Array) -> Flags:
-    """Booleans as an array. Arrow's own conversion takes a bit at a time, and is many times slower."""
-    bits = np.frombuffer(found.buffers()[1], np.uint8)
-    return np.unpackbits(bits, count=len(found), bitorder="little").view(bool)
-
-
-def offsets_of(cells: pa.Array) -> Rows:
-    """Where each cell starts in the text of all, and where the last ends."""
-    return np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1)
-
-
 def translated(cells: pa.Array, old: bytes, new: bytes) -> pa.Array:
     """The cells with each of the `old` bytes replaced."""
     valid, offsets, data = cells.buffers()
@@ -65,19 +55,19 @@ def _matches(cells: pa.Array, pattern: str) -> Flags:
 
 
 def _among(cells: pa.Array, words: Iterable[str]) -> Flags:
-    return flags(compute.is_in(cells, pa.array(words, pa.string())))
+    return flags(compute.is_in(cells, strings(words)))
 
 
 def _cast(cells: pa.Array, numeric: Flags) -> Floats:
     """The `numeric` cells as numbers, and NaN for the others."""
-    buffers = [pa.py_buffer(np.packbits(numeric, bitorder="little")), *cells.buffers()[1:]]
+    buffers = [bitmap(numeric), *cells.buffers()[1:]]
     numbers = pa.Array.from_buffers(pa.string(), len(cells), buffers).cast(pa.float64())
     return np.where(numeric, np.frombuffer(numbers.buffers()[1], count=len(cells)), np.nan)
 
 
 def _gaps(cells: pa.Array) -> Floats:
     """For cells that are no numbers, the NaN that stands for each."""
-    places = compute.index_in(cells, pa.array(GAPS)).fill_null(-1).to_numpy()
+    places = numbers_of(compute.index_in(cells, strings(GAPS)), np.int32, -1)
     return np.asarray(np.array([*GAPS.values(), np.nan])[places])
 
 
@@ -121,7 +111,7 @@ class Builder:
     def add(self, cells: pa.Array, lines: Rows) -> None:
         """Add the rows that are not empty, given their cells with END after each row, and their lines."""
         table, offsets = self.table, offsets_of(cells)
-        ends = np.flatnonzero(flags(compute.equal(cells, END)))
+        ends = np.flatnonzero(flags(compute.equal(cells, string(END))))
         starts = np.append(0, ends[:-1] + 1)
         used = offsets[ends] > offsets[starts]
         if self.lines is not None:
@@ -143,11 +133,11 @@ class Builder:
         stride = len(self.columns) + 1  # with END, which would take long to remove
         if not used.all() or (ends - starts != stride - 1).any():
             places = starts[:, None] + np.append(self.columns, self.width)
-            cells = cells.take(pa.array(places.ravel(), mask=(places >= ends[:, None]).ravel())).fill_null("")
+            cells = taken(cells, places.ravel(), (places < ends[:, None]).ravel()).fill_null(string(""))
         if not len(table):
             long_ids = np.flatnonzero(_matches(cells[:stride], r"\d{16,}"))
             table.written |= {at: [] for at in long_ids.tolist()}
-        for row in np.flatnonzero(self.are_labels(cells[::stride])).tolist():
+        for row in np.flatnonzero(self.are_labels(taken(cells, np.arange(0, len(cells), stride)))).tolist():
             table.written_rows[len(table) + row] = cells[row * stride : (row + 1) * stride - 1].to_pylist()
         self.convert(cells, lines, np.arange(stride))
 
@@ -167,7 +157,7 @@ class Builder:
         except pa.ArrowInvalid:
             odd |= ~_matches(numerals, PLAIN)
             numbers = _cast(numerals, ~(odd | gaps))
-        numbers[gaps] = _gaps(cells.take(np.flatnonzero(gaps)))
+        numbers[gaps] = _gaps(taken(cells, np.flatnonzero(gaps)))
         self._odd_cells(cells, np.flatnonzero(odd & ~gaps), numbers, first, columns)
         if block is None:
             block = numbers.reshape(-1, stride)[:, : len(table.names)]
@@ -177,21 +167,21 @@ class Builder:
             block[:, columns] = numbers.reshape(-1, stride)
         self.blocks.append(block)
         for column, texts in table.written.items():
-            own = cells.take(np.arange(columns.searchsorted(column), len(cells), stride))
+            own = taken(cells, np.arange(columns.searchsorted(column), len(cells), stride))
             texts += compute.utf8_trim_whitespace(own).to_pylist()
 
     def _odd_cells(self, cells: pa.Array, places: Rows, numbers: Floats, first: int, columns: Rows) -> None:
         """Sort the cells that may be no plain numbers into numbers, missing values and words."""
         table, stride = self.table, len(columns)
-        odd = compute.utf8_trim_whitespace(cells.take(places))
+        odd = compute.utf8_trim_whitespace(taken(cells, places))
         numbers[places] = _gaps(odd)
         numeric = np.flatnonzero(_matches(odd, _MAY_BE_A_NUMBER))
-        for place, cell in zip(places[numeric].tolist(), odd.take(numeric).to_pylist(), strict=True):
+        for place, cell in zip(places[numeric].tolist(), taken(odd, numeric).to_pylist(), strict=True):
             value = parse(cell, self.mark) if "," not in cell or self.marks.form(cell) else None
             numbers[place] = np.nan if value is None else value
         words = np.flatnonzero(np.isnan(numbers[places]) & ~_among(compute.utf8_lower(odd), NO_NUMBER))
         words = words[np.argsort(places[words] % stride, kind="stable")]
-        rows, texts = (first + places[words] // stride).tolist(), odd.take(words).to_pylist()
+        rows, texts = (first + places[words] // stride).tolist(), taken(odd, words).to_pylist()
         by_column = np.unique(columns[places[words] % stride], return_index=True, return_counts=True)
         for column, start, count in zip(*(each.tolist() for each in by_column), strict=True):
             own, known = slice(start, start + count), table.words.setdefault(column, {})
@@ -210,7 +200,7 @@ class Builder:
         stride, self.searched = len(columns), len(self.blocks)
         commas = flags(compute.match_substring(cells, ",")).reshape(-1, stride)
         for at in np.flatnonzero(commas.any(0))[:SPARE_COLUMNS].tolist():
-            own = compute.utf8_lower(cells.take(np.arange(at, len(cells), stride)[:TELLING_CELLS]))
+            own = compute.utf8_lower(taken(cells, np.arange(at, len(cells), stride)[:TELLING_CELLS]))
             missing = _among(own, NO_NUMBER)
             commas[:, at] &= (_matches(own, r".*[a-z][a-z].*|[a-z].*") & ~missing).mean() <= 0.5
         if not commas.any():

@@ -14,8 +14,6 @@ from dataclasses import dataclass
 from itertools import chain, islice, takewhile
 from pathlib import Path
 
-from bs4.dammit import UnicodeDammit
-
 from ...errors import InputError
 from .numbers import parse
 
@@ -74,6 +72,12 @@ def _check_limits(path: Path, size: int, count: int, longest: int = 0) -> None:
         )
 
 
+def _encoding(opening: bytes) -> str | None:
+    from bs4.dammit import UnicodeDammit
+
+    return UnicodeDammit(opening, user_encodings=["utf-8", "windows-1252"]).original_encoding
+
+
 def text_blocks(path: Path) -> Iterator[str]:
     """The text of a file, gzipped or not, in blocks of whole records."""
     size = 0
@@ -81,10 +85,7 @@ def text_blocks(path: Path) -> Iterator[str]:
         with (gzip.GzipFile if path.suffix.lower() == ".gz" else io.FileIO)(path) as raw:
             file = io.BufferedReader(raw, ENCODING_BYTES)
             opening = file.peek().rstrip(bytes(range(128, 256)))  # it may end within a character
-            encoding = UnicodeDammit(
-                opening or b" ", user_encodings=["utf-8", "windows-1252"]
-            ).original_encoding
-            text = io.TextIOWrapper(file, encoding)
+            text = io.TextIOWrapper(file, "utf-8" if opening.isascii() else _encoding(opening))
             while block := text.read(BLOCK if size else FIRST_BLOCK):
                 block += text.readline(LONGEST_LINE)
                 if '"' in block and block.count('"') % 2:

@@ -9,9 +9,8 @@ from typing import Any
 from xml.etree import ElementTree
 
 from ...errors import InputError, listing, optional, suggestion
-from .frames import as_text
 from .numbers import Marks
-from .table import Table
+from .table import Table, cell_text
 from .text_cells import from_rows
 from .text_rows import Row, split_header
 
@@ -61,7 +60,7 @@ def read_workbook(path: Path, labels: Collection[str] | None, decimal: str, name
                 row[column - left] = grid[first - top][column - left]
 
     def text(value: Any) -> str:
-        return str(value.value) if isinstance(value, calamine.CellError) else as_text(value)
+        return str(value.value) if isinstance(value, calamine.CellError) else cell_text(value)
 
     filled = ((number, row) for number, row in enumerate(grid, top + 1) if row.count("") < len(row))
     names, rows = split_header(
