@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import model_selection
 
 from ..arrays import Rows
 from ..constants import LEAST_TUNING_ROWS, SPARSE_TUNING_ROWS
@@ -14,6 +13,7 @@ from ..data.dataset import Dataset
 from ..data.sparse import SparseValues
 from ..errors import InputError, listing, suggestion
 from ..spec.run import Evaluation
+from . import dealing
 
 MANY_ENVIRONMENTS = 30  # beyond which a fold for each would be slow, and too small to score
 MANY_GROUPS = 1000  # beyond which scikit-learn's stratified folds of groups are slow
@@ -171,6 +171,11 @@ def _count(labels: NDArray[Any] | None, rows: Rows) -> int:
     return len(rows) if labels is None else len(np.unique(labels[rows]))
 
 
+def _dealt(rows: Rows, numbers: Rows) -> list[Fold]:
+    """The folds, from the number of the one that holds each row out."""
+    return [Fold(str(at), rows[numbers != at], rows[numbers == at]) for at in range(numbers.max() + 1)]
+
+
 def _split(splitter: Any, rows: Rows, y: NDArray[Any], groups: NDArray[Any] | None) -> list[Fold]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
@@ -189,18 +194,31 @@ def _kfold(data: Dataset, rows: Rows, count: int, seed: int, units: NDArray[Any]
         folds = _kfold(data, firsts, count, seed, None)
         held = [np.isin(groups, groups[np.searchsorted(rows, fold.test)]) for fold in folds]
         return [Fold(fold.name, rows[~own], rows[own]) for fold, own in zip(folds, held, strict=True)]
-    plain = model_selection.KFold if groups is None else model_selection.GroupKFold
-    if (strata := data.family.strata(y)) is not None and np.bincount(strata).max() >= count:
-        stratified = (
-            model_selection.StratifiedKFold if groups is None else model_selection.StratifiedGroupKFold
-        )
-        folds = _split(stratified(count, shuffle=True, random_state=seed), rows, strata, groups)
+    strata = data.family.strata(y)
+    if strata is not None and np.bincount(strata).max() < count:
+        strata = None
+    if groups is not None:
+        return _kfold_of_groups(rows, strata, groups, count, seed)
+    if strata is None:
+        return _dealt(rows, dealing.at_random(len(rows), count, seed))
+    return _dealt(rows, dealing.by_strata(strata, count, seed))
+
+
+def _kfold_of_groups(
+    rows: Rows, strata: Rows | None, groups: NDArray[Any], count: int, seed: int
+) -> list[Fold]:
+    from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+
+    if strata is not None:
+        folds = _split(StratifiedGroupKFold(count, shuffle=True, random_state=seed), rows, strata, groups)
         if all(len(fold.test) for fold in folds):
             return folds
-    return _split(plain(count, shuffle=True, random_state=seed), rows, rows, groups)
+    return _split(GroupKFold(count, shuffle=True, random_state=seed), rows, rows, groups)
 
 
 def _holdout(data: Dataset, spec: Evaluation, seed: int) -> list[Fold]:
+    from sklearn import model_selection
+
     rows, y = data.train, data.y[data.train]
     size = spec.test_size if spec.test_size >= 1 else int(np.ceil(spec.test_size * len(rows)))
     if size > len(rows) - 2:
@@ -244,7 +262,7 @@ def inner_folds(
         data.environments is not None
         and (sites := len(np.unique(data.environments[rows]))) > least_environments
     ):
-        folds = _split(model_selection.GroupKFold(min(count, sites)), rows, rows, data.environments[rows])
+        folds = _dealt(rows, dealing.by_groups(data.environments[rows], min(count, sites)))
         separated = [
             each
             for fold in folds

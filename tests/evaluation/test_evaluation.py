@@ -6,7 +6,7 @@ from helpers import dataset, planted, table, write
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
-from sklearn.model_selection import ShuffleSplit
+from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, StratifiedKFold
 
 from sparsinv.errors import InputError
 from sparsinv.evaluation.splits import inner_folds, outer_folds
@@ -136,3 +136,27 @@ def test_calibration_undoes_overconfidence():
     y = (random.random(5000) < 1 / (1 + np.exp(-logit))).astype(int)
     claimed = 1 / (1 + np.exp(-3 * np.column_stack([-logit, logit])))
     assert Calibration.fitted(claimed, y, np.ones(5000)).sharpness == pytest.approx(1 / 3, rel=0.15)
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+@given(st.integers(25, 60), st.integers(2, 6), st.integers(0, 2**32 - 1))
+def test_folds_are_those_of_scikit_learn(rows, count, seed):
+    random = np.random.default_rng(seed)
+    x, y = planted(0, rows, 2)
+    classes, sites = (
+        random.choice(4, rows, p=[0.05, 0.5, 0.15, 0.3]),
+        random.integers(9, size=rows).astype(str),
+    )
+    spec, count_of_sites = Evaluation(kind="kfold", folds=count), min(count, len(set(sites)))
+    for folds, expected in (
+        (outer_folds(dataset(x, y), spec, seed), KFold(count, shuffle=True, random_state=seed).split(x)),
+        (
+            outer_folds(dataset(x, classes), spec, seed),
+            StratifiedKFold(count, shuffle=True, random_state=seed).split(x, classes),
+        ),
+        (
+            inner_folds(dataset(x, y, environments=sites), np.arange(rows), count, seed),
+            GroupKFold(count_of_sites).split(x, groups=sites),
+        ),
+    ):
+        np.testing.assert_equal([(fold.train, fold.test) for fold in folds], list(expected))
