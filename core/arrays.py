@@ -1,6 +1,7 @@
-"""Names for the kinds of NumPy arrays that pass between modules."""
+"""Names for the kinds of arrays that pass between modules, and the means to work on any of them."""
 
-from typing import Any
+import sys
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,3 +13,34 @@ Values = NDArray[np.floating[Any]]
 Rows = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Labels = NDArray[np.str_]
+#: A tensor during a fit, or a NumPy array where a saved model is applied without loading torch. Code that
+#: takes one uses only operators and the functions that both libraries have, from `namespace`.
+Array: TypeAlias = Any
+
+
+def namespace(x: Array) -> Any:
+    """The library that an array belongs to: NumPy or torch."""
+    return np if isinstance(x, np.ndarray) else sys.modules["torch"]
+
+
+def to_numpy(x: Array) -> NDArray[Any]:
+    """The values as a NumPy array, which shares their memory if they are on the CPU."""
+    return x if isinstance(x, np.ndarray) else np.asarray(x.cpu().numpy())
+
+
+def placed_like(other: Array, x: NDArray[Any]) -> Array:
+    """A NumPy array in the library of another array, and on its device."""
+    return x if isinstance(other, np.ndarray) else namespace(other).as_tensor(x, device=other.device)
+
+
+def in_double(x: Array) -> Array:
+    """The values as float64."""
+    xp = namespace(x)
+    return xp.asarray(x, dtype=xp.float64)
+
+
+def softmax(x: Array) -> Array:
+    """Probabilities in proportion to exp(x), along the last axis."""
+    xp = namespace(x)
+    odds = xp.exp(x - xp.amax(x, axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)

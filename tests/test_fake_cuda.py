@@ -1,10 +1,15 @@
 """No fit mixes devices. These need no card."""
 
+import io
+import pickle
+
 import numpy as np
 import pytest
 import torch
-from fake_cuda import fake_cuda
+from fake_cuda import fake_cuda, on_device
 from helpers import GIVEN, TASKS, about, planted, selected, survival, write
+
+import sparsinv
 
 MODELS = GIVEN | {"invariant_search": {"kind": "invariant_search"}}
 
@@ -38,3 +43,31 @@ def test_each_kind_fits_each_outcome_on_the_device(train, kind, task):
         run = train(device="cuda", data=data, model=model, evaluation={"kind": "none"})
     assert about(run)["device"].startswith("cuda") and device.operations > 100
     assert {"g0", "g1"} & selected(run)
+
+
+class WithoutDevice(pickle.Pickler):
+    def reducer_override(self, value):
+        assert not (isinstance(value, torch.Tensor) and on_device(value))
+        return NotImplemented
+
+
+@pytest.mark.filterwarnings("ignore::sparsinv.estimators.base.FitWarning")
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("ElasticNetILCClassifier", {"l1": 0.03, "l2": 0.01, "normalize": "panel", "max_features": 4}),
+        ("ElasticNetILCSurvival", {"l1": 0.03, "l2": 0.01, "feature_transform": "log"}),
+        ("InvariantSearchRegressor", {"feature_transform": "rank"}),
+        ("EASIERNetClassifier", {"input_penalty": 0.02, "weight_penalty": 0.005, "members": 2, "epochs": 3}),
+    ],
+)
+def test_a_fitted_estimator_holds_nothing_on_the_device(name, keys):
+    x, y = planted(2 if "Classifier" in name else 0, 60, 6)
+    x, y, file = np.exp(x / 2), survival(y)[["event", "time"]] if "Survival" in name else y, io.BytesIO()
+    with fake_cuda() as device:
+        model = getattr(sparsinv, name)(device="cuda", **keys).fit(x, y, environments=np.arange(60) % 2)
+        assert device.operations > 100 and model.columns_.size
+        WithoutDevice(file).dump(model)
+        device.operations, predicted = 0, model.predict(x)
+        assert device.operations == 0
+    np.testing.assert_array_equal(pickle.loads(file.getvalue()).predict(x), predicted)

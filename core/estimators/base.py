@@ -15,7 +15,7 @@ from sklearn.utils import check_consistent_length, check_random_state, column_or
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..arrays import Floats
+from ..arrays import Floats, to_numpy
 from ..data.dataset import Dataset
 from ..data.feature_groups import with_groups
 from ..data.load import with_kept
@@ -157,7 +157,7 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             raise AttributeError("A network has no coef_. See feature_importances_.")
         weights = coefficients[0]
         result = np.zeros((weights.shape[1], self.n_features_in_))
-        result[:, self.columns_] = weights.T.cpu().numpy()
+        result[:, self.columns_] = to_numpy(weights).T
         return result if self.model_.inputs.classes else result[0]
 
     @property
@@ -165,8 +165,8 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         """A linear model's intercept, which goes with `coef_`."""
         if (coefficients := self.model_.fit.coefficients()) is None:
             raise AttributeError("A network has no intercept_.")
-        intercept = coefficients[1]
-        return intercept.cpu().numpy() if self.model_.inputs.classes else float(intercept)
+        intercept = to_numpy(coefficients[1])
+        return intercept if self.model_.inputs.classes else intercept.item()
 
     @torch_defaults()
     def _predicted(self, X: ArrayLike, environments: ArrayLike | None) -> Floats:

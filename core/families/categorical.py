@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Rows
+from ..arrays import Array, Flags, Floats, Rows, namespace, softmax
 from ..constants import ABSENT_CLASS_PROBABILITY, LEAST_PROBABILITY
 from .family import Family, Outcomes, numbers
 from .statistics import Predictions, Range, Statistic
@@ -145,8 +145,9 @@ class Binomial(Categorical):
     def loss(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
         return (out * (1 - 2 * targets)).logaddexp(out.new_zeros(())).sum(dim)
 
-    def mean(self, out: Tensor) -> Tensor:
-        return (out * out.new_tensor([-1, 1])).sigmoid()
+    def mean(self, out: Array) -> Array:
+        xp = namespace(out)
+        return xp.reciprocal(1 + xp.exp(xp.concatenate([out, -out], axis=-1)))
 
     def null_output(self, mean_target: Tensor) -> Tensor:
         return mean_target.logit(eps=ABSENT_CLASS_PROBABILITY)
@@ -174,8 +175,8 @@ class Multinomial(Categorical):
     def coupling(self, out: Tensor, dim: int = -1) -> Tensor:
         return out.softmax(dim)
 
-    def mean(self, out: Tensor) -> Tensor:
-        return out.softmax(-1)
+    def mean(self, out: Array) -> Array:
+        return softmax(out)
 
     def null_output(self, mean_target: Tensor) -> Tensor:
         return mean_target.clamp_min(ABSENT_CLASS_PROBABILITY).log()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..arrays import Floats, Rows
+from ..arrays import Array, Floats, Rows
 from ..grouping import grouped
 from .family import Family, Outcomes, numbers
 from .risk_sets import EVENT, SLOT, STRATUM, RiskSets, slotted
@@ -73,7 +73,7 @@ class Cox(Family):
         """The curvature with the baseline hazard held fixed, which bounds the true Hessian from above."""
         return RiskSets(out, targets, dim).expected_events().to(out.dtype).unsqueeze(dim)
 
-    def mean(self, out: Tensor) -> Tensor:
+    def mean(self, out: Array) -> Array:
         return out
 
     def null_output(self, mean_target: Tensor) -> Tensor:

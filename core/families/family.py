@@ -5,6 +5,7 @@ Targets are what a loss takes, which is usually one column for each output of a 
 users see: a number, a probability for each class, or a risk.
 
 Families use only the methods of the tensors that they are given, so that reading a run does not load torch.
+`mean` takes NumPy arrays too, so that applying a linear model does not either.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Floats, Rows
+from ..arrays import Array, Floats, Rows
 from .statistics import Predictions, Range, Statistic
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ class Family(ABC):
         return None
 
     @abstractmethod
-    def mean(self, out: Tensor) -> Tensor:
+    def mean(self, out: Array) -> Array:
         """The predictions for these outputs, in the targets' units: the inverse of the link function."""
 
     @abstractmethod

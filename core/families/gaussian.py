@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Array, Floats
 from .family import Family, Outcomes
 from .statistics import Predictions, Range, Statistic, set_means
 
@@ -39,7 +39,7 @@ class Gaussian(Family):
     def curvature(self, out: Tensor, targets: Tensor, dim: int = -1) -> Tensor:
         return out.new_full(out.shape, 2)
 
-    def mean(self, out: Tensor) -> Tensor:
+    def mean(self, out: Array) -> Array:
         return out
 
     def null_output(self, mean_target: Tensor) -> Tensor:

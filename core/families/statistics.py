@@ -10,7 +10,6 @@ from enum import Enum
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from ..arrays import Flags, Floats, Labels, Rows
@@ -79,6 +78,8 @@ class Statistic:
     @classmethod
     def rank_correlation(cls, first: Floats, second: Floats, sets: Rows) -> "Statistic":
         """Spearman's correlation within the sets. It is 0 if `second` is constant, and NaN if `first` is."""
+        import pandas as pd
+
         by_set = pd.DataFrame({0: first, 1: second}).groupby(sets)
         ranks = ((by_set.rank() - 0.5) / by_set.transform("count") - 0.5).to_numpy()
         lengths = np.linalg.norm(ranks, axis=0)

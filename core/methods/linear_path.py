@@ -7,7 +7,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from ..arrays import Floats
+from ..arrays import Floats, to_numpy
 from ..constants import FINAL_TOLERANCE, TRIAL_TOLERANCE
 from ..models.fitted import FittedModel, Predictor
 from ..models.linear import LinearModel
@@ -128,7 +128,7 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
         for own, fit in zip(weights, path, strict=True):
             own[torch.searchsorted(columns, fit.support)] = fit.slopes
         out = torch.einsum("rc,fco->fro", x, weights) + torch.stack([fit.intercept for fit in path])[:, None]
-        return (design.family.mean(out.double()) * scaling.y_scale + scaling.y_centre).cpu().numpy()
+        return to_numpy(design.family.mean(out.double()) * scaling.y_scale + scaling.y_centre)
 
 
 class _LinearByAdam(ElasticNetwork):

@@ -7,10 +7,8 @@ gives when no feature fires. The sharpness mends the first and the offsets the s
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq, minimize
-from scipy.special import log_softmax, softmax
 
-from ..arrays import Floats, Rows
+from ..arrays import Floats, Rows, softmax
 from ..constants import (
     ABSENT_CLASS_PROBABILITY,
     FAILING_ENVIRONMENTS,
@@ -33,7 +31,7 @@ class Calibration:
 
     def apply(self, predicted: Floats) -> Floats:
         """The calibrated probabilities."""
-        result: Floats = softmax(self.sharpness * _log(predicted) + self.offsets, axis=-1)
+        result: Floats = softmax(self.sharpness * _log(predicted) + self.offsets)
         return result
 
     @classmethod
@@ -43,6 +41,9 @@ class Calibration:
         The targets allow for one more error than was seen, so that a run without errors does not make
         the model certain.
         """
+        from scipy.optimize import minimize
+        from scipy.special import log_softmax
+
         rows, classes = probabilities.shape
         evidence, targets = _log(probabilities), _doubted(y, weights, classes, 1 / (rows + 2))
 
@@ -103,6 +104,8 @@ def ranking_losses(probabilities: Floats, y: Rows, environments: Rows) -> Floats
     It measures how well the scores order the samples of an environment, whatever that environment's shift.
     Classes count equally.
     """
+    from scipy.special import log_softmax
+
     rows, classes = probabilities.shape
     counts = np.bincount(y, minlength=classes)
     weights, indicators = rows / (counts > 0).sum() / counts[y], np.eye(classes)[y]
@@ -129,10 +132,12 @@ def _doubted(y: Rows, weights: Floats, classes: int, doubt: float) -> Floats:
 def _sharpness(evidence: Floats, prior: Floats, targets: Floats, weights: Floats) -> float:
     """The factor on the evidence that gives the least cross-entropy. That is convex, so its slope has one
     root."""
+    from scipy.optimize import brentq
+
     wanted = weights @ (targets * evidence).sum(1)
 
     def slope(sharpness: float) -> float:
-        return float(weights @ (softmax(sharpness * evidence + prior, axis=1) * evidence).sum(1) - wanted)
+        return float(weights @ (softmax(sharpness * evidence + prior) * evidence).sum(1) - wanted)
 
     low, high = SHARPNESS
     if slope(low) >= 0:

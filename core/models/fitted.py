@@ -1,30 +1,35 @@
-"""What evaluation, inference and a run's files ask of a fitted model."""
+"""What evaluation, inference and a run's files ask of a fitted model. Importing it does not load torch."""
+
+from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
-from ..arrays import Floats
-from ..data.matrix import Matrix
+from ..arrays import Array, Floats, in_double, namespace, to_numpy
 from ..families.family import Family
-from ..preprocess.design import Design
 from ..preprocess.scaling import Scaling
-from ..solvers.invariant.search import Finding
 from ..solvers.results import History, Stop
 from .calibration import Calibration
 from .selection import Selection, whole_groups
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ..data.matrix import Matrix
+    from ..preprocess.design import Design
+    from ..solvers.invariant.search import Finding
 
 CELLS_AT_ONCE = 2**24  # of a matrix, for predictions and importances
 PREDICT_ROWS = 8192
 PROBE_ROWS = 1024  # the most training rows from which a fit is described
 
 #: Every kind of fitted model, by its `stored_as`.
-MODEL_TYPES: dict[str, type["FittedModel"]] = {}
+MODEL_TYPES: dict[str, type[FittedModel]] = {}
 
 
 class Predictor(ABC):
@@ -37,7 +42,7 @@ class Predictor(ABC):
     stop: Stop
 
     @abstractmethod
-    def predict(self, raw: Tensor) -> Floats:
+    def predict(self, raw: Array) -> Floats:
         """From the support's raw values, which it may overwrite: a row of probabilities, or of one number."""
 
     def on(self, matrix: Matrix, rows: Tensor) -> Floats:
@@ -95,6 +100,37 @@ class FittedModel(Predictor):
     def from_stored(cls, settings: dict[str, Any], tensors: dict[str, Tensor], **fields: Any) -> Self:
         """The model again, from what `stored` gave and the fields above."""
 
+    @staticmethod
+    def held(values: NDArray[Any]) -> Array:
+        """A copy of a stored array in the library that this type of model predicts with, on the CPU."""
+        import torch
+
+        return torch.tensor(values)
+
+    @classmethod
+    def restored(
+        cls, settings: dict[str, Any], arrays: dict[str, Array], scaling: Scaling, **fields: Any
+    ) -> Self:
+        """The model that `stored` gave, on the CPU and with its support's columns numbered from 0.
+
+        It can predict and give its coefficients. Whatever needs a design is for the original alone.
+        """
+
+        def held(values: Array) -> Array:
+            return cls.held(to_numpy(values))
+
+        own, support = (
+            {name: held(each) for name, each in arrays.items()},
+            held(np.arange(len(scaling.scale))),
+        )
+        return cls.from_stored(settings, own, support=support, scaling=scaling.converted(held), **fields)
+
+    def as_restored(self) -> Self:
+        """The model as it is once it has been saved and loaded."""
+        return self.restored(
+            *self.stored(), self.scaling, family=self.family, chosen=self.chosen, calibration=self.calibration
+        )
+
     def renumbered(self, numbers: Tensor, support: Tensor, scaling: Scaling) -> Self:
         """The same model where column j is column `numbers[j]`. The `support` may have further columns, which
         get no weight. A subclass must move whatever it holds by column."""
@@ -129,10 +165,11 @@ class FittedModel(Predictor):
         """The rows of further CSV files, by the files' names."""
         return {}
 
-    def predict(self, raw: Tensor) -> Floats:
+    def predict(self, raw: Array) -> Floats:
         # In float64, so that a row's prediction does not depend on the rows that come with it.
-        means = [self.mean(x.double()) for x in self.scaling.apply(raw).split(PREDICT_ROWS)]
-        predicted: Floats = torch.cat(means).cpu().numpy() * self.scaling.y_scale + self.scaling.y_centre
+        x, starts = self.scaling.apply(raw), range(0, max(len(raw), 1), PREDICT_ROWS)
+        means = [to_numpy(self.mean(in_double(x[at : at + PREDICT_ROWS]))) for at in starts]
+        predicted: Floats = np.concatenate(means) * self.scaling.y_scale + self.scaling.y_centre
         return predicted if self.calibration is None else self.calibration.apply(predicted)
 
     def probe_rows(self, design: Design) -> Tensor:
@@ -144,7 +181,8 @@ class FittedModel(Predictor):
         """The sd of each column of the support, in the data's units."""
         if self.sds is not None:
             return self.sds
-        return design.sd[self.support] * design.scaling.scale[self.support]
+        scale: Tensor = design.scaling.scale[self.support]
+        return design.sd[self.support] * scale
 
     def feature_importance(self, design: Design) -> tuple[Tensor, Tensor]:
         """The support's features, each as its first column, and their importance.
@@ -162,10 +200,16 @@ class FittedModel(Predictor):
     def selection(self, design: Design, count: int, most: float) -> Selection:
         """As `leading`, but whole groups may take the features beyond `count`, up to `most`."""
         features, importance = self.feature_importance(design)
-        importance[torch.isin(features, design.owners[design.kept])] = torch.inf
+        xp = namespace(features)
+        importance[xp.isin(features, design.owners[design.kept])] = np.inf
         if self.groups is None:
             top, groups = features[importance.topk(min(count, int(importance.count_nonzero()))).indices], None
         else:
             by_feature = dict(zip(features.tolist(), importance.tolist(), strict=True))
             top, groups = map(features.new_tensor, whole_groups(design, self.groups, by_feature, count, most))
-        return Selection(self.support[torch.isin(design.owners[self.support], top)], groups)
+        return Selection(self.support[xp.isin(design.owners[self.support], top)], groups)
+
+
+def with_prefix(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
+    """The arrays whose names start with this prefix, by the rest of their names."""
+    return {name.removeprefix(prefix): each for name, each in arrays.items() if name.startswith(prefix)}

@@ -1,22 +1,29 @@
 """A fitted linear model."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
-from ..preprocess.design import Design
+from ..arrays import Array, in_double, namespace
 from ..preprocess.scaling import Scaling
-from ..solvers.linear.problem import Optimum
 from ..solvers.results import History
 from .calibration import Calibration
 from .fitted import FittedModel
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ..preprocess.design import Design
+    from ..solvers.linear.problem import Optimum
+
 
 @dataclass(eq=False, kw_only=True)
 class LinearModel(FittedModel):
-    """outputs = scaled features · slopes + intercept."""
+    """outputs = scaled features · slopes + intercept. A restored one holds NumPy arrays, and needs no
+    torch."""
 
     stored_as = "linear"
 
@@ -39,12 +46,12 @@ class LinearModel(FittedModel):
             history=optimum.history,
         )
 
-    def mean(self, x: Tensor) -> Tensor:
-        return self.family.mean(x @ self.slopes.to(x.dtype) + self.intercept)
+    def mean(self, x: Array) -> Array:
+        return self.family.mean(x @ in_double(self.slopes) + self.intercept)
 
     def renumbered(self, numbers: Tensor, support: Tensor, scaling: Scaling) -> Self:
         slopes = self.slopes.new_zeros(len(support), self.slopes.shape[1])
-        slopes[torch.searchsorted(support, numbers[self.support])] = self.slopes
+        slopes[namespace(support).searchsorted(support, numbers[self.support])] = self.slopes
         return replace(self, support=support, scaling=scaling, slopes=slopes)
 
     def spread(self, support: Tensor, places: Tensor, factors: Tensor, scaling: Scaling) -> Self:
@@ -60,9 +67,9 @@ class LinearModel(FittedModel):
 
     def coefficients(self) -> tuple[Tensor, Tensor]:
         scaling = self.scaling
-        weights = self.slopes.double() / scaling.scale[:, None] * scaling.y_scale
-        intercept = self.intercept.double() * scaling.y_scale + scaling.y_centre
-        return weights, intercept - scaling.centre.double() @ weights
+        weights = in_double(self.slopes) / scaling.scale[:, None] * scaling.y_scale
+        intercept = in_double(self.intercept) * scaling.y_scale + scaling.y_centre
+        return weights, intercept - in_double(scaling.centre) @ weights
 
     def weights(self, design: Design) -> Tensor:
         return self.coefficients()[0]
@@ -83,6 +90,10 @@ class LinearModel(FittedModel):
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         return {}, {"slopes": self.slopes, "intercept": self.intercept}
+
+    @staticmethod
+    def held(values: NDArray[Any]) -> Array:
+        return values.copy()
 
     @classmethod
     def from_stored(cls, settings: dict[str, Any], tensors: dict[str, Tensor], **fields: Any) -> Self:

@@ -14,7 +14,7 @@ from ..solvers.network.dense import Dense
 from ..solvers.network.hierarchical import Hierarchical
 from ..solvers.network.jobs import Member
 from ..solvers.results import History, Stop
-from .fitted import FittedModel
+from .fitted import FittedModel, with_prefix
 
 ARCHITECTURES = {"dense": Dense, "hierarchical": Hierarchical}
 
@@ -56,7 +56,10 @@ class NetworkModel(FittedModel):
         return self.network.forward(alone(params), own[None])[0][0]
 
     def mean(self, x: Tensor) -> Tensor:
-        return self.family.mean(torch.stack([self._outputs(member, x) for member in self.members])).mean(0)
+        by_member: Tensor = self.family.mean(
+            torch.stack([self._outputs(member, x) for member in self.members])
+        )
+        return by_member.mean(0)
 
     def renumbered(self, numbers: Tensor, support: Tensor, scaling: Scaling) -> Self:
         members = [replace(member, columns=numbers[member.columns]) for member in self.members]
@@ -73,7 +76,14 @@ class NetworkModel(FittedModel):
         return replace(self, support=support, scaling=scaling, members=members, sds=None)
 
     def _probe(self, design: Design) -> Tensor:
-        return self.scaling.apply(design.matrix.take(self.probe_rows(design), self.support))
+        x: Tensor = self.scaling.apply(design.matrix.take(self.probe_rows(design), self.support))
+        return x
+
+    @property
+    def _units(self) -> Tensor:
+        """For each column, what turns a derivative by its scaled values into one in the data's units."""
+        scale: Tensor = self.scaling.scale
+        return self.scaling.y_scale / scale
 
     def _derivatives(self, design: Design) -> tuple[Tensor, Tensor]:
         """The mean, and the mean square, of ∂output/∂input, as [members, outputs, support]."""
@@ -88,11 +98,11 @@ class NetworkModel(FittedModel):
         return means, squares
 
     def weights(self, design: Design) -> Tensor:
-        return (self._derivatives(design)[0].mean(0) * self.scaling.y_scale / self.scaling.scale).T
+        return (self._derivatives(design)[0].mean(0) * self._units).T
 
     def importance(self, design: Design) -> Tensor:
         sizes = self._derivatives(design)[1].sum(1).sqrt().mean(0)
-        return sizes * self.feature_sds(design) * self.scaling.y_scale / self.scaling.scale
+        return sizes * self.feature_sds(design) * self._units
 
     def histories(self) -> list[History]:
         return [member.history for member in self.members]
@@ -136,8 +146,3 @@ class NetworkModel(FittedModel):
             params = with_prefix(tensors, f"{index}.")
             members.append(Member(params.pop("columns"), params, Stop.SCHEDULE, ()))
         return cls(network=ARCHITECTURES[settings["network"]](**settings["shape"]), members=members, **fields)
-
-
-def with_prefix(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
-    """The tensors whose names start with this prefix, by the rest of their names."""
-    return {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)}

@@ -1,22 +1,25 @@
 """A fitted model with all that is needed to apply it to new samples."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from ..arrays import Flags, Floats, Rows
+from ..arrays import Array, Flags, Floats, Rows, placed_like, to_numpy
 from ..data.outliers import WildCells
-from ..preprocess.design import Design
 from ..preprocess.pipeline import Pipeline
-from ..preprocess.preprocessor import Preprocessor
 from ..preprocess.step import LearnsFrom
 from .fitted import FittedModel
 from .hazards import BaselineHazards
 from .ranges import Ranges
+
+if TYPE_CHECKING:
+    from ..preprocess.design import Design
+    from ..preprocess.preprocessor import Preprocessor
 
 
 class Inputs(BaseModel):
@@ -54,12 +57,12 @@ class Inputs(BaseModel):
         return Pipeline(self.transform, self.scale, spared, self.normalize, pools)
 
     @property
-    def to_read(self) -> "Inputs":
+    def to_read(self) -> Inputs:
         """These inputs, with the further features after the model's own."""
         return self.model_copy(update={"features": [*self.features, *self.further], "further": []})
 
     @classmethod
-    def of(cls, preprocessor: Preprocessor, support: list[int]) -> "Inputs":
+    def of(cls, preprocessor: Preprocessor, support: list[int]) -> Inputs:
         """The inputs of a model that needs these columns of the preprocessor's dataset."""
         data, pipeline = preprocessor.data, preprocessor.pipeline
         levels = {place: data.levels[column] for place, column in enumerate(support) if column in data.levels}
@@ -109,7 +112,10 @@ def model_values(preprocessor: Preprocessor, rows: Rows, columns: Rows) -> Float
 
 @dataclass(frozen=True)
 class PortableModel:
-    """A fit, what it needs to know of new samples, and what its features were like in training."""
+    """A fit, what it needs to know of new samples, and what its features were like in training.
+
+    It is on the CPU, wherever it was fitted.
+    """
 
     fit: FittedModel
     inputs: Inputs
@@ -119,7 +125,7 @@ class PortableModel:
     hazards: BaselineHazards | None = None  # for survival
 
     @classmethod
-    def of(cls, fit: FittedModel, preprocessor: Preprocessor, design: Design) -> "PortableModel":
+    def of(cls, fit: FittedModel, preprocessor: Preprocessor, design: Design) -> PortableModel:
         """The fit on this training set, with all that is needed to apply it."""
         data, support = preprocessor.data, fit.support.cpu().numpy()
         normalised = preprocessor.pipeline.normalize in ("cpm", "clr")
@@ -140,7 +146,7 @@ class PortableModel:
             rows, risks = design.rows.cpu().numpy(), fit.on(design.matrix, design.rows)[:, 0]
             sites = None if data.environments is None else data.environments[rows]
             hazards = BaselineHazards.of(data.y[rows], risks, sites)
-        return cls(fit, Inputs.of(preprocessor, support.tolist()), ranges, hazards=hazards)
+        return cls(fit.as_restored(), Inputs.of(preprocessor, support.tolist()), ranges, hazards=hazards)
 
     def wild_cells(self, x: Floats) -> WildCells:
         """The cells of new samples that `predict` will tame."""
@@ -188,6 +194,7 @@ class PortableModel:
             step.check(x, read.features)
         return np.array(read.pipeline.within_samples(x)[:, : len(self.inputs.features)], dtype=np.float64)
 
+    @np.errstate(all="ignore")  # values that are too large show as predictions that are not finite
     def predict(self, x: Floats, environments: NDArray[np.str_] | None = None) -> Floats:
         """From the support's raw values, which it may overwrite. Without environments, the rows are one
         cohort."""
@@ -198,12 +205,13 @@ class PortableModel:
         values = self._prepared(x, None)
         for step in self.fit.scaling.earlier:
             values = step.apply(values)
-        return np.asarray(values.cpu().numpy(), np.float64)
+        return np.asarray(to_numpy(values), np.float64)
 
-    def _prepared(self, x: Floats, environments: NDArray[np.str_] | None) -> torch.Tensor:
+    def _prepared(self, x: Floats, environments: NDArray[np.str_] | None) -> Array:
         pipeline = self.inputs.pipeline
         labels = np.full(len(x), "") if environments is None else environments
         advice = "Predict for the whole cohort at once, or train without that preprocessing."
         replace(pipeline, normalize="none").check(x, self.inputs.features, labels, advice)
         prepared = pipeline.within_environments(self.wild_cells(x).replaced_in(x), labels)
-        return torch.as_tensor(prepared).to(self.fit.scaling.centre)
+        centre = self.fit.scaling.centre
+        return placed_like(centre, np.asarray(prepared, to_numpy(centre).dtype))

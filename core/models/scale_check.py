@@ -1,7 +1,6 @@
 """Are new samples on the scale that a model was trained on?"""
 
 import numpy as np
-from scipy.special import betainc
 
 from ..arrays import Flags, Floats
 from ..constants import SLIGHT_IMPORTANCE, UNUSUAL_SHARE
@@ -59,10 +58,17 @@ def _shift(ranges: Ranges, x: Floats) -> Flags:
         rows = judged.any(1).sum()
         for beyond in (judged & (x < ranges.usual[0]), judged & (x > ranges.usual[1])):
             share = beyond.sum() / max(judged.sum(), 1)
-            # A binomial test. A sample's features may move together, so each row is one trial.
-            if share > 0.5 and betainc(share * rows, (1 - share) * rows + 1, UNUSUAL_SHARE) < FALSE_ALARM:
+            # A sample's features may move together, so each row is one trial.
+            if share > 0.5 and _chance_of(share, rows) < FALSE_ALARM:
                 return np.asarray(2 * beyond.sum(0) > judged.sum(0))
     return np.zeros(x.shape[1], dtype=bool)
+
+
+def _chance_of(share: float, trials: int) -> float:
+    """The binomial probability that at least this share of ordinary values is unusual."""
+    from scipy.special import betainc
+
+    return float(betainc(share * trials, (1 - share) * trials + 1, UNUSUAL_SHARE))
 
 
 def _zeros(ranges: Ranges, x: Floats) -> Flags:

@@ -1,14 +1,19 @@
 """The most important features of a fit, where features come in groups."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from math import isinf
 from statistics import fmean
+from typing import TYPE_CHECKING
 
-import torch
-from torch import Tensor
+from ..arrays import namespace
 
-from ..preprocess.design import Design
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ..preprocess.design import Design
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ def whole_groups(
     most important features.
     """
     assert design.groups is not None
-    used = design.groups.where(torch.isin(design.groups.labels, labels))
+    used = design.groups.where(namespace(labels).isin(design.groups.labels, labels))
     members: dict[int, set[int]] = defaultdict(set)
     for label, feature in zip(used.labels.tolist(), design.owners[used.columns].tolist(), strict=True):
         if importance.get(feature):

@@ -5,9 +5,8 @@ from functools import reduce
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from ..arrays import Array, namespace
 from ..data.sparse import Features, column_extremes
 from ..errors import InputError, listing
 from .step import Blocks, Step
@@ -18,7 +17,7 @@ class Logarithm(Step):
     """log max(x, floor), where a column's floor is half its least positive value."""
 
     #: A column whose floor is 0 is left as it is.
-    floor: Tensor = field(default_factory=lambda: torch.empty(0))
+    floor: Array = field(default_factory=lambda: np.empty(0))
     spared: tuple[int, ...] = ()
 
     def check(self, x: Features, features: list[str]) -> None:
@@ -31,9 +30,14 @@ class Logarithm(Step):
             )
 
     def fitted(self, blocks: Blocks) -> Self:
-        least = reduce(torch.minimum, (x.where(x > 0, torch.inf).amin(0) for x in blocks()))
+        by_block = (namespace(x).amin(namespace(x).where(x > 0, x, np.inf), axis=0) for x in blocks())
+        least = next(by_block)
+        xp = namespace(least)
+        least = reduce(xp.minimum, by_block, least)
         least[list(self.spared)] = 0
-        return replace(self, floor=least.nan_to_num(posinf=0) / 2)
+        return replace(self, floor=xp.nan_to_num(least, posinf=0) / 2)
 
-    def apply(self, x: Tensor) -> Tensor:
-        return torch.where(self.floor > 0, x.clamp_min(self.floor).log_(), x)
+    def apply(self, x: Array) -> Array:
+        xp, raised = namespace(x), x.clip(self.floor, None)
+        with np.errstate(divide="ignore"):
+            return xp.where(self.floor > 0, xp.log(raised, out=raised), x)

@@ -4,31 +4,31 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from ..arrays import Array, Values, placed_like, to_numpy
 from ..data.sparse import Features, SparseValues, column_extremes
 from ..errors import InputError, listing
+from .ranks import count_below
 from .step import LearnsFrom, Step
 
 
 @dataclass(frozen=True, kw_only=True)
 class Normalisation(Step):
-    """A step on the features that share a unit. Each pool of them is normalised by itself."""
+    """A step on the features that share a unit. Each pool of them is normalised by itself, on the CPU."""
 
     learns_from: LearnsFrom = LearnsFrom.ROW
     #: For each column the number of its pool, or −1 if it is left as it is.
-    pools: Tensor
+    pools: Array
 
     @abstractmethod
-    def normalised(self, x: Tensor) -> Tensor:
+    def normalised(self, x: Values) -> Values:
         """The values of one pool after the step."""
 
     def of_sparse(self, x: SparseValues) -> Features:
         """All rows after the step. They stay sparse if their zeros are the lowest values, and stay zero."""
-        pools = self.pools.numpy()
+        pools = to_numpy(self.pools)
         if not self.keeps_zeros or (column_extremes(x)[0, pools >= 0] < 0).any():
-            return self.apply(torch.as_tensor(x[:])).numpy()
+            return np.asarray(self.apply(x[:]))
         result = x.csr.data.copy()
         for rows, stored in x.pieces():
             values, lengths = result[stored], np.diff(x.csr.indptr[rows.start : rows.stop + 1])
@@ -40,12 +40,10 @@ class Normalisation(Step):
                 filled = np.arange(min(counts.max() + 1, width)) < counts[:, None]
                 packed = np.zeros(filled.shape, x.dtype)
                 packed[filled] = values[own]
-                values[own] = self.with_zeros(torch.as_tensor(packed), width - filled.shape[1]).numpy()[
-                    filled
-                ]
+                values[own] = self.with_zeros(packed, width - filled.shape[1])[filled]
         return x.with_values(result)
 
-    def with_zeros(self, x: Tensor, zeros: int) -> Tensor:
+    def with_zeros(self, x: Values, zeros: int) -> Values:
         """The values of one pool after the step, if each row has this many further zeros."""
         return self.normalised(x)
 
@@ -54,19 +52,21 @@ class Normalisation(Step):
         """Whether a zero stays zero where it is its sample's lowest value."""
         return False
 
-    def apply(self, x: Tensor) -> Tensor:
-        numbers = self.pools.unique().tolist()
-        if len(numbers) == 1 and numbers[0] >= 0:
-            return self.normalised(x)
+    def apply(self, x: Array) -> Array:
+        values, pools = to_numpy(x), to_numpy(self.pools)
+        numbers = np.unique(pools[pools >= 0])
+        if len(numbers) == 1 and pools.min() >= 0:
+            return placed_like(x, self.normalised(values))
         for number in numbers:
-            if number >= 0:
-                columns = (self.pools == number).nonzero()[:, 0].to(x.device)
-                x[:, columns] = self.normalised(x[:, columns])
-        return x
+            columns = np.flatnonzero(pools == number)
+            values[:, columns] = self.normalised(values.take(columns, axis=1))
+        return placed_like(x, values)
 
-    def needs(self, columns: Tensor) -> Tensor:
-        wanted = torch.isin(self.pools, self.pools[columns]) & (self.pools >= 0)
-        return wanted.index_fill_(0, columns, True).nonzero()[:, 0]
+    def needs(self, columns: Array) -> Array:
+        pools, given = to_numpy(self.pools), to_numpy(columns)
+        wanted = np.isin(pools, pools[given]) & (pools >= 0)
+        wanted[given] = True
+        return placed_like(columns, np.flatnonzero(wanted))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,31 +83,21 @@ class SampleRanks(Normalisation):
     def keeps_zeros(self) -> bool:
         return self.floor_at_zero
 
-    def with_zeros(self, x: Tensor, zeros: int) -> Tensor:
-        known = x.shape[1] - x.isnan().sum(1, keepdim=True)
-        ranks = self.normalised(x)
-        return torch.where(ranks > 0, (ranks * known + zeros) / (known + zeros), ranks)
+    def with_zeros(self, x: Values, zeros: int) -> Values:
+        counts = count_below(x, self.floor_at_zero)
+        if zeros:
+            counts[counts > 0] += zeros
+        counts /= x.shape[1] + zeros - np.isnan(x).sum(1, keepdims=True, dtype=x.dtype)
+        return counts
 
-    def normalised(self, x: Tensor) -> Tensor:
-        # In sorted order, equal values form a run. Its mean place is halfway between its two ends.
-        missing = x.isnan()
-        ordered, order = x.nan_to_num(torch.inf).sort(1)
-        starts = torch.ones_like(missing)
-        starts[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
-        places = torch.arange(x.shape[1], device=x.device)
-        below = (places * starts).cummax(1).values
-        above = (places * starts.roll(-1, 1).flip(1)).cummax(1).values.flip(1)
-        twice = below + x.shape[1] - above
-        if self.floor_at_zero:
-            twice *= below > 0
-        ranks = twice.to(x.dtype) / (2 * (~missing).sum(1, keepdim=True))
-        return torch.empty_like(x).scatter_(1, order, ranks).masked_fill_(missing, torch.nan)
+    def normalised(self, x: Values) -> Values:
+        return self.with_zeros(x, 0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class _OfAmounts(Normalisation):
     def check(self, x: Features, features: list[str]) -> None:
-        negative = np.flatnonzero((column_extremes(x)[0] < 0) & (self.pools.numpy() >= 0))
+        negative = np.flatnonzero((column_extremes(x)[0] < 0) & (to_numpy(self.pools) >= 0))
         if negative.size:
             raise InputError(
                 "preprocess.normalize: cpm and clr need values ≥ 0, and "
@@ -124,16 +114,20 @@ class LogCpm(_OfAmounts):
     def keeps_zeros(self) -> bool:
         return True
 
-    def normalised(self, x: Tensor) -> Tensor:
-        totals = x.nansum(1, keepdim=True)
-        return x.mul_(1e6 / totals.where(totals > 0, 1)).add_(1).log2_()
+    def normalised(self, x: Values) -> Values:
+        totals = np.nansum(x, axis=1, keepdims=True)
+        x *= 1e6 / np.where(totals > 0, totals, 1)
+        x += 1
+        return np.log2(x, out=x)
 
 
 @dataclass(frozen=True, kw_only=True)
 class CentredLogRatio(_OfAmounts):
     """A value's logarithm less the mean of its sample's. A zero is half the sample's least positive value."""
 
-    def normalised(self, x: Tensor) -> Tensor:
-        least = x.where(x > 0, torch.inf).amin(1, keepdim=True).nan_to_num_(posinf=1)
-        logarithms = x.maximum(least / 2).log_()
-        return logarithms.sub_(logarithms.nanmean(1, keepdim=True))
+    def normalised(self, x: Values) -> Values:
+        least = np.nan_to_num(np.where(x > 0, x, np.inf).min(1, keepdims=True), posinf=1)
+        np.log(np.maximum(x, least / 2, out=x), out=x)
+        known = (~np.isnan(x)).sum(1, keepdims=True)
+        x -= np.nansum(x, axis=1, keepdims=True) / np.maximum(known, 1).astype(x.dtype)
+        return x

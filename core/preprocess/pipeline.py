@@ -5,10 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from ..arrays import Flags, Labels, Rows, Values
+from ..arrays import Flags, Floats, Labels, Rows, Values
 from ..constants import LEAST_ROWS_TO_RANK
 from ..data.outliers import WildCells, wild_cells
 from ..data.sparse import Features, SparseValues
@@ -19,7 +17,7 @@ from .ranks import Ranks
 from .scaling import Standardisation
 from .step import Blocks, LearnsFrom, Step, numbered
 
-CELLS_AT_ONCE = 2**20
+CELLS_AT_ONCE = 2**17
 NORMALISATIONS: dict[str, Callable[..., Normalisation]] = {
     "panel": partial(SampleRanks, floor_at_zero=True),
     "cpm": LogCpm,
@@ -54,14 +52,14 @@ class Pipeline:
                 replace(step, learns_from=LearnsFrom.ENVIRONMENT) for step in (*steps, Standardisation())
             ]
         if self.normalize != "none":
-            steps.insert(0, NORMALISATIONS[self.normalize](pools=torch.as_tensor(self.pools)))
+            steps.insert(0, NORMALISATIONS[self.normalize](pools=self.pools))
         return steps
 
     @property
     def model_steps(self) -> list[Step]:
         """The steps that a fitted model applies itself, to the columns of its support."""
         if self.normalize == "panel":
-            return [SampleRanks(pools=torch.as_tensor(self.pools))]
+            return [SampleRanks(pools=self.pools)]
         return self.learning_from(LearnsFrom.TRAINING_ROWS)
 
     def normalised(self, columns: int) -> Flags:
@@ -77,9 +75,9 @@ class Pipeline:
             assert isinstance(step, Normalisation)
             return step.of_sparse(x)
         result, size = np.empty(x.shape, x.dtype), max(1, CELLS_AT_ONCE // x.shape[1])
-        blocks = after(steps, lambda: (torch.tensor(x[at : at + size]) for at in range(0, len(x), size)))
+        blocks = after(steps, lambda: (np.array(x[at : at + size]) for at in range(0, len(x), size)))
         for rows, block in numbered(blocks):
-            result[rows] = block.numpy()
+            result[rows] = block
         return result
 
     @property
@@ -129,7 +127,7 @@ class Pipeline:
             if training is not None and training[own].any():
                 known = own & training
             steps = fitted_in_turn(self.learning_from(LearnsFrom.ENVIRONMENT), partial(_one_block, x, known))
-            result[own] = next(iter(after(steps, partial(_one_block, x, own))())).numpy()
+            result[own] = next(iter(after(steps, partial(_one_block, x, own))()))
         result[:, list(self.spared)] = x[:, list(self.spared)]
         return result
 
@@ -165,5 +163,5 @@ def after(steps: Sequence[Step], blocks: Blocks) -> Blocks:
     return lambda: (reduce(lambda x, step: step.apply(x), steps, block) for block in blocks())
 
 
-def _one_block(x: Values, rows: Flags) -> list[Tensor]:
-    return [torch.as_tensor(x[rows], dtype=torch.float64)]
+def _one_block(x: Values, rows: Flags) -> list[Floats]:
+    return [np.asarray(x[rows], np.float64)]

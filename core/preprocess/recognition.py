@@ -4,7 +4,6 @@ import re
 from enum import Enum
 
 import numpy as np
-from scipy.stats import rankdata
 
 from ..arrays import Floats, Labels, Rows
 from ..constants import (
@@ -17,6 +16,7 @@ from ..constants import (
     UNIT_FACTOR,
 )
 from ..data.sparse import Features
+from .ranks import count_below
 
 MOST_ROWS, MOST_COLUMNS = 400, 2000  # that are looked at, evenly spaced
 ROWS_FOR_COVARIATES, COLUMNS_AT_ONCE = 60, 2**16
@@ -123,7 +123,7 @@ def _have_own_levels(values: Floats, environments: Labels) -> bool:
     environment, or the environment must lie apart from another as a whole, as intensities do from log ratios.
     """
     values = np.where(np.isnan(values), np.nanmedian(values, axis=0), values)
-    ranks = _unit_length(rankdata(values, axis=1) - (values.shape[1] + 1) / 2)
+    ranks = _unit_length(count_below(values) - values.shape[1] / 2)
     names, sets = np.unique(environments, return_inverse=True)
     if not 1 < len(names) <= len(ranks) / 5:
         sets = np.arange(len(ranks)) % 2  # without environments to compare, two halves of the samples serve

@@ -1,11 +1,12 @@
 """Centring and scaling: of each feature over the training rows, or within each environment."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from ..arrays import Array, namespace
 from ..constants import ROUNDING_SD
 from .step import Blocks, Step
 
@@ -14,8 +15,8 @@ from .step import Blocks, Step
 class Standardisation(Step):
     """Mean 0 and sd 1 among a column's known values. A constant column becomes 0."""
 
-    mean: Tensor = field(default_factory=lambda: torch.empty(0))
-    sd: Tensor = field(default_factory=lambda: torch.empty(0))
+    mean: Array = field(default_factory=lambda: np.empty(0))
+    sd: Array = field(default_factory=lambda: np.empty(0))
 
     def fitted(self, blocks: Blocks) -> Self:
         return replace(self.of(blocks, has_missing=True), learns_from=self.learns_from)
@@ -24,10 +25,13 @@ class Standardisation(Step):
     def of(cls, blocks: Blocks, has_missing: bool) -> Self:
         """The step that these rows give. It is found much faster if no value is missing."""
         mean, squares, count = moments(blocks, has_missing)
-        return cls(mean=mean, sd=(squares / count.clamp_min(1)).sqrt().to(mean.dtype))
+        xp = namespace(mean)
+        return cls(mean=mean, sd=xp.asarray(xp.sqrt(squares / count.clip(1, None)), dtype=mean.dtype))
 
-    def apply(self, x: Tensor) -> Tensor:
-        return x.sub_(self.mean).div_(self.sd.where(self.sd > 0, torch.inf))
+    def apply(self, x: Array) -> Array:
+        x -= self.mean
+        x /= namespace(x).where(self.sd > 0, self.sd, np.inf)
+        return x
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,20 +42,25 @@ class Scaling(Step):
     ±`clip`.
     """
 
-    fill: Tensor
-    centre: Tensor
-    scale: Tensor
+    fill: Array
+    centre: Array
+    scale: Array
     earlier: tuple[Step, ...] = ()
     clip: float | None = None
     y_centre: float = 0.0
     y_scale: float = 1.0
 
-    def select(self, columns: Tensor) -> Self:
+    def converted(self, change: Callable[[Array], Array]) -> Self:
+        return replace(
+            super().converted(change), earlier=tuple(step.converted(change) for step in self.earlier)
+        )
+
+    def select(self, columns: Array) -> Self:
         earlier = tuple(step.select(columns) for step in self.earlier)
         fill, centre, scale = (each.index_select(0, columns) for each in (self.fill, self.centre, self.scale))
         return replace(self, fill=fill, centre=centre, scale=scale, earlier=earlier)
 
-    def apply(self, x: Tensor, has_missing: bool = True, shift: Tensor | None = None) -> Tensor:
+    def apply(self, x: Array, has_missing: bool = True, shift: Array | None = None) -> Array:
         """In the raw values' precision, so that a large offset costs no digits. The result is float32.
 
         `shift` is taken from the values after the earlier steps.
@@ -59,28 +68,39 @@ class Scaling(Step):
         for step in self.earlier:
             x = step.apply(x)
         if shift is not None:
-            x.sub_(shift)
-        filled = torch.where(x.isnan(), self.fill, x) if has_missing else x
-        scaled = filled.sub_(self.centre).div_(self.scale).float()
-        return scaled if self.clip is None else scaled.clamp_(-self.clip, self.clip)
+            x -= shift
+        xp = namespace(x)
+        if has_missing:
+            x = xp.where(xp.isnan(x), self.fill, x)
+        x -= self.centre
+        x /= self.scale
+        x = xp.asarray(x, dtype=xp.float32)
+        return x if self.clip is None else xp.clip(x, -self.clip, self.clip, out=x)
 
 
-def moments(blocks: Blocks, has_missing: bool) -> tuple[Tensor, Tensor, Tensor]:
+def moments(blocks: Blocks, has_missing: bool) -> tuple[Array, Array, Array]:
     """The mean of each column's known values, their squared deviations from it summed, and their number.
 
     Deviations that are only rounding errors count as 0.
     """
     # Deviations from one of a column's own values lose no digits, and are exactly 0 if it is constant.
-    pivot = next(iter(blocks()))[0].clone()
+    first = next(iter(blocks()))[0]
+    xp = namespace(first)
+    pivot = first * 1  # a copy, since the block may be overwritten
     if has_missing:
         for x in blocks():
-            pivot = torch.where(pivot.isnan(), x.nanmedian(0).values, pivot)
-    count, total, squares = pivot.new_zeros(3, len(pivot), dtype=torch.float64)
+            known = x[xp.asarray(xp.isnan(x), dtype=xp.uint8).argmin(0), xp.arange(len(pivot))]
+            pivot = xp.where(xp.isnan(pivot), known, pivot)
+    count, total, squares = (xp.zeros_like(pivot, dtype=xp.float64) for _ in range(3))
     for x in blocks():
-        x.sub_(pivot)
+        x -= pivot
         count += (x == x).sum(0) if has_missing else len(x)
-        total += (x.nan_to_num_(0) if has_missing else x).sum(0)
-        squares += x.square_().sum(0)
-    shift = total / count.clamp_min(1)
-    mean, squares = pivot.nan_to_num(0) + shift, squares - total * shift
-    return mean.to(pivot.dtype), squares.where(squares > count * (ROUNDING_SD * mean) ** 2, 0), count
+        if has_missing:
+            x = xp.nan_to_num(x)
+        total += x.sum(0)
+        x *= x
+        squares += x.sum(0)
+    shift = total / count.clip(1, None)
+    mean, squares = xp.nan_to_num(pivot) + shift, squares - total * shift
+    squares = xp.where(squares > count * (ROUNDING_SD * mean) ** 2, squares, 0)
+    return xp.asarray(mean, dtype=pivot.dtype), squares, count

@@ -6,12 +6,11 @@ from dataclasses import dataclass, fields, replace
 from enum import Enum
 from typing import Self
 
-from torch import Tensor
-
+from ..arrays import Array
 from ..data.sparse import Features
 
 #: Each call gives the same rows anew, a block at a time. A block may be overwritten.
-Blocks = Callable[[], Iterable[Tensor]]
+Blocks = Callable[[], Iterable[Array]]
 
 
 class LearnsFrom(Enum):
@@ -25,7 +24,7 @@ class LearnsFrom(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class Step(ABC):
-    """One step of preprocessing. Each tensor that it has learned has the columns as its last axis."""
+    """One step of preprocessing. Each array that it has learned has the columns as its last axis."""
 
     learns_from: LearnsFrom = LearnsFrom.TRAINING_ROWS
 
@@ -38,25 +37,29 @@ class Step(ABC):
         return self
 
     @abstractmethod
-    def apply(self, x: Tensor) -> Tensor:
+    def apply(self, x: Array) -> Array:
         """The rows after this step. It may overwrite `x`, and leaves missing values missing unless it says
         so."""
 
-    def needs(self, columns: Tensor) -> Tensor:
+    def needs(self, columns: Array) -> Array:
         """The columns that the step must be given in order to give these."""
         return columns
 
-    def learned(self) -> dict[str, Tensor]:
+    def learned(self) -> dict[str, Array]:
         """What the step has learned, by name."""
         values = {each.name: getattr(self, each.name) for each in fields(self)}
-        return {name: value for name, value in values.items() if isinstance(value, Tensor)}
+        return {name: value for name, value in values.items() if getattr(value, "ndim", 0)}
 
-    def select(self, columns: Tensor) -> Self:
+    def converted(self, change: Callable[[Array], Array]) -> Self:
+        """The same step, with this change made to each array that it has learned."""
+        return replace(self, **{name: change(value) for name, value in self.learned().items()})
+
+    def select(self, columns: Array) -> Self:
         """The same step for these columns alone."""
-        return replace(self, **{name: value[..., columns] for name, value in self.learned().items()})  # type: ignore[arg-type]
+        return self.converted(lambda value: value[..., columns])
 
 
-def numbered(blocks: Blocks) -> Iterator[tuple[slice, Tensor]]:
+def numbered(blocks: Blocks) -> Iterator[tuple[slice, Array]]:
     """Each block, with the places of its rows among all."""
     start = 0
     for x in blocks():

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from textwrap import fill
 
 import numpy as np
-from scipy.stats import rankdata
-from sklearn.metrics import roc_curve
 
-from ..arrays import Floats, Rows
+from ..arrays import Flags, Floats, Rows
 from ..families.statistics import Predictions
 from ..inference.intervals import Interval, share_interval
+from ..preprocess.ranks import count_below
 from ..runs.held_out import HeldOut
 from ..runs.read import Run
 from .blocks import Plot
@@ -40,9 +39,18 @@ def mean_roc(held: Predictions, place: int) -> Floats | None:
     for code in np.unique(held.sets):
         own = held.only(held.sets == code)
         if np.ptp((positive := own.y == place).astype(int)):
-            curves.append(np.interp(FALSE_RATES, *roc_curve(positive, own.order[:, place])[:2]))
+            curves.append(np.interp(FALSE_RATES, *_roc_points(positive, own.order[:, place])))
             weights.append(positive.var() * len(positive))
     return np.average(curves, axis=0, weights=weights) if curves else None
+
+
+def _roc_points(positive: Flags, score: Floats) -> tuple[Floats, Floats]:
+    """The false and the true positive rate as the threshold falls through the scores."""
+    steps = np.unique(-score, return_inverse=True)[1]
+    false, true = (
+        np.append(0, np.bincount(steps, own).cumsum()) / own.sum() for own in (~positive, positive)
+    )
+    return false, true
 
 
 def _roc(held: HeldOut) -> Iterator[Plot]:
@@ -90,7 +98,7 @@ def calibration_bins(probabilities: Floats, count: int) -> Rows:
     Ranks alone would put 0.01 and 0.99 into one bin where a model is sure of every sample. Values alone would
     put all samples into one bin where cases are rare.
     """
-    ranks = (rankdata(probabilities) - 0.5) / len(probabilities)
+    ranks = count_below(probabilities[None])[0] / len(probabilities)
     values = (probabilities - probabilities.min()) / (np.ptp(probabilities) or 1)
     return np.asarray(count * (ranks + values) // 2, np.int64)
 

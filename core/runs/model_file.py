@@ -6,23 +6,25 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
-from torch import Tensor
+from safetensors.numpy import save
 
+from ..arrays import Array, to_numpy
 from ..errors import InputError
 from ..families.family import family_for
-from ..models import linear  # noqa: F401  (it registers its type of model)
 from ..models.calibration import Calibration, RiskCalibration
-from ..models.fitted import MODEL_TYPES
+from ..models.fitted import MODEL_TYPES, FittedModel, with_prefix
 from ..models.hazards import BaselineHazards
-from ..models.network import with_prefix
+from ..models.linear import LinearModel
 from ..models.portable import Inputs, PortableModel
 from ..models.ranges import Ranges
 from ..preprocess.scaling import Scaling
 from .read import FORMAT
+
+Arrays = dict[str, NDArray[Any]]
 
 
 class _Header(BaseModel):
@@ -42,16 +44,14 @@ def save_model(model: PortableModel, kind: str, path: Path) -> None:
     """Write a model of this `model.kind`, with a checksum."""
     fit, scaling = model.fit, model.fit.scaling
     settings, own = fit.stored()
-    tensors = own | scaling.learned()
+    tensors: dict[str, Array] = own | scaling.learned()
     for step in scaling.earlier:
         tensors |= step.learned()
     if model.ranges is not None:
-        tensors |= {f"range.{name}": torch.as_tensor(each) for name, each in asdict(model.ranges).items()}
+        tensors |= {f"range.{name}": each for name, each in asdict(model.ranges).items()}
     if model.hazards is not None:
-        tensors |= {f"hazard.{name}": torch.as_tensor(each) for name, each in model.hazards.arrays().items()}
-    tensors = {
-        name: each.cpu().clone(memory_format=torch.contiguous_format) for name, each in tensors.items()
-    }
+        tensors |= {f"hazard.{name}": each for name, each in model.hazards.arrays().items()}
+    tensors = {name: np.array(to_numpy(each), order="C") for name, each in tensors.items()}
     header = _Header(
         inputs=model.inputs,
         kind=kind,
@@ -72,7 +72,7 @@ def save_model(model: PortableModel, kind: str, path: Path) -> None:
 def load_model(path: Path) -> PortableModel:
     """The model on the CPU, wherever it was fitted."""
     try:
-        with safe_open(path, "pt") as file:
+        with safe_open(path, "np") as file:
             metadata = file.metadata() or {}
             if (version := int(metadata["format_version"])) > FORMAT:
                 raise InputError(
@@ -82,7 +82,9 @@ def load_model(path: Path) -> PortableModel:
         if _digest(metadata["model"], tensors) != metadata["sha256"]:
             raise ValueError
         content = json.loads(metadata["model"])
-        return _restored(_Header(**(_from_format_1(content) if version == 1 else content)), tensors)
+        if version == 1:
+            content, tensors = _from_format_1(content, tensors)
+        return _restored(_Header(**content), tensors)
     except InputError:
         raise
     except (SafetensorError, KeyError, TypeError, ValueError):
@@ -91,18 +93,29 @@ def load_model(path: Path) -> PortableModel:
         ) from None
 
 
-def _from_format_1(header: dict[str, Any]) -> dict[str, Any]:
+def _from_format_1(header: dict[str, Any], tensors: Arrays) -> tuple[dict[str, Any], Arrays]:
     """Format 1 holds every model as a network, and a linear one as a network without hidden layers."""
     settings = {name: header[name] for name in ("network", "shape", "members")}
-    return header | {"kind": "", "stored_as": "network", "settings": settings}
+    header = header | {"kind": "", "stored_as": "network", "settings": settings}
+    if header["network"] != "dense" or header["shape"]["hidden"] or header["members"] > 1:
+        return header, tensors
+    own = {"slopes": tensors["0.weight0"], "intercept": tensors["0.intercept"][0]}
+    return header | {"stored_as": LinearModel.stored_as}, tensors | own
 
 
-def _restored(header: _Header, tensors: dict[str, Tensor]) -> PortableModel:
-    inputs = header.inputs
-    if header.stored_as not in MODEL_TYPES:
+def _model_type(header: _Header) -> type[FittedModel]:
+    """A type is registered when its file is imported. That loads torch, except for a linear model."""
+    if header.stored_as == "network":
+        from ..models import network  # noqa: F401
+    elif header.stored_as not in MODEL_TYPES:
         from ..methods.registry import module_of
 
-        module_of(header.kind)  # which registers its own type of model
+        module_of(header.kind)
+    return MODEL_TYPES[header.stored_as]
+
+
+def _restored(header: _Header, tensors: Arrays) -> PortableModel:
+    inputs = header.inputs
     steps = inputs.pipeline.model_steps
     scaling = Scaling(
         fill=tensors["fill"],
@@ -116,17 +129,16 @@ def _restored(header: _Header, tensors: dict[str, Tensor]) -> PortableModel:
     family, calibration = family_for(inputs.task, inputs.classes), header.calibration
     if calibration is not None and family.relative:
         calibration = RiskCalibration(**asdict(calibration))
-    fit = MODEL_TYPES[header.stored_as].from_stored(
+    fit = _model_type(header).restored(
         header.settings,
         tensors,
+        scaling,
         family=family,
-        support=torch.arange(len(inputs.features)),
-        scaling=scaling,
         chosen=header.chosen,
         calibration=calibration,
     )
-    ranges = {name: each.numpy() for name, each in with_prefix(tensors, "range.").items()}
-    hazards = {name: each.numpy() for name, each in with_prefix(tensors, "hazard.").items()}
+    ranges = with_prefix(tensors, "range.")
+    hazards = with_prefix(tensors, "hazard.")
     return PortableModel(
         fit,
         inputs,
@@ -136,9 +148,9 @@ def _restored(header: _Header, tensors: dict[str, Tensor]) -> PortableModel:
     )
 
 
-def _digest(header: str, tensors: dict[str, Tensor]) -> str:
+def _digest(header: str, tensors: Arrays) -> str:
     """safetensors checks a file's layout but not its numbers."""
     digest = hashlib.sha256(header.encode())
     for name in sorted(tensors):
-        digest.update(f"{name}{tuple(tensors[name].shape)}".encode() + tensors[name].numpy().tobytes())
+        digest.update(f"{name}{tuple(tensors[name].shape)}".encode() + tensors[name].tobytes())
     return digest.hexdigest()

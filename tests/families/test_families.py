@@ -10,6 +10,7 @@ from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import mean_poisson_deviance
 from torch.autograd.functional import hessian, jacobian
 
+from sparsinv.arrays import namespace
 from sparsinv.families.family import _FAMILIES, Family
 from sparsinv.report.opening import opening
 from sparsinv.report.tables import held_out
@@ -42,7 +43,7 @@ class Poisson(Family):
         return out.exp()
 
     def mean(self, out):
-        return out.exp()
+        return namespace(out).exp(out)
 
     def null_output(self, mean_target):
         return mean_target.log()
@@ -164,4 +165,4 @@ def test_the_linear_solver_reaches_a_new_familys_optimum():
     x = x[data.train]
     oracle = PoissonRegressor(alpha=0.5, tol=1e-8).fit((x - x.mean(0)) / x.std(0), y[data.train])
     weights, _ = load_model(folder / MODEL_FILE).fit.coefficients()
-    np.testing.assert_allclose(weights[:, 0] * torch.tensor(x.std(0)), oracle.coef_, atol=1e-3)
+    np.testing.assert_allclose(weights[:, 0] * x.std(0), oracle.coef_, atol=1e-3)

@@ -16,6 +16,7 @@ from sparsinv.preprocess.depth import shares_to_keep
 from sparsinv.preprocess.normalisation import CentredLogRatio, LogCpm, SampleRanks
 from sparsinv.preprocess.pipeline import Pipeline
 from sparsinv.preprocess.preprocessor import Preprocessor
+from sparsinv.preprocess.ranks import Ranks, count_below
 from sparsinv.preprocess.recognition import Measurement, recognised
 
 KINDS = SMALL | {"search": {"kind": "invariant_search"}}
@@ -236,3 +237,12 @@ def test_some_columns_of_a_ranked_panel_keep_their_ranks_within_the_whole_panel(
     panel, some = Panel.of(whole, torch.tensor([0, 1, 5]), 8).design, torch.tensor([0, 3])
     assert len(panel.sd) == 8
     assert torch.equal(panel.features(some), panel.features()[:, some])
+
+
+def test_ranks_of_many_rows_with_ties_and_gaps_match_their_definition():
+    x = np.random.default_rng(0).choice([0, 1, 2, 3.5, np.nan], (3000, 30))
+    np.testing.assert_array_equal(count_below(x), stats.rankdata(x, axis=1, nan_policy="omit") - 0.5)
+    learned, new = x[:20], x[10:40] + np.arange(30) % 2 / 2
+    below = ((learned[:, None] < new) + (learned[:, None] == new) / 2).sum(0)
+    expected = np.where(np.isnan(new), np.nan, below / np.isfinite(learned).sum(0))
+    np.testing.assert_allclose(Ranks().fitted(lambda: [learned]).apply(new), expected)

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import ndimage
 from scipy.special import fdtri
 
 from ...arrays import Floats, Rows
@@ -91,6 +90,8 @@ class EffectMap:
 
         Where a region ends thus does not depend on the number of rows, as it would with a threshold on F.
         """
+        from scipy import ndimage
+
         peaks = np.flatnonzero((f > least) & (f == ndimage.maximum_filter(f, 3)))
         free, flat, clusters = np.ones(f.size, bool), effects.reshape(len(effects), -1), list[Cluster]()
         for peak in peaks[np.argsort(-f.ravel()[peaks], kind="stable")]:
