@@ -1,6 +1,7 @@
 """`sparsinv check`."""
 
 from .console import console
+from .loading import loading
 from .options import SetOption, SpecArgument
 
 
@@ -11,14 +12,16 @@ def check(spec: SpecArgument, settings: SetOption = None) -> None:
     draft = Draft.read(spec, settings or [])
     checked = draft.spec()
 
-    from sparsinv.data.load import load
+    with loading():
+        from sparsinv.data.load import load
 
     data = load(checked)  # before torch is imported, so that a mistake in the data is reported at once
 
-    from sparsinv.report.blocks import Sheet
-    from sparsinv.study.preview import Preview
+    with loading():
+        from sparsinv.report.blocks import Sheet
+        from sparsinv.study.preview import Preview
 
-    from .show import show_lines, show_sheets
+        from .show import show_lines, show_sheets
 
     preview, output = Preview(checked, data), console()
     show_lines(output, preview.facts())

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from .console import say
+from .loading import loading
 from .options import SetOption
 
 
@@ -34,8 +35,9 @@ def init(
     settings: SetOption = None,
 ) -> None:
     """Write a starter spec for one table or several."""
-    from sparsinv.runs.listener import Listener
-    from sparsinv.runs.starter import write_starter
+    with loading():
+        from sparsinv.runs.listener import Listener
+        from sparsinv.runs.starter import write_starter
 
     path = write_starter(
         data, target, environment, labels, settings or [], out, Listener(say=say), event or []

@@ -8,6 +8,7 @@ import typer
 from sparsinv.errors import InputError
 
 from .console import say
+from .loading import loading
 from .options import OtherScaleOption, ResampleOption, RunArgument, SamplesArgument
 
 
@@ -57,8 +58,9 @@ def predict(
             f"--times: found {','.join(times or ())!r}; expected numbers, such as 1,2.5,5."
         ) from None
 
-    from sparsinv.runs.new_samples import NewData
-    from sparsinv.runs.predict import predict as apply
+    with loading():
+        from sparsinv.runs.new_samples import NewData
+        from sparsinv.runs.predict import predict as apply
 
     values = [value.strip() for each in missing or () for value in each.split(",")]
     new = NewData(

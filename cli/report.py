@@ -9,6 +9,7 @@ import typer
 from sparsinv.errors import InputError
 
 from .console import console, say
+from .loading import loading
 from .options import OUTPUTS
 
 
@@ -25,11 +26,12 @@ def report(
     ] = None,
 ) -> None:
     """Show a saved run or sweep, or compare several runs, and write it as report.html."""
-    from sparsinv.report import page, paired, tables
-    from sparsinv.runs.folder import REPORT_FILE, SWEEP_FILE
-    from sparsinv.runs.read import Run, SweepIndex, results_under, suspecting
+    with loading():
+        from sparsinv.report import page, paired, tables
+        from sparsinv.runs.folder import REPORT_FILE, SWEEP_FILE
+        from sparsinv.runs.read import Run, SweepIndex, results_under, suspecting
 
-    from .show import show_lines, show_run, show_sheets, show_sweep
+        from .show import show_lines, show_run, show_sheets, show_sweep
 
     found: list[Path] = []
     for folder in folders or [OUTPUTS]:

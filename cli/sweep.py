@@ -7,6 +7,7 @@ import typer
 from sparsinv.errors import InputError
 
 from .console import FAILED, WRONG_INPUT, console, listening, say
+from .loading import loading
 from .options import OUTPUTS, OutOption, SetOption, SpecArgument
 
 
@@ -32,9 +33,10 @@ def sweep(
         raise InputError("--jobs is for this machine, and --scheduler for a cluster. Give one of them.")
     points = Draft.read(spec, settings or []).points()
 
-    from sparsinv.sweeps.sweep import Sweep, Workers
+    with loading():
+        from sparsinv.sweeps.sweep import Sweep, Workers
 
-    from .show import show_sweep
+        from .show import show_sweep
 
     folder = out or OUTPUTS / points[0].spec.name
     with listening() as listener:

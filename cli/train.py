@@ -1,6 +1,7 @@
 """`sparsinv train`."""
 
 from .console import console, listening, say
+from .loading import loading
 from .options import OUTPUTS, OutOption, SetOption, SpecArgument
 
 
@@ -12,9 +13,10 @@ def train(spec: SpecArgument, settings: SetOption = None, out: OutOption = None)
     if checked.sweep:
         say("This spec has a sweep, which `sparsinv sweep` runs. Training once, without it.")
 
-    from sparsinv.runs import execute
+    with loading():
+        from sparsinv.runs import execute
 
-    from .show import show_run
+        from .show import show_run
 
     with listening() as listener:
         run = execute.train(checked, out or OUTPUTS / checked.name, listener)

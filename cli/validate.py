@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from .console import console, say
+from .loading import loading
 from .options import OtherScaleOption, ResampleOption, RunArgument, SamplesArgument
 
 
@@ -31,11 +32,12 @@ def validate(
     allow_other_scale: OtherScaleOption = False,
 ) -> None:
     """Score a run's final fit, unchanged, on new samples whose outcomes are known."""
-    from sparsinv.runs.listener import Listener
-    from sparsinv.runs.new_samples import NewData
-    from sparsinv.runs.validate import validate as score
+    with loading():
+        from sparsinv.runs.listener import Listener
+        from sparsinv.runs.new_samples import NewData
+        from sparsinv.runs.validate import validate as score
 
-    from .show import show_run
+        from .show import show_run
 
     new = NewData(data[0], labels, resample=resample, other_scale=allow_other_scale, blocks=tuple(data[1:]))
     run = score(folder, new, target, settings or [], out, Listener(say=say))

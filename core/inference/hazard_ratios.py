@@ -1,7 +1,6 @@
 """The hazard ratio between two sets of held-out patients."""
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from ..arrays import Flags, Floats, Rows
@@ -17,6 +16,7 @@ def hazard_ratio(y: Outcomes, exposed: Flags, units: Rows) -> Interval | None:
 
     The interval is Lin and Wei's robust one, over these independent units.
     """
+    from scipy.optimize import brentq
 
     def score(log_ratio: float) -> float:
         return float(_residuals(y, exposed, log_ratio)[0].sum())

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter1d
 
 from ..dataset import Grid
 
@@ -16,6 +15,8 @@ class Smoother:
     `smooth_img`, applied as one matrix product for each axis, which is several times faster."""
 
     def __init__(self, grid: Grid, fwhm: float) -> None:
+        from scipy.ndimage import gaussian_filter1d
+
         self.kernels = [
             gaussian_filter1d(np.eye(length, dtype=np.float32), fwhm / FWHM_IN_SDS / size, axis=0)
             for length, size in zip(grid.shape, voxel_sizes(grid), strict=True)
