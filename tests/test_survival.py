@@ -55,7 +55,8 @@ def test_coefficients_are_log_hazard_ratios_and_predict_gives_breslows_curves(tr
         table(run, "support").sort_values("feature").coefficient, oracle.params, atol=1e-3
     )
 
-    cli("predict", run, "table.csv", "--out", "new.csv", "--times", "0,0.2")
+    for times in ("0.1", "0,0.2"):  # the second replaces the first
+        cli("predict", run, "table.csv", "--out", "new.csv", "--times", times)
     new = pd.read_csv("new.csv")
     assert list(new) == ["sample", "risk", "survival:0", "survival:0.2"]
     np.testing.assert_allclose(new.risk, (x - x.mean(0)) @ oracle.params, atol=5e-3)

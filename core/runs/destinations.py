@@ -70,21 +70,24 @@ def _only_predictions(path: Path) -> bool:
         if (header := next(rows, None)) is None:
             return True
         shares = [name for name in header if name.startswith("p:")]
-        if header not in (["sample", "prediction", *shares], ["sample", "prediction", *shares, "note"]):
+        times = [name for name in header if name.startswith("survival:")]
+        own = ["risk", *times] if "risk" in header else ["prediction", *shares]
+        if header not in (["sample", *own], ["sample", *own, "note"]):
             return False
-        return all(_is_prediction(dict(zip(header, row, strict=True)), shares) for row in rows)
+        return all(_is_prediction(dict(zip(header, row, strict=True)), own, shares) for row in rows)
     except (ValueError, csv.Error):
         return False
 
 
-def _is_prediction(row: dict[str, str], shares: list[str]) -> bool:
+def _is_prediction(row: dict[str, str], own: list[str], shares: list[str]) -> bool:
     """Whether sparsinv could have written this row. Text in a number's place is a ValueError."""
     if row.get("note") and not row["note"].startswith(OWN_NOTES):
         return False
-    if not any(row[name] for name in ("prediction", *shares)):
+    if not any(row[name] for name in own):
         return bool(row.get("note"))
-    for name in shares or ["prediction"]:
-        float(row[name])
+    for name in shares or own:
+        if row[name] or not name.startswith("survival:"):  # which is empty beyond the follow-up
+            float(row[name])
     return not shares or f"p:{row['prediction']}" in shares
 
 
