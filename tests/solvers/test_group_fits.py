@@ -11,7 +11,7 @@ from sparsinv.penalties.penalty import Strengths
 from sparsinv.preprocess.pipeline import Pipeline
 from sparsinv.preprocess.preprocessor import Preprocessor
 from sparsinv.solvers.linear import path
-from sparsinv.solvers.linear.compiled import losses
+from sparsinv.solvers.loops import losses
 from sparsinv.solvers.linear.problem import Problem
 from sparsinv.solvers.linear.solve import solve
 from sparsinv.solvers.results import Stop

@@ -24,7 +24,7 @@ from sparsinv.spec import model as spec
 def _each_solver(request, monkeypatch):
     """The second is what CUDA uses."""
     if request.param == "products":
-        monkeypatch.setattr("sparsinv.solvers.linear.compiled.losses.KINDS", {})
+        monkeypatch.setattr("sparsinv.solvers.loops.losses.KINDS", {})
 
 
 pytestmark = pytest.mark.usefixtures("_each_solver")

@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from .batch import Batch
-from .compiled.jit import entry_point
-from .compiled.losses import LEAST_CURVATURE
+from ..loops.jit import entry_point
+from ..loops.losses import LEAST_CURVATURE
 from .compiled.newton import MOST_HALVINGS
 from .compiled.sweep import coordinate_minimum
 from .subproblem import Solution, Subproblem

@@ -113,7 +113,7 @@ def _is_compiled(design: Design) -> bool:
     """Whether the compiled solvers serve. They are imported late, since CUDA has no use for numba."""
     if design.device.type != "cpu":
         return False
-    from .compiled.losses import KINDS
+    from ..loops.losses import KINDS
 
     return type(design.family) in KINDS
 

@@ -1,30 +1,24 @@
 """A stage of training: a few steps for a batch of models of one shape."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ...constants import DIVERGENCE
 from ...device import bucket
 from ...penalties.feature_groups import FeatureGroupPenalty
 from ...penalties.group import GroupPenalty
 from ...preprocess.design import Matrices
 from ..results import HistoryPoint
-from .adam import BETA1, BETA2, ProximalAdam, StepFactors
+from .adam import BETA1, BETA2, LEAST_MOMENT, ProximalAdam, StepFactors
 from .and_mask import AndMask
 from .architecture import INTERCEPT, MeanGradient, Network, Params
 from .checkpoint import Checkpoint
-from .jobs import Phase
+from .jobs import SCORED_BATCHES, Phase
 from .minibatches import Feed, Layout, stream
-
-# A unit with this many inputs, or fewer, learns at the full rate.
-FULL_RATE_FAN_IN = 100
-# A stage's loss is the mean of its last few batches.
-SCORED_BATCHES = 4
 
 
 @dataclass(frozen=True)
@@ -34,24 +28,6 @@ class Turn:
     state: Checkpoint
     phase: Phase
     steps: range
-
-    def rates(self) -> list[float]:
-        """The learning rate of each of these steps, on the phase's cosine schedule."""
-        phase, (start, end) = self.phase, self.phase.span
-        cosines = (math.cos(math.pi * (start + (end - start) * step / phase.steps)) for step in self.steps)
-        return [phase.rate * (phase.floor + (1 - phase.floor) * (1 + cosine) / 2) for cosine in cosines]
-
-    def rate_factor(self, name: str) -> float:
-        """A tensor's step size as a multiple of the learning rate."""
-        if name == "gate":
-            return self.phase.gate_rate_factor
-        fan_in = len(self.state.params[name]) if self.phase.by_fan_in else 0
-        return math.sqrt(FULL_RATE_FAN_IN / max(fan_in, FULL_RATE_FAN_IN))
-
-    def selects(self) -> bool:
-        """Whether the phase has a sparse penalty. Without one, a weight of zero does not mark a dead
-        feature."""
-        return any(penalty.l1 or penalty.group for _, penalty in self.phase.penalties)
 
     def feed(self) -> Feed:
         """What `minibatches.stream` needs to know to supply this model's rows."""
@@ -109,7 +85,7 @@ class Lockstep:
                 self.tensors["momentum"][name],
                 self.tensors["second_moment"][name],
                 self.penalties[name],
-                self._column([turn.rate_factor(name) for turn in turns]),
+                self._column([turn.phase.rate_factor(name, len(turn.state.params[name])) for turn in turns]),
                 self.full_shapes[name][1],
             )
             for name, weights in self.params.items()
@@ -141,7 +117,8 @@ class Lockstep:
 
     def _step_factors(self, feeds: Sequence[Feed]) -> Iterator[StepFactors]:
         counts = torch.tensor([list(feed.steps) for feed in feeds], device=self.device).T[..., None, None] + 1
-        rates = torch.tensor([turn.rates() for turn in self.turns], device=self.device).T[..., None, None]
+        by_model = np.array([turn.phase.rates(turn.steps) for turn in self.turns], np.float32)
+        rates = torch.as_tensor(by_model, device=self.device).T[..., None, None]
         return map(StepFactors, rates, 1 / (1 - BETA1**counts), 1 / (1 - BETA2**counts))
 
     def run(self, matrices: Matrices) -> list[Checkpoint]:
@@ -178,9 +155,8 @@ class Lockstep:
         """Split the batch into one checkpoint a model, without its dead features and units."""
         network = self.network
         objectives = sum((self.penalties[name].value(tensor) for name, tensor in self.params.items()), loss)
-        # A dead weight's moments would decay into denormal numbers, which are slow.
         for tensor in (*self.tensors["momentum"].values(), *self.tensors["second_moment"].values()):
-            torch.ops.aten.hardshrink.out(tensor, 1e-25, out=tensor)
+            torch.ops.aten.hardshrink.out(tensor, LEAST_MOMENT, out=tensor)
         live, wired = network.live(self.params), network.wired_units(self.params)
         for rows in self.penalised.values():
             live |= rows[..., 0] == 0  # kept features always stay
@@ -202,16 +178,11 @@ class Lockstep:
                 }
                 for role, by_name in apart.items()
             }
-            # The added 1 lets through a training set with one class, whose null loss is 0.
-            too_high = (
-                turn.steps.stop == turn.phase.steps
-                and losses[index] > DIVERGENCE * old.job.design.null_loss + 1
-            )
             step = (old.history[-1].step if old.history else 0) + len(turn.steps)
             history = (*old.history, HistoryPoint(step, totals[index], sizes[index], passed[index]))
-            diverged = too_high or not math.isfinite(totals[index])
+            diverged = turn.phase.has_diverged(turn.steps, old.job.design, losses[index], totals[index])
             state = Checkpoint(old.job, old.inputs, tensors, old.step + len(turn.steps), history, diverged)
-            if sizes[index] < count and turn.selects():
+            if sizes[index] < count and turn.phase.selects:
                 state = state.only(network, live[index, :count])
             widths = _widths([counts[index] for counts in unit_counts])
             if any(width < units.shape[1] for width, units in zip(widths, wired, strict=True)):

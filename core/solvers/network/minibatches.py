@@ -6,6 +6,7 @@ A model's order of rows depends on its own seed and step alone, never on the oth
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -53,6 +54,21 @@ def deal(environments: NDArray[np.int64], seed: int, steps: range, batches: int,
     return torch.from_numpy(by_step[steps[0] % batches :][: len(steps)])
 
 
+class Batches(NamedTuple):
+    """The mini-batch of each of some steps, or just one if it holds every row."""
+
+    places: Tensor  # [batches, slots]: of its rows in the training set
+    targets: Tensor  # [batches, slots, their columns]
+    weights: Tensor  # [batches, slots]: a row's part in the batch's mean, which is 0 in an empty slot
+
+    @classmethod
+    def of(cls, design: Design, seed: int, steps: range, batches: int, layout: Layout) -> "Batches":
+        """The batches of a model with this seed, which has `batches` in an epoch."""
+        rows = deal(design.environments, seed, steps[:1] if layout.whole else steps, batches, layout).to(design.device)
+        targets, real = design.family.targets_among(design.y, rows), rows != PADDING
+        return cls(rows.clamp_min_(0), targets, design.weights[rows] * real / real.sum(1, keepdim=True))
+
+
 @dataclass(frozen=True)
 class Feed:
     """Which rows and columns one model needs during a stage."""
@@ -67,16 +83,8 @@ class Feed:
 def stream(
     feeds: Sequence[Feed], width: int, layout: Layout, matrices: Matrices
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """Yield x, y and the row weights of each step. A row's weight is its part in the batch's mean."""
-    places, targets, weights = [], [], []
-    for feed in feeds:
-        design = feed.design
-        steps = feed.steps[:1] if layout.whole else feed.steps
-        rows = deal(design.environments, feed.seed, steps, feed.batches, layout).to(design.device)
-        targets.append(design.family.targets_among(design.y, rows))
-        real = rows != PADDING
-        places.append(rows.clamp_min_(0))
-        weights.append(design.weights[rows] * real / real.sum(1, keepdim=True))
+    """Yield x, y and the row weights of each step."""
+    places, targets, weights = zip(*(Batches.of(feed.design, feed.seed, feed.steps, feed.batches, layout) for feed in feeds), strict=True)
     x = weights[0].new_zeros(len(feeds), layout.blocks * layout.slots, width)
     streams = any(feed.design.streams(len(feed.columns)) for feed in feeds)
     repeats = len(feeds[0].steps) if layout.whole else 1  # a full batch is filled once for all steps
@@ -85,7 +93,7 @@ def stream(
         yield from repeat((x, y, weight[..., None]), repeats)
 
 
-def _gathered(x: Tensor, feeds: Sequence[Feed], places: list[Tensor], matrices: Matrices) -> Iterator[None]:
+def _gathered(x: Tensor, feeds: Sequence[Feed], places: Sequence[Tensor], matrices: Matrices) -> Iterator[None]:
     """Fill `x` with each step's rows in turn, from one preprocessed copy of each training set."""
     tables: list[Tensor] = []
     starts: dict[tuple[int, int], int] = {}
@@ -105,7 +113,7 @@ def _gathered(x: Tensor, feeds: Sequence[Feed], places: list[Tensor], matrices: 
         yield
 
 
-def _read(x: Tensor, feeds: Sequence[Feed], places: list[Tensor]) -> Iterator[None]:
+def _read(x: Tensor, feeds: Sequence[Feed], places: Sequence[Tensor]) -> Iterator[None]:
     """Fill `x` with each step's rows in turn, straight from the data matrix, which may be on disk."""
     for step in zip(*places, strict=True):
         for own, feed, rows in zip(x, feeds, step, strict=True):

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....compiling import subroutine
-from .jit import entry_point
-from .losses import GAUSSIAN, Expansion, Loss, empty_expansion, expand
+from ...loops.jit import entry_point
+from ...loops.losses import GAUSSIAN, Expansion, Loss, empty_expansion, expand, loss_of
 from .quadratic import Active, minimise
-from .sweep import COORDINATE, ZERO, add_multiple, soft_threshold
+from ...loops.arithmetic import ZERO, add_multiple
+from .sweep import COORDINATE, soft_threshold
 
 MOST_STEPS, MOST_HALVINGS = 50, 12
 NEAR = 0.9  # of its penalty: the gradient at which a zero weight takes part in a step
@@ -42,9 +43,10 @@ class Stretch(NamedTuple):
 
 
 @entry_point
-def solve_stretch(stretch: Stretch, loss: Loss) -> int:
+def solve_stretch(stretch: Stretch, kind: int, targets: Any, row_weights: Any) -> int:
     """Solve each problem, and return the number of steps. A fresh one starts from the solutions before it."""
     problems, outputs, inputs = stretch.weights.shape
+    loss = loss_of(kind, targets, row_weights)
     at, out = empty_expansion(loss), np.empty(loss.y.shape, np.float32)
     room = Active(
         np.empty(outputs * inputs, COORDINATE),

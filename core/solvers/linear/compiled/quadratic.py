@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....compiling import subroutine
-from .losses import COX, MULTINOMIAL, Expansion, Loss, tied_change
-from .sweep import ZERO, add_multiple, sweep
+from ...loops.losses import COX, MULTINOMIAL, Expansion, Loss, tied_change
+from ...loops.arithmetic import ZERO, add_multiple
+from .sweep import sweep
 
 MOST_SWEEPS = ZERO + 2000
 MOST_VISITS = 4 * 10**8  # to a row, in the sweeps of one model

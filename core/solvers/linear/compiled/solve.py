@@ -7,7 +7,7 @@ import torch
 
 from ....arrays import Floats
 from ..subproblem import BARRED, ROUNDING, Solution, Subproblem
-from .losses import loss_of
+from ...loops.losses import KINDS
 from .newton import Stretch, solve_stretch
 
 #: The largest curvature of a standardised feature, which is the squared error's.
@@ -41,7 +41,7 @@ def solve_compiled(part: Subproblem) -> Solution:
         objectives=np.empty(problems),
         solved=np.empty(problems, np.bool_),
     )
-    steps = solve_stretch(stretch, loss_of(part.family, part.y.numpy(), part.row_weights.numpy()))
+    steps = solve_stretch(stretch, KINDS[type(part.family)], part.y.contiguous().numpy(), part.row_weights.numpy())
     return Solution(
         stretch.weights[..., :-1],
         stretch.weights[..., -1],

@@ -7,14 +7,13 @@ Those are held in one vector, `change`, to which a weight's move adds a multiple
 """
 
 import math
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from ....compiling import subroutine
+from ...loops.arithmetic import ZERO, add_multiple
 
-#: numba compiles a function anew for each literal integer that it is called with, but not for this one.
-ZERO = cast(int, np.int64(0))
 #: A weight that takes part in a Newton step. `length` is the strength of the penalty on its group's length,
 #: and `rate` turns its gradient into a multiple of the limit.
 COORDINATE = np.dtype(
@@ -37,14 +36,6 @@ def soft_threshold(value: float, amount: float) -> float:
 def coordinate_minimum(weight: float, gradient: float, curvature: float, l1: float, l2: float) -> float:
     """The new value of one weight: the minimum of its quadratic model with the elastic net."""
     return soft_threshold(curvature * weight - gradient, l1) / (curvature + l2)
-
-
-@subroutine
-def add_multiple(target: Any, factor: float, vectors: Any, which: int) -> None:
-    """target += factor · vectors[which]."""
-    single = np.float32(factor)
-    for i in range(len(target)):
-        target[i] += single * vectors[which, i]
 
 
 @subroutine

@@ -10,18 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....compiling import subroutine
-from ....families.categorical import Binomial, Multinomial
-from ....families.cox import Cox
-from ....families.family import Family
-from ....families.gaussian import Gaussian
-from ....families.risk_sets import EVENT, SLOT, STRATUM, TIED
+from ...compiling import subroutine
+from ...families.categorical import Binomial, Multinomial
+from ...families.cox import Cox
+from ...families.family import Family
+from ...families.gaussian import Gaussian
+from ...families.risk_sets import EVENT, SLOT, STRATUM, TIED
+from .arithmetic import NOUGHT, ONE, falling_exp, log_one_plus
 
 GAUSSIAN, BINOMIAL, MULTINOMIAL, COX = range(4)
 #: The families that have a compiled loss. FISTA solves any other.
 KINDS: dict[type[Family], int] = {Gaussian: GAUSSIAN, Binomial: BINOMIAL, Multinomial: MULTINOMIAL, Cox: COX}
 #: Of a row, in the quadratic model. A smaller one would be lost in float32 rounding.
-LEAST_CURVATURE = 1e-6
+LEAST_CURVATURE = np.float32(1e-6)
 TINY = np.float32(1e-30)  # keeps the division by a padding row's curvature finite
 #: A hazard below the largest by more than this, in logarithms, would vanish from a float64 when squared.
 WIDEST_HAZARDS = 300.0
@@ -53,16 +54,19 @@ class Expansion(NamedTuple):
     at_risk: Any  # [rows]: for an event, the inverse of its risk set's total hazard; otherwise 0
 
 
-def loss_of(family: Family, targets: Any, row_weights: Any) -> Loss:
+@subroutine
+def loss_of(kind: int, targets: Any, row_weights: Any) -> Loss:
     """The loss of a family's targets, [their columns, rows]."""
-    kind, y, sets = KINDS[type(family)], targets, np.zeros((4, 0), np.float32)
-    if kind == COX:
-        y, sets = targets[EVENT, None], targets
-    slot = sets[SLOT].astype(np.uint32)
-    strata = np.full(slot.max(initial=0) + 1, -1.0)
-    strata[slot] = sets[STRATUM]
-    opens = np.append(True, strata[1:] != strata[:-1])
-    return Loss(kind, np.ascontiguousarray(y), row_weights, RiskSets(slot, sets[TIED].copy(), opens))
+    rows = targets.shape[1] if kind == COX else 0
+    slot, tied, strata = np.empty(rows, np.uint32), np.empty(rows, np.float32), np.zeros(rows + 1, np.float32)
+    for i in range(rows):
+        slot[i], tied[i] = targets[SLOT, i], targets[TIED, i]
+        strata[slot[i]] = targets[STRATUM, i]
+    opens = np.empty(rows + 1, np.bool_)
+    for place in range(rows + 1):
+        opens[place] = place < 2 or strata[place] != strata[place - 1]
+    y = targets[EVENT : EVENT + 1] if kind == COX else targets
+    return Loss(kind, y, row_weights, RiskSets(slot, tied, opens))
 
 
 @subroutine
@@ -93,11 +97,11 @@ def expand(loss: Loss, out: Any, into: Expansion) -> float:
         return total
     for i in range(len(y)):
         logit = out[0, i]
-        odds = math.exp(-abs(logit))  # of the less likely class
-        unlikely = odds / (1 + odds)
-        total += weights[i] * (math.log(1.0 + odds) + max(logit, 0) - y[i] * logit)
-        gradient[i] = weights[i] * (1 - y[i] - unlikely if logit > 0 else unlikely - y[i])
-        curvature[i] = weights[i] * max(unlikely * (1 - unlikely), LEAST_CURVATURE)
+        odds = falling_exp(logit)  # of the less likely class
+        unlikely = odds / (ONE + odds)
+        total += weights[i] * (log_one_plus(odds) + (ONE - y[i] if logit > 0 else NOUGHT - y[i]) * logit)
+        gradient[i] = weights[i] * (ONE - y[i] - unlikely if logit > 0 else unlikely - y[i])
+        curvature[i] = weights[i] * max(unlikely * (ONE - unlikely), LEAST_CURVATURE)
     return total
 
 
