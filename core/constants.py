@@ -107,13 +107,17 @@ LONGEST_NETWORK_LIST = 100
 #: A linear fit is solved when no optimality condition is off by more than this share of the penalty. Below
 #: it, float32 rounding takes over.
 FINAL_TOLERANCE = 2e-4
-#: The same for a fit that is only scored on an inner fold, whose held-out loss has settled by then.
+#: The same for a fit on an inner fold or a subsample, whose support has settled by then.
 TRIAL_TOLERANCE = 1e-2
+#: And for one of which only the held-out loss is wanted. The penalties of a path lie 17% apart.
+LOSS_TOLERANCE = 5e-2
 #: The members of an ensemble on an inner fold. One alone is more confident and less accurate than its
 #: ensemble, and would mislead the choice.
 TRIAL_MEMBERS = 2
 #: A path is given up once its held-out loss is this share above its lowest, and still rising.
 RISE = 0.03
+#: With more than `FINE_ROWS`, this many standard errors are enough. Many rows never overfit by 3%.
+RISE_ERRORS = 2.0
 #: Of a sparse matrix, the inner folds use about this many rows, which is enough to tell settings apart, and
 #: at least this many of each class.
 SPARSE_TUNING_ROWS, LEAST_TUNING_ROWS = 5000, 25

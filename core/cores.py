@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 import torch
 from threadpoolctl import ThreadpoolController
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @cache
@@ -42,3 +43,15 @@ def workers(most: int) -> Iterator[ThreadPoolExecutor]:
             yield pool
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def each_on_a_core(work: Callable[[Item], Result], items: Sequence[Item], is_large: bool) -> Iterator[Result]:
+    """The results in order. Unless the work `is_large`, this thread does it all."""
+    if torch.get_num_threads() == 1:
+        yield from map(work, items)
+    elif is_large:
+        with workers(len(items)) as pool:
+            yield from pool.map(work, items)
+    else:
+        with threads_for_products(1):
+            yield from map(work, items)

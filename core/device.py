@@ -1,11 +1,16 @@
 """The device that fits run on, and how much of its memory they take at a time."""
 
+import time
+from functools import lru_cache
+
 import torch
 
 from .errors import InputError
 from .limits import free_memory
 
 MIB = 2**20
+#: The CPU's free memory is read at most this often. It takes a millisecond, which is more than a small fit.
+FREE_MEMORY_SECONDS = 0.1
 
 
 def choose_device(name: str) -> torch.device:
@@ -34,6 +39,11 @@ def free_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
+    return _free_on_cpu(int(time.monotonic() / FREE_MEMORY_SECONDS))
+
+
+@lru_cache(1)
+def _free_on_cpu(period: int) -> int:
     return free_memory()
 
 

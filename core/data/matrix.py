@@ -14,6 +14,8 @@ from .sparse import Features, SparseValues, missing_counts
 
 #: The largest copy that a training set makes of a matrix that is on disk, sparse, or larger than this.
 ON_DISK_COPY = 384 * MIB
+#: Up to this many cells, NumPy picks them out several times faster than torch.
+FEW_CELLS = 2**17
 
 
 class Matrix(ABC):
@@ -41,6 +43,11 @@ class Matrix(ABC):
         """Whether any value is NaN."""
 
     @property
+    def array(self) -> Values | None:
+        """All its values, if they are in the CPU's memory, one row after another, and none is missing."""
+        return None
+
+    @property
     def has_products(self) -> bool:
         """Whether `products` may be called."""
         return self.multiplies
@@ -63,6 +70,9 @@ class DenseMatrix(Matrix):
         if columns is None or len(columns) == self.shape[1]:
             return values.index_select(0, rows).to(device)
         columns = columns.to(values.device)
+        if values.is_cpu and values.is_contiguous() and len(rows) * len(columns) <= FEW_CELLS:
+            cells = np.add.outer(rows.numpy() * self.shape[1], columns.numpy())
+            return torch.from_numpy(values.numpy().take(cells)).to(device)
         # Indexing both axes at once is slow, unless few columns are taken.
         if 8 * len(columns) < self.shape[1]:
             return values[rows[:, None], columns].to(device)
@@ -75,6 +85,11 @@ class DenseMatrix(Matrix):
     @cached_property
     def has_missing(self) -> bool:
         return bool(self.values.sum().isnan())
+
+    @cached_property
+    def array(self) -> Values | None:
+        is_plain = self.values.is_cpu and self.values.is_contiguous() and not self.has_missing
+        return self.values.numpy() if is_plain else None
 
     @property
     def has_products(self) -> bool:

@@ -48,7 +48,7 @@ def wild_cells(x: Features, logarithmic: NDArray[np.bool_], known_range: Values 
     step = max(1, CELLS_AT_ONCE // len(x))
     for start in range(0, x.shape[1], step):
         block = slice(start, start + step)
-        values = np.array(x[:, block], dtype=np.float64)
+        values = np.asarray(x[:, block], dtype=np.float64)
         if known_range is not None:
             values = np.concatenate(
                 [values, np.repeat(known_range[:, block], max(most + 1, VALUES_FOR_A_RANGE), 0)]
@@ -56,17 +56,29 @@ def wild_cells(x: Features, logarithmic: NDArray[np.bool_], known_range: Values 
         judged = values
         if logarithmic[block].any():
             judged = np.where(logarithmic[block], np.log(np.where(values > 0, values, np.nan)), values)
+        places = np.flatnonzero(_may_be_wild(judged, most))
+        values, judged = values[:, places], judged[:, places]
         for sign in (1, -1):
             limits, widths = _upper_limits(sign * judged, most)
             rows, columns = np.nonzero(sign * judged[: len(x)] > limits)
             edge = (sign * judged[:, columns] == limits[columns]).argmax(0)
             distances = (sign * judged[rows, columns] - limits[columns]) / widths[columns]
-            found.append((rows, columns + start, values[edge, columns], distances))
+            found.append((rows, places[columns] + start, values[edge, columns], distances))
     if not found:
         return WildCells.none()
     rows, columns, tamed, distances = map(np.concatenate, zip(*found, strict=True))
     order = np.argsort(-distances, kind="stable")
     return WildCells(rows[order], columns[order], tamed[order])
+
+
+def _may_be_wild(x: Values, most: int) -> Flags:
+    """The columns worth sorting. One with many values in both outer thirds of its range has no gap that is
+    wide enough."""
+    low, high = np.fmin.reduce(x), np.fmax.reduce(x)
+    third = high / 3 - low / 3
+    return np.asarray(
+        np.minimum((x < low + third).sum(0, np.int32), (x > high - third).sum(0, np.int32)) <= most
+    )
 
 
 def _upper_limits(x: Values, most: int) -> tuple[Values, Values]:
@@ -81,6 +93,8 @@ def _upper_limits(x: Values, most: int) -> tuple[Values, Values]:
         width = edge - ordered[wild]
         gap = ordered[counts - wild, columns] - edge
         apart = (counts >= VALUES_FOR_EACH_WILD * wild) & (width > 0) & (gap > width * caution * wild)
+        if not apart.any():
+            continue
         # Far values are to be expected in a long tail, and in a rare kind of sample. Two of them then need a
         # gap of 10 ranges, and more need 100.
         expected = width > LONG_TAIL * (quartiles[1] - quartiles[0])
@@ -102,13 +116,15 @@ def has_long_tails(x: Features) -> bool:
 
     They are if most columns reach several times as far above their median as below it.
     """
-    import pandas as pd
-
-    some = pd.DataFrame(x[:, :: max(1, x.shape[1] // 1000)])
-    low, middle, high = some.quantile([0.02, 0.5, 0.98]).to_numpy()
+    ordered = np.sort(x[:, :: max(1, x.shape[1] // 1000)], axis=0)
     # A yes/no column has no tail.
-    varied = some.nunique().to_numpy() > 2
-    return bool(2 * (high - middle > 2 * (middle - low))[varied].sum() > varied.sum())
+    varied = ordered[:, (ordered[1:] > ordered[:-1]).sum(0) >= 2]
+    places = np.outer([0.02, 0.5, 0.98], (~np.isnan(varied)).sum(0) - 1)
+    below, above = (
+        np.take_along_axis(varied, each(places).astype(np.int64), 0) for each in (np.floor, np.ceil)
+    )
+    low, middle, high = below + places % 1 * (above - below)
+    return bool(2 * (high - middle > 2 * (middle - low)).sum() > varied.shape[1])
 
 
 def constant_up_to_rounding(x: Features) -> Rows:

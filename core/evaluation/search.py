@@ -1,6 +1,5 @@
 """The search of one training set's grid on its inner folds."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -10,8 +9,9 @@ import numpy as np
 import torch
 
 from ..arrays import Floats
-from ..constants import RISE, TRIAL_MEMBERS
-from ..methods.method import Method, Request, Setting, TieRule
+from ..constants import FINE_ROWS, RISE, RISE_ERRORS, TRIAL_MEMBERS
+from ..grouping import grouped
+from ..methods.method import Method, Setting, TieRule, Tried, Tryout
 from ..models.calibration import Calibration
 from ..models.fitted import Predictor
 from ..preprocess.design import Design
@@ -53,61 +53,73 @@ class Search:
         self.networks = len(folds) * len(members)
         self.held_out = HeldOut(preprocessor, design, folds, method.calibrates(design)) if folds else None
         self.trials: list[Trial] = []
+        self.losses: dict[Setting, float] = {}
         self.row_losses: dict[Setting, Floats] = {}
         self.predicted: dict[Setting, Floats] = {}
         self.shifted_losses: list[float] = []  # of a number, with the shifts of environments left in
         self.asked: list[Setting] = []
+        #: The settings of each path that are still to be tried.
+        self.waiting = list(grouped(grid if folds else [], lambda each: replace(each, level=0)).values())
+        self.tried: list[list[Setting]] = [[] for _ in self.waiting]
 
-    def requests(self, depth: float) -> list[Request[Any]]:
-        """The fits that take each path that still holds promise down to `depth`."""
-        paths = defaultdict(list)
-        for trial in self.trials:
-            paths[replace(trial.setting, level=0)].append(trial.loss)
-        tried = {trial.setting for trial in self.trials}
-        self.asked = [
-            setting
-            for setting in self.grid
-            if setting.depth < depth
-            and setting not in tried
-            and not _past_its_best(paths[replace(setting, level=0)])
-        ]
+    def tryouts(self, depth: float) -> list[Tryout[Any]]:
+        """For each fold, the settings that take each path that still holds promise down to `depth`."""
+        wanted = set()
+        for waiting, tried in zip(self.waiting, self.tried, strict=True):
+            if self._is_past_its_best(tried):
+                waiting.clear()
+            some = [each for each in waiting if self.method.depth(self.design, each) < depth]
+            wanted.update(some)
+            tried += some
+            waiting[:] = [each for each in waiting if each not in wanted]
+        self.asked = [each for each in self.grid if each in wanted] if wanted else []
         return [
-            Request(design, setting, seeds, trial=True)
-            for design, seeds in zip(self.designs, self.seeds, strict=True)
-            for setting in self.asked
+            Tryout(design, self.asked, seeds, torch.as_tensor(fold.test, device=design.device))
+            for design, seeds, fold in zip(self.designs, self.seeds, self.folds, strict=True)
+            if self.asked
         ]
 
-    def score(self, fits: Sequence[Predictor]) -> None:
-        """Take the fits of the last requests."""
-        if not fits or self.held_out is None:
+    def _is_past_its_best(self, path: list[Setting]) -> bool:
+        """Whether the loss is still rising, and is clearly above its lowest at the last two of these
+        settings."""
+        if len(path) <= 3:
+            return False
+        losses = [self.losses[each] for each in path]
+        if losses[-1] < losses[-2]:
+            return False
+        if losses[-2] > (1 + RISE) * min(losses):
+            return True
+        if not np.isfinite(losses[-2]):
+            return False
+        excess = self.row_losses[path[-2]] - self.row_losses[path[int(np.argmin(losses))]]
+        return bool(
+            excess.mean() > RISE_ERRORS * excess.std() / len(excess) ** 0.5 and len(excess) > FINE_ROWS
+        )
+
+    def score(self, by_fold: Sequence[Sequence[Tried]]) -> None:
+        """Take the results of the last tryouts."""
+        if not by_fold or self.held_out is None:
             return
-        count = len(self.asked)
-        by_fold = [
-            self.method.predictions(
-                fits[index * count :][:count], design, torch.as_tensor(fold.test, device=design.device)
-            )
-            for index, (fold, design) in enumerate(zip(self.folds, self.designs, strict=True))
-        ]
-        by_setting = np.concatenate(by_fold, 1)
-        diverged = np.reshape([fit.stop is Stop.DIVERGED for fit in fits], (-1, count)).any(0)
-        sound = np.asarray(np.isfinite(by_setting).all((1, 2)) & ~diverged)
-        if sound.any():
-            self.row_losses |= zip(
-                compress(self.asked, sound), self.held_out.losses(by_setting[sound]), strict=True
-            )
-        for index, (setting, predicted) in enumerate(zip(self.asked, by_setting, strict=True)):
-            own, loss = fits[index::count], np.inf
-            if sound[index]:
-                loss = float(self.row_losses[setting].mean())
-                if self.design.family.numeric:
-                    self.shifted_losses.append(
-                        float(self.design.family.held_out_losses(predicted, self.held_out.y).mean())
-                    )
-                if self.held_out.calibrates:
-                    self.predicted[setting] = predicted
-            values = {name: sum(fit.chosen.get(name, 1) for fit in own) / len(own) for name in own[0].chosen}
-            size = sum(len(fit.support) for fit in own) / len(own)
-            self.trials.append(Trial(setting, values, size, loss, self.preprocessor))
+        by_setting = list(zip(*by_fold, strict=True))
+        predicted = np.concatenate([np.array([each.predicted for each in fold]) for fold in by_fold], 1)
+        diverged = np.array([any(each.stop is Stop.DIVERGED for each in own) for own in by_setting])
+        is_sound = np.asarray(np.isfinite(predicted).all((1, 2)) & ~diverged)
+        sound, predicted = list(compress(self.asked, is_sound)), predicted[is_sound]
+        self.losses |= dict.fromkeys(self.asked, np.inf)
+        if sound:
+            row_losses = self.held_out.losses(predicted)
+            self.row_losses |= zip(sound, row_losses, strict=True)
+            self.losses |= zip(sound, row_losses.mean(1).tolist(), strict=True)
+            if (family := self.design.family).numeric:
+                self.shifted_losses += family.held_out_losses(predicted, self.held_out.y).mean(1).tolist()
+            if self.held_out.calibrates:
+                self.predicted |= zip(sound, predicted, strict=True)
+        for setting, own in zip(self.asked, by_setting, strict=True):
+            values = {
+                name: sum(each.chosen.get(name, 1) for each in own) / len(own) for name in own[0].chosen
+            }
+            size = sum(each.size for each in own) / len(own)
+            self.trials.append(Trial(setting, values, size, self.losses[setting], self.preprocessor))
 
     def calibration(self, setting: Setting) -> Calibration | None:
         """What a fit with this setting needs for its probabilities to be right on the inner folds, if
@@ -146,7 +158,3 @@ class Search:
             return chosen
         alike = [trial for trial in ranked if distance(trial.setting) == distance(chosen.setting)]
         return self._chosen(alike, tie_rule.then(chosen.setting))
-
-
-def _past_its_best(losses: list[float]) -> bool:
-    return len(losses) > 3 and min(losses[-2:]) > (1 + RISE) * min(losses) and losses[-1] >= losses[-2]

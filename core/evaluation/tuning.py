@@ -99,14 +99,14 @@ def _tune_together(
     trial_work = 2 * sum(search.networks for search in searches)
     share = trial_work / (trial_work + len(tasks) * method.members)
     for depth in method.depths:
-        asked = [search.requests(depth) for search in searches]
-        requests, progress = list(chain(*asked)), part(advance, share / len(method.depths))
-        if not requests:
+        asked = [search.tryouts(depth) for search in searches]
+        tryouts, progress = list(chain(*asked)), part(advance, share / len(method.depths))
+        if not tryouts:
             progress(1)
             continue
-        fits = iter(method.fit(requests, progress))
+        results = iter(method.try_out(tryouts, progress))
         for search, some in zip(searches, asked, strict=True):
-            search.score([next(fits) for _ in some])
+            search.score([next(results) for _ in some])
 
     by_task = [
         searches[start : start + len(preprocessors)] for start in range(0, len(searches), len(preprocessors))

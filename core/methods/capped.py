@@ -8,9 +8,10 @@ from typing import Any
 from ..models.fitted import FittedModel
 from ..models.linear import LinearModel
 from ..models.selection import Selection
+from ..preprocess.design import Design
 from ..solvers.linear.problem import Optimum
 from ..solvers.results import Advance, Stop, part
-from .method import Method, Request, Wrapper, fit_some
+from .method import Method, Request, Tried, Tryout, Wrapper, fit_some
 from .panel import Panel, most_members, screened
 
 
@@ -22,8 +23,16 @@ class Capped(Wrapper):
         super().__init__(method)
         self.most = most
 
+    def _leaves_alone(self, design: Design) -> bool:
+        return self.most is None and design.pools is None
+
+    def try_out(self, tryouts: Sequence[Tryout[Any]], advance: Advance) -> list[list[Tried]]:
+        if all(self._leaves_alone(each.design) for each in tryouts):
+            return self.method.try_out(tryouts, advance)
+        return super().try_out(tryouts, advance)
+
     def fit(self, requests: Sequence[Request[Any]], advance: Advance) -> list[FittedModel]:
-        if self.most is None and requests[0].design.pools is None:
+        if all(self._leaves_alone(each.design) for each in requests):
             return list(self.method.fit(requests, advance))
         narrowed = cache(partial(screened, most=self.most))
         firsts = [replace(request, design=narrowed(request.design)) for request in requests]

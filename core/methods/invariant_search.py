@@ -68,6 +68,9 @@ class InvariantMethod(Method[LinearModel, Penalised]):
             else self.lasso.grid(design)
         )
 
+    def depth(self, design: Design, setting: Penalised) -> float:
+        return self.lasso.depth(design, setting)
+
     def path(self, design: Design, chosen: Penalised) -> list[Penalised]:
         return [chosen] if chosen == SEARCHED else self.lasso.path(design, chosen)
 

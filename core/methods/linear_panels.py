@@ -9,9 +9,7 @@ from itertools import chain
 from typing import cast
 
 import numpy as np
-from torch import Tensor
 
-from ..arrays import Floats
 from ..constants import (
     PANEL_ERRORS,
     PANEL_RIDGES,
@@ -23,7 +21,6 @@ from ..constants import (
 )
 from ..families.gaussian import Gaussian
 from ..grouping import grouped
-from ..models.fitted import Predictor
 from ..models.linear import LinearModel
 from ..models.selection import Selection
 from ..preprocess.design import Design
@@ -32,7 +29,7 @@ from ..solvers.linear.solve import solve
 from ..solvers.results import Advance, Stop, part
 from ..spec.model import ElasticNet
 from .linear_path import LinearElasticNet
-from .method import Method, Request, TieRule, fit_some
+from .method import Method, Request, TieRule, Tried, Tryout, fit_some
 from .panel import Panel, candidates, has_rows_to_spare, most_members, ridge_problem
 from .penalised import Penalised, thresholds
 
@@ -48,13 +45,6 @@ class Sized(Penalised):
     """A panel of `level` features, whose ridge is this multiple of the loss's curvature."""
 
     ridge: float = 0.0
-
-    @property
-    def depth(self) -> float:
-        # The usual panel is in the first stage, and far larger ones are tried only while they gain.
-        if self.level <= 1.5 * USUAL_PANEL:
-            return 0
-        return LinearElasticNet.depths[0 if self.level <= 5 * USUAL_PANEL else 1]
 
     def path_name(self) -> list[str]:
         return [*super().path_name(), f"ridge {self.ridge:g} × curvature"]
@@ -120,10 +110,20 @@ class LinearPanels(Method[LinearModel, Penalised]):
             distance=lambda each: (abs(each.level - self.usual), each.threshold, -each.ridge),
         )
 
-    def predictions(self, fits: Sequence[Predictor], design: Design, rows: Tensor) -> Floats:
-        if self._is_sized(design):
-            return super().predictions(fits, design, rows)
-        return self.plain.predictions(fits, design, rows)
+    def depth(self, design: Design, setting: Penalised) -> float:
+        if not isinstance(setting, Sized):
+            return setting.level
+        # The usual panel is in the first stage, and far larger ones are tried only while they gain.
+        return (
+            0
+            if setting.level <= 1.5 * USUAL_PANEL
+            else self.depths[0 if setting.level <= 5 * USUAL_PANEL else 1]
+        )
+
+    def try_out(self, tryouts: Sequence[Tryout[Penalised]], advance: Advance) -> list[list[Tried]]:
+        if any(self._is_sized(each.design) for each in tryouts):
+            return super().try_out(tryouts, advance)
+        return self.plain.try_out(tryouts, advance)
 
     def fit(self, requests: Sequence[Request[Penalised]], advance: Advance) -> list[LinearModel]:
         sized = [each for each in requests if self._is_sized(each.design)]

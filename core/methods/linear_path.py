@@ -4,27 +4,29 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..arrays import Floats, to_numpy
-from ..constants import FINAL_TOLERANCE, TRIAL_TOLERANCE
-from ..models.fitted import FittedModel, Predictor
+from ..constants import FINAL_TOLERANCE, LOSS_TOLERANCE, TRIAL_TOLERANCE
+from ..models.fitted import FittedModel
 from ..models.linear import LinearModel
 from ..models.network import NetworkModel
 from ..penalties.penalty import Strengths
 from ..preprocess.design import Design
+from ..solvers.linear.optima import Optima
 from ..solvers.linear.problem import Optimum, Problem
-from ..solvers.linear.solve import Memory, solve
+from ..solvers.linear.solve import Memory, as_paths, solve, solve_paths
 from ..solvers.network.and_mask import quorum
 from ..solvers.network.architecture import INTERCEPT, Network
 from ..solvers.network.jobs import Job, Member, Phase
 from ..solvers.network.trainer import train
-from ..solvers.results import Advance, part
+from ..solvers.results import Advance, Stop, part
 from ..spec.model import ElasticNet
 from . import schedule
 from .elastic_network import ElasticNetwork
-from .method import Method, Request, fit_some
+from .method import Method, Request, Tried, Tryout, fit_some
 from .penalised import Penalised, environments_for, thresholds
 
 # A level means the same on every training set, so that the inner folds' choice carries over. With more rows
@@ -37,7 +39,7 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
     """The linear model. It is solved to its optimum, unless the spec sets the training or the mask must vote
     at each step."""
 
-    depths = (12, 16, 20, 24, 28, LEVELS, 38, TALL_LEVELS)
+    depths = (12, 18, 24, LEVELS, 38, TALL_LEVELS)
 
     def __init__(self, model: ElasticNet, most: int | None = None, overshoots: bool = False) -> None:
         """A path ends at `most` features: with its last fit within that or, if it `overshoots`, the next."""
@@ -46,7 +48,7 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
         self.adam = _LinearByAdam(model)
         self.memory = Memory()
 
-    def _is_convex(self, design: Design, threshold: float) -> bool:
+    def is_convex(self, design: Design, threshold: float) -> bool:
         """A linear classifier's per-sample vote does not depend on the weights. Under ℓ₁ the masked weights
         end at zero and the others at their optimum, which is a convex problem again."""
         ilc = self.model.ilc
@@ -62,14 +64,14 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
         if "auto" not in (self.model.l1, self.model.l2):
             return range(1)
         count = TALL_LEVELS if self.model.l1 == "auto" and len(design) > len(design.usable) else LEVELS
-        return range(0, count, 1 if self._is_convex(design, threshold) else 3)
+        return range(0, count, 1 if self.is_convex(design, threshold) else 3)
 
     def grid(self, design: Design) -> list[Penalised]:
         settings = []
         for threshold in thresholds(self.model.ilc, design):
             ratios: tuple[float, ...] = (0.0,)
             if self.model.l1 == self.model.l2 == "auto":
-                ratios = L2_RATIOS if self._is_convex(design, threshold) else L2_RATIOS[1:2]
+                ratios = L2_RATIOS if self.is_convex(design, threshold) else L2_RATIOS[1:2]
             settings += [
                 Penalised(level, threshold, ratio)
                 for ratio in ratios
@@ -78,57 +80,90 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
         return settings
 
     def fit(self, requests: Sequence[Request[Penalised]], advance: Advance) -> list[LinearModel]:
-        convex = [each for each in requests if self._is_convex(each.design, each.setting.threshold)]
+        convex = [each for each in requests if self.is_convex(each.design, each.setting.threshold)]
         fits = dict(
             zip(convex, self._solved(convex, part(advance, len(convex) / len(requests))), strict=True)
         )
         trained = fit_some(self.adam, [each for each in requests if each not in fits], len(requests), advance)
         return [fits[each] if each in fits else _as_linear(trained[each]) for each in requests]
 
-    def _solved(self, requests: Sequence[Request[Penalised]], advance: Advance) -> Iterator[LinearModel]:
-        screen = cache(_passes_vote)
-        problems = []
+    def problems(
+        self, requests: Sequence[Request[Penalised]], trial_tolerance: float = TRIAL_TOLERANCE
+    ) -> list[Problem]:
+        """The convex problem of each request."""
+        screen, problems = cache(_passes_vote), []
         for request in requests:
             design, setting = request.design, request.setting
             allowed = _only(
                 design, request.allowed, screen(design, setting.threshold) if setting.threshold else None
             )
             strengths = Strengths(**_penalties(self.model, design, setting))
-            tolerance = TRIAL_TOLERANCE if request.trial else FINAL_TOLERANCE
+            tolerance = trial_tolerance if request.trial else FINAL_TOLERANCE
             problems.append(
                 Problem(
                     design, strengths, tolerance, allowed, bool(setting.given), self.most, self.overshoots
                 )
             )
+        return problems
+
+    def _chosen(self, problem: Problem, setting: Penalised) -> dict[str, float]:
+        chosen = {"l1": problem.l1, "l2": problem.l2}
+        return chosen if self.model.ilc is None else chosen | {"threshold": setting.threshold}
+
+    def model_of(self, request: Request[Penalised], problem: Problem, optimum: Optimum) -> LinearModel:
+        """The model for a request, from the optimum of its problem."""
+        fit = LinearModel.of(request.design, optimum, self._chosen(problem, request.setting))
+        if request.setting.threshold and not request.trial:
+            passed = float(_passes_vote(request.design, request.setting.threshold).float().mean())
+            fit.history = tuple(replace(point, passed=passed) for point in fit.history)
+        return fit
+
+    def _solved(self, requests: Sequence[Request[Penalised]], advance: Advance) -> Iterator[LinearModel]:
+        problems = self.problems(requests)
         optima = solve(problems, advance, self.memory)
         if not all(request.trial for request in requests):
             self.memory = Memory()  # no further stage follows a final fit
-        for request, problem, optimum in zip(requests, problems, optima, strict=True):
-            chosen, threshold = (
-                {"l1": problem.strengths.l1, "l2": problem.strengths.l2},
-                request.setting.threshold,
-            )
-            if self.model.ilc is not None:
-                chosen["threshold"] = threshold
-            fit = LinearModel.of(request.design, optimum, chosen)
-            if threshold and not request.trial:
-                passed = float(screen(request.design, threshold).float().mean())
-                fit.history = tuple(replace(point, passed=passed) for point in fit.history)
-            yield fit
+        return map(self.model_of, requests, problems, optima)
 
-    def predictions(self, fits: Sequence[Predictor], design: Design, rows: Tensor) -> Floats:
-        # A whole path takes one product, unless Adam has worked in other units than the design's.
-        if not _to_optimum(self.model, design) or self.model.ilc is not None or design.pools is not None:
-            return super().predictions(fits, design, rows)
-        path = [fit for fit in fits if isinstance(fit, LinearModel)]
-        columns = torch.cat([fit.support for fit in path]).unique()
-        scaling = design.scaling.select(columns)
-        x = scaling.apply(design.matrix.take(rows, columns), design.matrix.has_missing)
-        weights = x.new_zeros(len(path), len(columns), design.outputs)
-        for own, fit in zip(weights, path, strict=True):
-            own[torch.searchsorted(columns, fit.support)] = fit.slopes
-        out = torch.einsum("rc,fco->fro", x, weights) + torch.stack([fit.intercept for fit in path])[:, None]
-        return to_numpy(design.family.mean(out.double()) * scaling.y_scale + scaling.y_centre)
+    def try_out(self, tryouts: Sequence[Tryout[Penalised]], advance: Advance) -> list[list[Tried]]:
+        masks = {(each.design, setting.threshold) for each in tryouts for setting in each.settings}
+        if not all(self.is_convex(*each) for each in masks):
+            return super().try_out(tryouts, advance)
+        problems = [self.problems(each.requests(), LOSS_TOLERANCE) for each in tryouts]
+        paths = [
+            (tryout, path) for tryout, own in zip(tryouts, problems, strict=True) for path in as_paths(own)
+        ]
+        results: dict[Problem, tuple[Floats, int, Stop]] = {}
+        for (tryout, path), optima in zip(
+            paths, solve_paths([path for _, path in paths], advance, self.memory), strict=True
+        ):
+            results.update(
+                zip(
+                    path,
+                    zip(_predictions(optima, tryout.held_out), optima.sizes, optima.stops, strict=True),
+                    strict=True,
+                )
+            )
+        return [
+            [
+                Tried(results[problem][0], self._chosen(problem, setting), *results[problem][1:])
+                for problem, setting in zip(own, tryout.settings, strict=True)
+            ]
+            for tryout, own in zip(tryouts, problems, strict=True)
+        ]
+
+
+@np.errstate(all="ignore")  # a fit may have diverged
+def _predictions(optima: Optima, rows: Tensor) -> Floats:
+    """[models, rows, columns]: what a path predicts for other rows of its design's matrix, by one product."""
+    design, (columns, weights) = optima.design, optima.by_column
+    scaling, (models, _, outputs) = design.scaling, weights.shape
+    own = torch.from_numpy(columns).to(design.device)
+    x = to_numpy(scaling.select(own).apply(design.matrix.take(rows, own), design.matrix.has_missing))
+    out = (np.hstack(list(weights)).T @ x.T).reshape(models, outputs, -1).swapaxes(1, 2) + optima.intercepts[
+        :, None
+    ]
+    return np.asarray(design.family.mean(out.astype(np.float64)) * scaling.y_scale + scaling.y_centre)
 
 
 class _LinearByAdam(ElasticNetwork):

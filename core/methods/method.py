@@ -4,15 +4,15 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from itertools import islice
+from typing import Any, Generic, NamedTuple, TypeVar
 
-import numpy as np
 from torch import Tensor
 
 from ..arrays import Floats
 from ..models.fitted import FittedModel, Predictor
 from ..preprocess.design import Design
-from ..solvers.results import Advance, part
+from ..solvers.results import Advance, Stop, part
 
 
 @dataclass(frozen=True, order=True)
@@ -23,11 +23,6 @@ class Setting:
     """
 
     level: float = 0  # on its path; 0 is the sparsest
-
-    @property
-    def depth(self) -> float:
-        """Settings are tried in stages, down to each of their method's `depths` in turn."""
-        return self.level
 
     def path_name(self) -> list[str]:
         """The words that tell its path from the others in tuning.csv."""
@@ -66,6 +61,29 @@ class Request(Generic[S]):
     allowed: Tensor | None = None  # the only columns that it may use
 
 
+@dataclass(frozen=True, eq=False)
+class Tryout(Generic[S]):
+    """Some settings that are to be fitted on an inner fold, only to predict the rows that it holds out."""
+
+    design: Design
+    settings: Sequence[S]
+    seeds: tuple[int, ...]
+    held_out: Tensor  # rows of the design's matrix
+
+    def requests(self) -> list[Request[S]]:
+        """One for each setting."""
+        return [Request(self.design, setting, self.seeds, trial=True) for setting in self.settings]
+
+
+class Tried(NamedTuple):
+    """What one setting gave on one inner fold."""
+
+    predicted: Floats
+    chosen: dict[str, float]
+    size: int  # of its support
+    stop: Stop
+
+
 class Method(ABC, Generic[P, S]):
     """A way to fit models of type P, with settings of type S."""
 
@@ -86,9 +104,20 @@ class Method(ABC, Generic[P, S]):
     def fit(self, requests: Sequence[Request[S]], advance: Advance) -> Sequence[P]:
         """The model for each request."""
 
-    def predictions(self, fits: Sequence[Predictor], design: Design, rows: Tensor) -> Floats:
-        """What each of these fits, all on `design`, predicts for other rows of its matrix."""
-        return np.stack([fit.on(design.matrix, rows) for fit in fits])
+    def try_out(self, tryouts: Sequence[Tryout[S]], advance: Advance) -> list[list[Tried]]:
+        """What each setting of each tryout gives. A method overrides this if it can do without the models."""
+        fits = iter(self.fit([request for each in tryouts for request in each.requests()], advance))
+        return [
+            [
+                Tried(fit.on(each.design.matrix, each.held_out), fit.chosen, len(fit.support), fit.stop)
+                for fit in islice(fits, len(each.settings))
+            ]
+            for each in tryouts
+        ]
+
+    def depth(self, design: Design, setting: S) -> float:
+        """How far along its path a setting is, as far as the `depths` go."""
+        return setting.level
 
     def path(self, design: Design, chosen: S) -> list[S]:
         """The settings that differ from this one only in how many features they let in, the sparsest
@@ -120,8 +149,8 @@ class Wrapper(Method[FittedModel, Any]):
     def grid(self, design: Design) -> list[Any]:
         return self.method.grid(design)
 
-    def predictions(self, fits: Sequence[Predictor], design: Design, rows: Tensor) -> Floats:
-        return self.method.predictions(fits, design, rows)
+    def depth(self, design: Design, setting: Any) -> float:
+        return self.method.depth(design, setting)
 
     def path(self, design: Design, chosen: Any) -> list[Any]:
         return self.method.path(design, chosen)

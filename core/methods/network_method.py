@@ -1,5 +1,6 @@
 """What the methods that train by proximal Adam share. Each adds a network and its penalties."""
 
+import math
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -36,6 +37,7 @@ class NetworkMethod(Method[NetworkModel, Penalised], Generic[M]):
     sparse: ClassVar[tuple[str, ...]]
     #: The densest levels of the path are passed through, but hold too many features to be an answer.
     passed_levels: ClassVar[int] = 2
+    depths = (3, math.inf)
 
     def __init__(self, model: M) -> None:
         self.model, self.least_environments = model, environments_for(model.ilc)
@@ -68,6 +70,11 @@ class NetworkMethod(Method[NetworkModel, Penalised], Generic[M]):
         """For a panel that is to classify in new environments, one rule does better than a free choice."""
         is_panel = self.model.max_features is not None or design.pools is not None
         return is_panel and design.scores_new_environments and self._all_auto(design)
+
+    def depth(self, design: Design, setting: Penalised) -> float:
+        # Each stage starts dense again, which costs most of a wide fit. And with few rows, a loss that rises
+        # may be noise.
+        return setting.level if len(design) > max(FINE_ROWS, 2 * len(design.usable)) else 0
 
     def calibrates(self, design: Design) -> bool:
         return not design.family.numeric

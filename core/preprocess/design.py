@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..arrays import Rows
+from ..arrays import Rows, Values
 from ..data.matrix import Matrix
 from ..device import MIB, require
 from ..families.family import Family
@@ -89,6 +89,12 @@ class Design:
         if columns is None and self.matrix.multiplies:
             return True
         return 4 * len(self) * (len(self.sd) if columns is None else columns) > self.matrix.room
+
+    @property
+    def raw_values(self) -> Values | None:
+        """The matrix's array, if it has one and this design on the CPU only centres and scales it."""
+        is_plain = not self.scaling.earlier and self.scaling.clip is None and self.shifts is None
+        return self.matrix.array if is_plain and self.device.type == "cpu" else None
 
     def only(self, columns: Tensor) -> "Design":
         """As if every other column, but for those that are kept, were constant."""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,7 +10,7 @@ from ..data.matrix import Matrix, SparseMatrix
 from .alignment import alignment
 from .design import Design
 from .pipeline import after
-from .scaling import moments
+from .scaling import moments, moments_about
 from .step import Blocks, Step, numbered
 
 # With a mean this many sds from zero, float32 keeps under five digits of what varies.
@@ -38,6 +39,13 @@ def learned(draft: Design, steps: tuple[Step, ...], aligns: bool, rounding: floa
         blocks = lambda: (x.sub_(found.shifts[sites[rows]]) for rows, x in numbered(raw))  # noqa: E731
     if isinstance(draft.matrix, SparseMatrix) and not steps and not aligns:
         mean, squares, known = draft.matrix.moments(draft.rows)
+    elif (x := draft.matrix.array) is not None and draft.device.type == "cpu" and not steps and not aligns:
+        from ..data.dense_loops import deviations
+
+        rows = draft.rows.numpy()
+        total, squared = deviations(x, rows)
+        sums = moments_about(x[rows[0]], total, squared, np.full(x.shape[1], float(len(rows))))
+        mean, squares, known = map(torch.from_numpy, sums)
     else:
         mean, squares, known = moments(blocks, draft.matrix.has_missing)
     sd = (squares / len(draft)).sqrt().to(mean.dtype)  # once missing values hold the mean

@@ -15,10 +15,12 @@ from ..constants import (
     SPAN_FOR_EACH_FEATURE,
     UNIT_FACTOR,
 )
+from ..data.precision import extremes
 from ..data.sparse import Features
 from .ranks import count_below
 
 MOST_ROWS, MOST_COLUMNS = 400, 2000  # that are looked at, evenly spaced
+ROWS_FOR_A_PROFILE = 40  # of each half of the samples, where there are no environments to compare
 ROWS_FOR_COVARIATES, COLUMNS_AT_ONCE = 60, 2**16
 _COVARIATE = re.compile(
     r"(age|sex|gender|male|female|bmi|weight|height|smoker|smoking)([ ._(].*)?", re.IGNORECASE
@@ -39,18 +41,20 @@ def recognised(x: Features, rows: Rows, columns: Rows, environments: Labels) -> 
     if len(columns) < LEAST_COUNTED_FEATURES:
         return None
     rows = rows[:: -(-len(rows) // MOST_ROWS)]
-    totals = np.array([np.nansum(x[row, columns]) for row in rows])
-    values = np.asarray(x[np.ix_(rows, columns[:: -(-len(columns) // MOST_COLUMNS)])], dtype=np.float64)
-    values = values[:, np.fmax.reduce(values) > np.fmin.reduce(values)]
-    if values.shape[1] < LEAST_COUNTED_FEATURES or _is_bounded(values):
+    values = _values(x, rows, columns[:: -(-len(columns) // MOST_COLUMNS)])
+    lows, tops = extremes(values)
+    if (varying := tops > lows).sum() < LEAST_COUNTED_FEATURES or _is_bounded(tops[varying]):
         return None
-    if _are_counts(values, totals):
+    values, signed = values if varying.all() else values[:, varying], lows[varying].min() < 0
+    totals = np.zeros(0) if signed else np.array([np.nansum(x[row, columns]) for row in rows])
+    if not signed and _are_counts(values, totals):
         return Measurement.COUNTS
-    sds, levels = np.nanstd(values, axis=0), np.nanmean(values, axis=0)
-    skewed = np.median(np.nanmean(((values - levels) / sds) ** 3, axis=0)) >= LEAST_SKEWNESS
-    signed, (low, high) = np.nanmin(values) < 0, np.quantile(totals, [0.1, 0.9])
-    if skewed and not signed and (values == 0).any() and 0 < high <= 1.05 * low:
-        return Measurement.ABUNDANCES
+    levels, sds, skewness = _moments(values)
+    skewed = np.median(skewness) >= LEAST_SKEWNESS
+    if skewed and not signed and (values == 0).any():
+        low, high = np.quantile(totals, [0.1, 0.9])
+        if 0 < high <= 1.05 * low:
+            return Measurement.ABUNDANCES
     if len(columns) < LEAST_SHARED_FEATURES or not _have_own_levels(values, environments[rows]):
         return None
     ladder = np.quantile(sds, np.linspace(0.05, 0.95, 19))
@@ -72,7 +76,8 @@ def covariates(x: Features, rows: Rows, columns: Rows, names: list[str]) -> Rows
     rows = rows[:: -(-len(rows) // ROWS_FOR_COVARIATES)]
     parts = []
     for some in np.array_split(columns, -(-len(columns) // COLUMNS_AT_ONCE)):
-        values = np.nan_to_num(np.asarray(x[np.ix_(rows, some)], dtype=np.float64))
+        values = _values(x, rows, some)
+        values[np.isnan(values)] = 0
         parts.append(
             [
                 (values != 0).sum(0),
@@ -96,19 +101,34 @@ def covariates(x: Features, rows: Rows, columns: Rows, names: list[str]) -> Rows
     return np.asarray(columns[odd])
 
 
-def _is_bounded(values: Floats) -> bool:
+def _values(x: Features, rows: Rows, columns: Rows) -> Floats:
+    return np.asarray(x[np.ix_(rows, columns)], dtype=np.float64)
+
+
+def _moments(values: Floats) -> tuple[Floats, Floats, Floats]:
+    """The mean, sd and skewness of each column's known values."""
+    known = ~np.isnan(values)
+    counts = known.sum(0)
+    means = values.sum(0, where=known) / counts
+    deviations = values - means
+    deviations[~known] = 0
+    sds = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / counts)
+    deviations /= sds
+    return means, sds, np.einsum("ij,ij,ij->j", deviations, deviations, deviations) / counts
+
+
+def _is_bounded(tops: Floats) -> bool:
     """Whether most features reach the same top of a scale, as genotypes, ratings and pixels do."""
-    tops = np.fmax.reduce(values)
     return bool(np.mean(tops == np.quantile(tops, 0.9, method="lower")) > 0.5)
 
 
 def _are_counts(values: Floats, totals: Floats) -> bool:
-    """Whole numbers ≥ 0 that vary at least as Poisson counts do, and that are often small or follow the
-    total."""
+    """Whether values ≥ 0 are whole numbers that vary at least as Poisson counts do, and that are often small
+    or follow the total."""
     known = values[~np.isnan(values)]
     # Counts that were estimated, as by RSEM or salmon, have decimals, but most of the small ones are whole.
     small = known[(known > 0) & (known <= np.median(known[known != 0]))]
-    if known.min() < 0 or np.mean(small == small.round()) < 0.5:
+    if np.mean(small == small.round()) < 0.5:
         return False
     if np.mean(np.nanvar(values, axis=0) >= 0.5 * np.nanmean(values, axis=0)) < 0.9:
         return False
@@ -122,17 +142,22 @@ def _have_own_levels(values: Floats, environments: Labels) -> bool:
     A random shift of each feature in one environment looks the same. So that profile must recur in another
     environment, or the environment must lie apart from another as a whole, as intensities do from log ratios.
     """
-    values = np.where(np.isnan(values), np.nanmedian(values, axis=0), values)
-    ranks = _unit_length(count_below(values) - values.shape[1] / 2)
     names, sets = np.unique(environments, return_inverse=True)
-    if not 1 < len(names) <= len(ranks) / 5:
-        sets = np.arange(len(ranks)) % 2  # without environments to compare, two halves of the samples serve
+    if not 1 < len(names) <= len(values) / 5:
+        values = values[:: max(len(values) // (2 * ROWS_FOR_A_PROFILE), 1)]
+        sets = np.arange(len(values)) % 2  # without environments to compare, two halves of the samples serve
+    if (missing := np.isnan(values)).any():
+        values = values[:, ~missing.all(0)]
+        values = np.where(np.isnan(values), np.nanmedian(values, axis=0), values)
+    ranks = _unit_length(count_below(values) - values.shape[1] / 2)
     members = [sets == label for label in np.unique(sets) if (sets == label).sum() > 2]
     if len(members) < 2:
         return False
     profiles = _unit_length(np.array([ranks[own].sum(0) for own in members]))
     # [set, profile]: whether the typical sample of one set follows the profile of another, or its own.
     follows = np.array([np.median(ranks[own] @ profiles.T, axis=0) for own in members]) >= PROFILE_CORRELATION
+    if not follows.any():
+        return False
     low, high = np.array([np.quantile(values[own], [0.25, 0.75]) for own in members]).T
     apart = (low > high.min()) | (high < low.max())
     recurs = follows[~np.eye(len(members), dtype=bool)].any()

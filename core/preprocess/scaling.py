@@ -100,6 +100,12 @@ def moments(blocks: Blocks, has_missing: bool) -> tuple[Array, Array, Array]:
         total += x.sum(0)
         x *= x
         squares += x.sum(0)
+    return moments_about(pivot, total, squares, count)
+
+
+def moments_about(pivot: Array, total: Array, squares: Array, count: Array) -> tuple[Array, Array, Array]:
+    """The same from the sums of the deviations from a `pivot`, and of their squares."""
+    xp = namespace(pivot)
     shift = total / count.clip(1, None)
     mean, squares = xp.nan_to_num(pivot) + shift, squares - total * shift
     squares = xp.where(squares > count * (ROUNDING_SD * mean) ** 2, squares, 0)

@@ -11,9 +11,9 @@ from sparsinv.penalties.penalty import Strengths
 from sparsinv.preprocess.pipeline import Pipeline
 from sparsinv.preprocess.preprocessor import Preprocessor
 from sparsinv.solvers.linear import path
-from sparsinv.solvers.loops import losses
 from sparsinv.solvers.linear.problem import Problem
 from sparsinv.solvers.linear.solve import solve
+from sparsinv.solvers.loops import losses
 from sparsinv.solvers.results import Stop
 
 #: They overlap, differ in size and are not adjacent. The other columns stand alone.

@@ -13,7 +13,7 @@ from sparsinv.methods.method import Request
 from sparsinv.methods.penalised import Penalised
 from sparsinv.methods.registry import method_for
 from sparsinv.penalties.penalty import Strengths
-from sparsinv.solvers.linear import path
+from sparsinv.solvers.linear import working_sets
 from sparsinv.solvers.linear.problem import Problem
 from sparsinv.solvers.linear.solve import solve
 from sparsinv.solvers.results import Stop
@@ -163,8 +163,8 @@ def test_coefficients_are_in_the_datas_units(train, cli):
 
 def test_a_fit_that_stops_at_its_limit_says_so(train, monkeypatch):
     write(*correlated(0, 300, 200))
-    monkeypatch.setattr(path, "ROUNDS", 1)
-    monkeypatch.setattr(path, "MOST_ROOM", 32)
+    monkeypatch.setattr(working_sets, "ROUNDS", 1)
+    monkeypatch.setattr(working_sets, "MOST_ROOM", 32)
     run = train(model={"kind": "elastic_net", "l1": 1e-4, "l2": 0})
     assert "stopped at the limit" in train.result.stderr
     assert about(run)["stopped"] == "limit"

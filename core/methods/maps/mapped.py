@@ -46,10 +46,6 @@ class OnMap(Setting):
         """The method's own setting."""
         return replace(self.path, level=self.level)
 
-    @property
-    def depth(self) -> float:
-        return self.inner.depth
-
     def path_name(self) -> list[str]:
         return [f"regions at {self.width:g} mm" if self.width else "voxels", *self.inner.path_name()]
 
@@ -113,6 +109,9 @@ class Mapped(Method[FittedModel, OnMap]):
         pooling = self._poolings(design)[width]
         assert pooling is not None
         return pooling.design
+
+    def depth(self, design: Design, setting: OnMap) -> float:
+        return self._method(setting.width).depth(self._chosen(design, setting.width), setting.inner)
 
     def path(self, design: Design, chosen: OnMap) -> list[OnMap]:
         own = self._method(chosen.width).path(self._chosen(design, chosen.width), chosen.inner)

@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ...arrays import Floats
 from ...penalties.elastic_net import ElasticNetPenalty
 from ...penalties.feature_groups import FeatureGroupPenalty, GroupedRows
 from ...penalties.penalty import Penalty, Transposed
-from .subproblem import ROUNDING, Solution, Subproblem
+from .subproblem import BARRED, L2, ROUNDING, Solution, Subproblem
 
 
 class Batch(ABC):
@@ -30,24 +32,26 @@ class Batch(ABC):
     )
 
     def __init__(self, parts: Sequence[Subproblem]) -> None:
-        def stacked(name: str) -> Tensor:
-            tensors = [getattr(part, name) for part in parts]
-            if not isinstance(tensors[0], Tensor):
-                dtype = torch.int64 if name == "groups" else torch.float32
-                return torch.as_tensor(np.stack(tensors), dtype=dtype, device=parts[0].x.device)
-            return tensors[0][None] if len(tensors) == 1 else torch.stack(tensors)
+        def stacked(values: Sequence[Any], dtype: torch.dtype = torch.float32) -> Tensor:
+            if not isinstance(values[0], Tensor):
+                return torch.as_tensor(np.stack(values), dtype=dtype, device=parts[0].x.device)
+            return values[0][None] if len(values) == 1 else torch.stack(list(values))
 
         self.family, self.steps = parts[0].family, 0
-        self.x = stacked("x")[:, :-1]
-        self.y, self.row_weights = stacked("y")[:, None], stacked("row_weights")[:, None, None]
-        self.l1, self.l2, self.limit = stacked("l1"), stacked("l2"), stacked("limit")
-        self.groups = None if parts[0].groups is None else stacked("groups")[:, None]
-        self.length = None if parts[0].groups is None else stacked("length")
-        self.penalty, self.has_l2 = self._penalty(), bool(self.l2.any())
-        self.tolerance = stacked("tolerance")[..., None, None]
-        self.intercept_limit = stacked("intercept_limit")[..., None, None]
-        self.weights = stacked("weights").contiguous()
-        self.intercept = stacked("intercept")[..., None].contiguous()
+        self.x = stacked([part.x for part in parts])[:, :-1]
+        self.y = stacked([part.y for part in parts])[:, None]
+        self.row_weights = stacked([part.row_weights for part in parts])[:, None, None]
+        by_weight = map(stacked, zip(*map(_by_weight, parts), strict=True))
+        self.l1, self.l2, length, self.limit, self.tolerance, self.intercept_limit = by_weight
+        self.groups: Tensor | None = None
+        self.length: Tensor | None = None
+        if parts[0].is_grouped:
+            sizes = [np.diff(part.shares.starts[:-1]) for part in parts]
+            labels = [np.repeat(np.arange(len(each)), each) for each in sizes]
+            self.groups, self.length = stacked(labels, torch.int64)[:, None], length
+        self.penalty, self.has_l2 = self._penalty(), any(part.strengths[:, L2].any() for part in parts)
+        self.weights = stacked([part.weights for part in parts]).contiguous()
+        self.intercept = stacked([part.intercept for part in parts])[..., None].contiguous()
         self.out = self.product(self.weights).add_(self.intercept)
 
     def _penalty(self) -> Penalty:
@@ -135,3 +139,17 @@ class Batch(ABC):
         """Each problem's loss and penalty."""
         loss = (self.family.loss(self.out, self.y, dim=2) * self.row_weights[:, 0]).sum(-1)
         return loss + self.penalty.value(self.weights)
+
+
+def _by_weight(part: Subproblem) -> tuple[Floats, ...]:
+    """As [problems, 1 or outputs, inputs or 1]: l1, l2, the strength on lengths, the limit of a violation,
+    the tolerance, and the intercept's limit."""
+    (l1, l2, tolerance), shares = part.strengths.T[..., None, None], part.shares
+    return (
+        np.where(shares.l1[:, :-1] < BARRED, l1 * shares.l1[:, :-1], BARRED),
+        l2 * shares.l2[:-1],
+        l1 * shares.length[:-1],
+        np.maximum(tolerance * l1 * shares.reference[:-1], shares.noise),
+        tolerance,
+        tolerance * shares.reference[-1],
+    )

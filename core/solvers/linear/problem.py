@@ -1,5 +1,6 @@
 """A penalised linear problem, and its optimum."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -39,6 +40,13 @@ class Problem:
     def l2(self) -> float:
         """The strength of the ridge penalty."""
         return self.strengths.l2
+
+    @property
+    def path(self) -> Hashable:
+        """What it shares with the problems of its training set that differ only in how strong their penalty
+        is."""
+        l2_ratio = f"{self.l2 / self.l1:.3g}" if self.l1 else None
+        return self if self.alone else (l2_ratio, id(self.allowed))
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .batch import Batch
 from ..loops.jit import entry_point
 from ..loops.losses import LEAST_CURVATURE
+from .batch import Batch
 from .compiled.newton import MOST_HALVINGS
 from .compiled.sweep import coordinate_minimum
 from .subproblem import Solution, Subproblem
@@ -32,7 +32,7 @@ def solve_in_turn(part: Subproblem) -> Solution:
     found: list[Solution] = []
     by_row = part.x.T.contiguous()
     squares = by_row[:, :-1].square()
-    by_problem = ("weights", "intercept", "strengths", "l1", "l2", "tolerance", "limit", "intercept_limit")
+    by_problem = ("weights", "intercept", "strengths")
     for at in range(len(part.weights)):
         own = replace(part, **{name: getattr(part, name)[at : at + 1] for name in by_problem})
         if found and part.fresh:
@@ -107,7 +107,7 @@ class _SampledHessian(Batch):
         ]
         if not stale:
             return
-        curvature = self.family.curvature(self.out, self.y, dim=2).clamp_min_(LEAST_CURVATURE)
+        curvature = self.family.curvature(self.out, self.y, dim=2).clamp_min_(float(LEAST_CURVATURE))
         curvature = curvature.mul_(self.row_weights)[0, 0]
         diagonal = torch.cat([curvature @ self.squares, curvature.sum(1, keepdim=True)], 1)
         self.diagonal = diagonal.clamp_min_(1e-12)

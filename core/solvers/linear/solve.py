@@ -1,32 +1,38 @@
 """Solve many linear problems, each by the solver that is fastest for its shape.
 
-Training sets advance along their paths together, so that their working sets can share a batch, or the
-CPU's threads.
+On the CPU, each core takes a training set. Otherwise training sets advance along their paths together, so
+that their working sets can share a batch.
 """
 
-from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from weakref import WeakKeyDictionary
 
 import torch
 
+from ...cores import each_on_a_core
 from ...device import batch_bytes, wave_bytes
 from ...grouping import grouped
 from ...preprocess.design import Design
 from ..results import Advance
 from .fista import Fista
-from .path import Path, Waypoint
+from .optima import Optima
+from .path import Path, Walk, Waypoint
 from .problem import Optimum, Problem
-from .subproblem import Solution, Subproblem
+from .subproblem import L1, Solution, Subproblem
 from .training_set import TrainingSet
+from .working_sets import WorkingSets
 
 # From this many rows, a pass over them costs more than sampled Hessians spend on saving passes.
 HESSIAN_ROWS = 3000
 # For FISTA, training sets of up to this many rows are padded to one size: a common batch saves more than
 # padding costs.
 PADDED_ROWS = 1024
+#: Groups that overlap are given a copy of a column for each input, unless that is more than this many for
+#: each.
+MOST_COPIES = 2
+#: With fewer cells in all, starting threads costs more than they save.
+CELLS_FOR_THREADS = 2**18
 
 
 @dataclass
@@ -45,7 +51,13 @@ class Memory:
     def path(self, design: Design, padded_rows: int) -> Path:
         """The path of a training set, which is made if it is not at hand."""
         if design not in self.last:
-            self.last[design] = Path(TrainingSet(design, padded_rows), self.waypoints.setdefault(design, {}))
+            waypoints = self.waypoints.setdefault(design, {})
+            if _is_whole(design):
+                from .compiled.solve import WholePath
+
+                self.last[design] = WholePath(TrainingSet(design, only_usable=True), waypoints)
+            else:
+                self.last[design] = WorkingSets(TrainingSet(design, padded_rows), waypoints)
         return self.last[design]
 
 
@@ -53,41 +65,60 @@ def solve(
     problems: Sequence[Problem], advance: Advance = lambda share: None, memory: Memory | None = None
 ) -> list[Optimum]:
     """The optimum of each problem. A later call with the same `memory` takes each path on from its end."""
-    paths = grouped(problems, lambda problem: problem.design)
-    memory = memory or Memory()
-    optima: dict[Problem, Optimum] = {}
-    for design, path in list(paths.items()):
-        if all(map(_plainly_empty, path)):
-            optima |= dict.fromkeys(paths.pop(design), Optimum.without_features(design))
-            advance(len(path) / len(problems))
-    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-        for wave in _waves(list(paths)):
-            memory.keep_only(wave)
-            compiled, most_rows = _is_compiled(wave[0]), max(map(len, wave))
-            padded_rows = most_rows if most_rows <= PADDED_ROWS and not compiled else 0
-            solver = partial(_by_loops, threads=threads) if compiled else _by_products
-            # One thread has nothing to share out, and gains by keeping one training set in its cache.
-            size = 1 if compiled and torch.get_num_threads() == 1 else len(wave)
-            for start in range(0, len(wave), size):
-                some = wave[start : start + size]
-                _walk([memory.path(each, padded_rows).walk(paths[each], optima) for each in some], solver)
-                advance(sum(len(paths[each]) for each in some) / len(problems))
+    paths = as_paths(problems)
+    optima = {
+        problem: found[at]
+        for path, found in zip(paths, solve_paths(paths, advance, memory), strict=True)
+        for at, problem in enumerate(path)
+    }
     return [optima[problem] for problem in problems]
 
 
-def _walk(
-    walkers: list[Generator[Subproblem, Solution, None]],
-    solver: Callable[[list[Subproblem]], dict[Subproblem, Solution]],
-) -> None:
-    """Solve what the walkers ask for, together, until each has come to its end."""
-    waiting = {walker: next(walker) for walker in walkers}
+def as_paths(problems: Sequence[Problem]) -> list[list[Problem]]:
+    """The problems of each path, from the strongest penalty down."""
+    paths = grouped(problems, lambda each: (each.design, each.path)).values()
+    return [sorted(path, key=lambda each: (each.l1, each.l2), reverse=True) for path in paths]
+
+
+def solve_paths(
+    paths: list[list[Problem]], advance: Advance = lambda share: None, memory: Memory | None = None
+) -> list[Optima]:
+    """The optima of each path, whose problems are in order from the strongest penalty."""
+    held, found = memory or Memory(), dict[int, Optima]()
+    for at, path in enumerate(paths):
+        if _plainly_empty(path[-1]):
+            found[at] = Optima.without_features(path[0].design, len(path))
+            advance(1 / len(paths))
+    by_design = grouped([at for at in range(len(paths)) if at not in found], lambda at: paths[at][0].design)
+
+    def walk(design: Design, padded_rows: int = 0) -> Walk[None]:
+        for at in by_design[design]:
+            found[at] = yield from held.path(design, padded_rows).walk(paths[at])
+
+    for wave in _waves(list(by_design)):
+        held.keep_only(wave)
+        if _is_compiled(wave[0]):
+            is_large = sum(len(each) * len(each.usable) for each in wave) >= CELLS_FOR_THREADS
+            ends = each_on_a_core(lambda design: _walk([walk(design)], _by_loops), wave, is_large)
+            for design, _ in zip(wave, ends, strict=True):
+                advance(len(by_design[design]) / len(paths))
+        else:
+            most_rows = max(map(len, wave))
+            _walk([walk(each, most_rows if most_rows <= PADDED_ROWS else 0) for each in wave], _by_products)
+            advance(sum(len(by_design[each]) for each in wave) / len(paths))
+    return [found[at] for at in range(len(paths))]
+
+
+def _walk(walks: list[Walk[None]], solver: Callable[[list[Subproblem]], dict[Subproblem, Solution]]) -> None:
+    """Solve what the walks ask for, together, until each has come to its end."""
+    waiting = {walk: part for walk in walks if (part := next(walk, None)) is not None}
     while waiting:
         solutions = solver(list(waiting.values()))
-        for walker, part in list(waiting.items()):
+        for walk, part in list(waiting.items()):
             try:
-                waiting[walker] = walker.send(solutions[part])
+                waiting[walk] = walk.send(solutions[part])
             except StopIteration:
-                del waiting[walker]
+                del waiting[walk]
 
 
 def _plainly_empty(problem: Problem) -> bool:
@@ -118,22 +149,26 @@ def _is_compiled(design: Design) -> bool:
     return type(design.family) in KINDS
 
 
-def _by_loops(parts: list[Subproblem], threads: Executor) -> dict[Subproblem, Solution]:
-    """Solve subproblems on the CPU, shared out among its threads."""
+def _is_whole(design: Design) -> bool:
+    """Whether the compiled solver can be given all inputs at once."""
+    if not _is_compiled(design) or design.streams() or design.input_count > MOST_COPIES * len(design.sd):
+        return False
+    return design.outputs == 1 or len(design) < HESSIAN_ROWS
+
+
+def _by_loops(parts: list[Subproblem]) -> dict[Subproblem, Solution]:
+    """Solve subproblems on the CPU."""
     from .compiled.solve import solve_compiled
     from .sampled_hessian import solve_in_turn
 
     def is_large(part: Subproblem) -> bool:
         (inputs, rows), outputs = part.x.shape, part.weights.shape[1]
         # Hessians are small only under ℓ₁.
-        is_sparse = part.groups is None and bool(part.strengths.any())
+        is_sparse = not part.is_grouped and bool(part.strengths[:, L1].any())
         return outputs > 1 and rows >= max(HESSIAN_ROWS, 6 * inputs) and is_sparse
 
     with torch.inference_mode():
-        solutions = {part: solve_in_turn(part) for part in parts if is_large(part)}
-    others = [part for part in parts if part not in solutions]
-    each_of = threads.map if torch.get_num_threads() > 1 else map
-    return solutions | dict(zip(others, each_of(solve_compiled, others), strict=True))
+        return {part: solve_in_turn(part) if is_large(part) else solve_compiled(part) for part in parts}
 
 
 @torch.inference_mode()  # on small tensors, autograd's bookkeeping is a good part of each call
@@ -141,7 +176,7 @@ def _by_products(parts: list[Subproblem]) -> dict[Subproblem, Solution]:
     """Solve subproblems of one shape together by FISTA, in batches that fit in memory."""
     solutions: dict[Subproblem, Solution] = {}
     by_shape = grouped(
-        parts, lambda part: (part.x.shape, part.weights.shape, part.l1.shape, part.groups is None)
+        parts, lambda part: (part.x.shape, part.weights.shape, part.shares.l1.shape, part.is_grouped)
     )
     for alike in by_shape.values():
         size = max(1, batch_bytes(alike[0].x.device) // alike[0].x.nbytes)

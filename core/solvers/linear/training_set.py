@@ -4,108 +4,127 @@ That conditions the problem whatever its units. Weights are held in those units,
 inputs].
 """
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import pad
 
-from ...arrays import Floats, Rows
+from ...arrays import Floats, Rows, to_numpy
 from ...preprocess.design import Design
 from ..results import History, Stop
-from .problem import Optimum, Problem
-from .subproblem import BARRED, INTERCEPT_STRENGTH, NOISE, Subproblem
+from .optima import Optima, Point
+from .subproblem import BARRED, INTERCEPT_STRENGTH, NOISE, Shares, Subproblem
 
 TALL = 3  # rows for each feature, beyond which a quadratic loss is solved from its Gram matrix
 CACHE_LINE = 16  # in float32s
 
 
-class Point(NamedTuple):
-    """Some models on one working set of inputs, which holds whole groups."""
-
-    inputs: Rows
-    weights: Floats  # [models, outputs, inputs]
-    intercept: Floats  # [models, outputs]
-
-
 class TrainingSet:
     """It cuts out the subproblems of working sets, and puts their solutions back into the design's units."""
 
-    def __init__(self, design: Design, padded_rows: int) -> None:
+    def __init__(self, design: Design, padded_rows: int = 0, only_usable: bool = False) -> None:
         """Rows of weight 0 are added up to `padded_rows`, so that training sets of other sizes can share a
-        batch."""
+        batch. With `only_usable`, constant columns are no inputs, and `entry_strengths` is not to be
+        called."""
         self.design, self.groups = design, design.usable_groups
-        self.inverse_sd = inverse_scale = torch.where(design.sd > 0, 1 / design.sd, 0)
+        self.mean, self.sd, self.penalised = map(to_numpy, (design.mean, design.sd, design.penalised))
+        self.inverse_sd = (self.sd > 0) / np.where(self.sd > 0, self.sd, 1)
+        #: The columns that `x` holds.
+        self.held = (
+            np.flatnonzero(self.sd) if only_usable and self.groups is None else np.arange(len(self.sd))
+        )
         #: For each input: its column, and its group's place among the groups. A lone column is a group.
-        self.columns = self.places = np.arange(len(design.sd))
+        self.columns, self.places = self.held, np.arange(len(self.held))
+        self.inverse_scale = self.inverse_sd[self.held]
         if (groups := self.groups) is not None:
             # The inputs of a group share one scale, so that its length keeps its meaning.
             variances = groups.sums(design.sd.square()[:, None])[:, 0] / groups.sizes
-            inverse_scale = variances.rsqrt_().index_select(0, groups.places)
-            self.columns, self.places = _array(groups.columns), _array(groups.places)
-        self.inverse_scale, self.mean = _array(inverse_scale), _array(design.mean)
-        self.sd, self.penalised = _array(design.sd), _array(design.penalised)
+            self.inverse_scale = to_numpy(variances.rsqrt_().index_select(0, groups.places))
+            self.columns, self.places = to_numpy(groups.columns), to_numpy(groups.places)
 
         y, weights, self.unexplained = design.y, design.weights / len(design), 0.0
-        blocks = None if design.streams() else self._blocks(None)
-        if blocks and design.family.quadratic and len(y) > TALL * len(design.sd):
-            x = torch.cat([block for _, block in blocks])
+        self.rows, self.slots = len(y), _whole_lines(max(padded_rows, len(y)))
+        #: The held columns, as `Subproblem.x`. Without room for them, each working set is read from the
+        #: matrix.
+        self.x = None if design.streams() and not only_usable else self._standardised(self.held)
+        if self.x is not None and design.family.quadratic and len(y) > TALL * len(self.held):
+            x = self.x[:-1, : len(y)].T
             # Nearly collinear features need more digits.
             if short := _gram_shortcut(x, y, weights) or _gram_shortcut(
                 x.double(), y.double(), weights.double()
             ):
                 x, y, self.unexplained = short
-                weights, padded_rows = y.new_full((len(y),), 1 / len(y)), 0
-            blocks = iter([(slice(0, len(x)), x)])
-        self.rows, padded_rows = len(y), max(padded_rows, len(y))
-        spare_rows = padded_rows + -padded_rows % CACHE_LINE - len(y)
-        self.y, self.row_weights = pad(y.T, (0, spare_rows)), pad(weights, (0, spare_rows))
-        #: Every column, as `Subproblem.x`. Without room for it, each working set is read from the matrix.
-        self.x = None if blocks is None else self._transposed(blocks, len(design.sd))
+                weights, self.rows, self.slots = (
+                    y.new_full((len(y),), 1 / len(y)),
+                    len(y),
+                    _whole_lines(len(y)),
+                )
+                self.x = self._padded(torch.cat([x.T, torch.ones_like(weights)[None]]))
+        self.y, self.row_weights = self._padded(y.T), self._padded(weights[None])[0]
+        residuals = to_numpy(design.null_residuals)
         self.noise = (
-            NOISE * float(design.weights @ design.null_residuals.square().sum(1) / len(design)) ** 0.5
+            NOISE * float(to_numpy(design.weights) @ np.square(residuals).sum(1) / len(design)) ** 0.5 + 1e-20
         )
-        self.noise += 1e-20
+
+    def _padded(self, values: Tensor) -> Tensor:
+        result = values.new_zeros(len(values), self.slots)
+        result[:, : self.rows] = values
+        return result
 
     def entry_strengths(self, output_gradient: Tensor | None, allowed: Tensor | None) -> NDArray[Any]:
         """[problems, groups]: the least l1 that keeps each at zero, given ∂L/∂outputs or else without
         features."""
-        design = self.design
+        design, inverse_sd = self.design, self._tensor(self.inverse_sd)[:, None]
         if output_gradient is None:
-            gradient = design.null_gradient * self.inverse_sd[:, None]
+            gradient = design.null_gradient * inverse_sd
         elif self.x is None:
-            gradient = (
-                design.covariances(output_gradient[..., : self.rows].flatten(0, 1).T)
-                * self.inverse_sd[:, None]
-            )
+            gradient = design.covariances(output_gradient[..., : self.rows].flatten(0, 1).T) * inverse_sd
         else:
             gradient = (output_gradient.flatten(0, 1) @ self.x[:-1].T).T
         gradient = gradient.abs_().sub_(self.noise).clamp_min_(0).mul_(design.sd[:, None])
         if allowed is not None:
             gradient.unflatten(1, (-1, design.outputs)).mul_(allowed[:, None])
-        entry = _array(design.entry_strengths(gradient)).T
+        entry = to_numpy(design.entry_strengths(gradient)).T
         return entry if design.outputs == 1 else entry.reshape(-1, design.outputs, entry.shape[1]).max(1)
 
-    def _blocks(self, columns: Tensor | None) -> Iterator[tuple[slice, Tensor]]:
-        own = slice(None) if columns is None else columns
-        mean, inverse_sd = self.design.mean[own], self.inverse_sd[own]
-        for place, block in self.design.blocks(columns, least=CACHE_LINE):
-            yield place, block.sub_(mean).mul_(inverse_sd)
+    def _standardised(self, columns: Rows) -> Tensor:
+        """These columns as `Subproblem.x`."""
+        design, mean, inverse_sd = self.design, self.mean[columns], self.inverse_sd[columns]
+        x = design.y.new_empty(len(columns) + 1, self.slots)
+        if (raw := design.raw_values) is not None:
+            from ...data.dense_loops import standardise_transposed
 
-    def _transposed(self, blocks: Iterator[tuple[slice, Tensor]], width: int) -> Tensor:
-        x = self.y.new_empty(width + 1, len(self.row_weights))
-        for place, block in blocks:
-            x[:-1, : self.rows][:, place] = block.T
-        x[:, self.rows :], x[-1] = 0, 1
+            centre, scale = (
+                to_numpy(each)[columns].astype(float)
+                for each in (design.scaling.centre, design.scaling.scale)
+            )
+            standardise_transposed(
+                raw, design.rows.numpy(), columns, centre + mean * scale, inverse_sd / scale, x.numpy()
+            )
+        else:
+            for place, block in self._blocks(columns):
+                x[:-1, : self.rows][:, place] = (
+                    block.sub_(self._tensor(mean)).mul_(self._tensor(inverse_sd)).T
+                )
+            x[:, self.rows :] = 0
+        x[-1] = 1
         return x
 
-    def _features(self, inputs: Rows) -> Tensor:
+    def _blocks(self, columns: Rows) -> Iterator[tuple[slice, Tensor]]:
+        return self.design.blocks(
+            None if np.array_equal(columns, np.arange(len(self.sd))) else self._tensor(columns),
+            least=CACHE_LINE,
+        )
+
+    def features(self, inputs: Rows) -> Tensor:
+        """These inputs as `Subproblem.x`."""
         columns = self.columns[inputs]
         if self.x is None:
-            x = self._transposed(self._blocks(self._tensor(columns)), len(columns))
+            x = self._standardised(columns)
         elif self.groups is None and len(inputs) == len(self.columns):
             return self.x
         else:
@@ -115,75 +134,64 @@ class TrainingSet:
         return x
 
     def _tensor(self, values: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(values).to(self.y.device)
+        return torch.from_numpy(values).to(self.design.device)
 
-    def subproblem(
-        self, problems: Sequence[Problem], tolerance: Floats, start: Point, fresh: bool
-    ) -> Subproblem:
-        """These problems on the working set of their starts."""
-        inputs, columns = start.inputs, self.columns[start.inputs]
-        unit = self.inverse_scale[inputs] * self.penalised[columns]
-        strengths, l2 = np.array([each.l1 for each in problems]), np.array([each.l2 for each in problems])
-        l1 = reference = strengths[:, None, None] * unit
-        length = labels = None
+    def shares(self, inputs: Rows, allowed: Tensor | None) -> Shares:
+        """The penalties' shares for these inputs, of which only the `allowed` weights may be nonzero."""
+        columns, count = self.columns[inputs], len(inputs)
+        unit = np.zeros(count + 1)
+        unit[:-1] = self.inverse_scale[inputs] * self.penalised[columns]
+        l1, length, starts = unit[None].copy(), np.zeros(count + 1), np.arange(count + 2)
         if self.groups is not None:
-            l1, length = (reference * _array(share)[inputs] for share in self.groups.shares)
-            labels = self.places[inputs]
-        if (allowed := problems[0].allowed) is not None:
-            l1 = np.where(_array(allowed)[columns].T, l1, BARRED)
-        if not unit.all():
-            # A weight without a penalty is checked as if it had the mean strength.
-            reference = np.where(unit > 0, reference, reference.mean(-1, keepdims=True))
+            l1[0, :-1], length[:-1] = (unit[:-1] * to_numpy(share)[inputs] for share in self.groups.shares)
+            starts = np.append(np.flatnonzero(np.diff(self.places[inputs], prepend=-1)), [count, count + 1])
+        if allowed is not None:
+            l1 = l1.repeat(allowed.shape[1], 0)
+            l1[:, :-1][~to_numpy(allowed)[columns].T] = BARRED
+        # A weight without a penalty is checked as if it had the mean strength.
+        reference = np.where(unit > 0, unit, unit.sum() / max(count, 1))
+        reference[-1] = INTERCEPT_STRENGTH * self.noise / NOISE
+        if self.design.family.relative:
+            l1[:, -1] = BARRED  # a loss that only compares rows has no use for an intercept
+        return Shares(l1, length, unit * unit, reference, self.noise, starts)
+
+    def subproblem(self, strengths: Floats, allowed: Tensor | None, start: Point, fresh: bool) -> Subproblem:
+        """The problems with these strengths, on the working set of their starts."""
         return Subproblem(
             family=self.design.family,
-            x=self._features(inputs),
+            x=self.features(start.inputs),
             y=self.y,
             row_weights=self.row_weights,
+            strengths=strengths,
+            shares=self.shares(start.inputs, allowed),
+            is_grouped=self.groups is not None,
             weights=start.weights,
             intercept=start.intercept,
             fresh=fresh,
-            strengths=strengths,
-            l1=l1,
-            l2=l2[:, None, None] * unit * unit,
-            length=length,
-            groups=labels,
-            tolerance=tolerance,
-            limit=np.maximum(reference * tolerance[:, None, None], self.noise),
-            intercept_limit=tolerance * (INTERCEPT_STRENGTH * self.noise / NOISE),
         )
 
+    @cached_property
+    def owners(self) -> Rows:
+        """Each input's feature."""
+        return to_numpy(self.design.owners)[self.columns]
+
     @np.errstate(all="ignore")  # a fit may have diverged
-    def optima(self, point: Point, solved: list[bool], histories: list[History]) -> list[Optimum]:
+    def optima(self, point: Point, solved: list[bool], histories: list[History]) -> Optima:
         """The solutions, back in the design's units."""
         inputs, columns = point.inputs, self.columns[point.inputs]
         weights = (point.weights * self.inverse_scale[inputs]).astype(np.float32).swapaxes(1, 2)
         intercepts = (point.intercept - self.mean[columns] @ weights).astype(np.float32)
-        by_input = by_column = list(self._nonzero(inputs, weights))
-        labels: Sequence[Tensor | None] = [None] * len(solved)
-        if self.groups is not None:
-            order, firsts = columns.argsort(), np.flatnonzero(np.diff(self.places[inputs], prepend=-1))
-            distinct, starts = np.unique(columns[order], return_index=True)
-            by_column = list(self._nonzero(distinct, np.add.reduceat(weights[:, order], starts, 1)))
-            names = _array(self.groups.labels)[inputs[firsts]]
-            labels = [self._tensor(names[used]) for used in np.logical_or.reduceat(weights.any(2), firsts, 1)]
-        stops = [Stop.CONVERGED if each else Stop.LIMIT for each in solved]
-        for at in np.flatnonzero(~np.isfinite(intercepts).all(1)):
-            stops[at] = Stop.DIVERGED
-        return [
-            Optimum(
-                *by_column[at], self._tensor(intercept), stops[at], histories[at], by_input[at], labels[at]
-            )
-            for at, intercept in enumerate(intercepts)
+        stops = [
+            Stop.DIVERGED if not is_finite else Stop.CONVERGED if is_solved else Stop.LIMIT
+            for is_finite, is_solved in zip(np.isfinite(intercepts).all(1).tolist(), solved, strict=True)
         ]
-
-    def _nonzero(self, names: Rows, weights: NDArray[Any]) -> Iterator[tuple[Tensor, Tensor]]:
-        """For each matrix of weights, the `names` of its nonzero rows, and those rows."""
-        for matrix, used in zip(weights, np.asarray(weights.any(2)), strict=True):
-            yield self._tensor(names[used]), self._tensor(matrix.compress(used, 0))
+        return Optima(
+            self.design, columns if self.groups is None else inputs, weights, intercepts, stops, histories
+        )
 
 
-def _array(values: Tensor) -> NDArray[Any]:
-    return values.cpu().numpy()
+def _whole_lines(rows: int) -> int:
+    return rows + -rows % CACHE_LINE
 
 
 def _gram_shortcut(x: Tensor, y: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, float] | None:
@@ -194,7 +202,11 @@ def _gram_shortcut(x: Tensor, y: Tensor, weights: Tensor) -> tuple[Tensor, Tenso
     None if rounding has left the covariance without a factor.
     """
     features, x_mean, y_mean = x.shape[1], weights @ x, weights @ y
-    gram = _cross_products(x * weights.sqrt()[:, None]).double() - x_mean.double().outer(x_mean.double())
+    gram = (
+        _cross_products(x) * weights[0]
+        if (weights == weights[0]).all()
+        else _cross_products(x * weights.sqrt()[:, None])
+    ).double() - x_mean.double().outer(x_mean.double())
     constant = gram.diagonal() == 0
     gram.diagonal().add_(constant)
     factor, failed = torch.linalg.cholesky_ex(gram)

@@ -15,7 +15,8 @@ from torch.linalg import vector_norm
 from ...penalties.group import GroupPenalty
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-#: After a stage, smaller moments are set to 0. A dead weight's would decay into denormal numbers, which are slow.
+#: After a stage, smaller moments are set to 0. A dead weight's would decay into denormal numbers, which are
+#: slow.
 LEAST_MOMENT = 1e-25
 
 

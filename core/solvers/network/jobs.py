@@ -55,7 +55,8 @@ class Phase:
         return any(penalty.l1 or penalty.group for _, penalty in self.penalties)
 
     def stage_from(self, step: int) -> range:
-        """The steps of the stage that starts there. Features die fastest at first, so stages start short and grow."""
+        """The steps of the stage that starts there. Features die fastest at first, so stages start short and
+        grow."""
         length = max(SHORTEST_STAGE, LEAST_EPOCHS * self.batches, min(step // 3, self.steps // 8))
         return range(step, min(step + length, self.steps))
 
@@ -111,7 +112,8 @@ class Job:
 
 @dataclass(eq=False)
 class Branch:
-    """A point of training that some jobs share, with those that end there and the phases that others go on to."""
+    """A point of training that some jobs share, with those that end there and the phases that others go on
+    to."""
 
     job: Job  # one of them, which stands for all
     ending: list[Job] = field(default_factory=list)

@@ -64,7 +64,9 @@ class Batches(NamedTuple):
     @classmethod
     def of(cls, design: Design, seed: int, steps: range, batches: int, layout: Layout) -> "Batches":
         """The batches of a model with this seed, which has `batches` in an epoch."""
-        rows = deal(design.environments, seed, steps[:1] if layout.whole else steps, batches, layout).to(design.device)
+        rows = deal(design.environments, seed, steps[:1] if layout.whole else steps, batches, layout).to(
+            design.device
+        )
         targets, real = design.family.targets_among(design.y, rows), rows != PADDING
         return cls(rows.clamp_min_(0), targets, design.weights[rows] * real / real.sum(1, keepdim=True))
 
@@ -84,7 +86,9 @@ def stream(
     feeds: Sequence[Feed], width: int, layout: Layout, matrices: Matrices
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """Yield x, y and the row weights of each step."""
-    places, targets, weights = zip(*(Batches.of(feed.design, feed.seed, feed.steps, feed.batches, layout) for feed in feeds), strict=True)
+    places, targets, weights = zip(
+        *(Batches.of(feed.design, feed.seed, feed.steps, feed.batches, layout) for feed in feeds), strict=True
+    )
     x = weights[0].new_zeros(len(feeds), layout.blocks * layout.slots, width)
     streams = any(feed.design.streams(len(feed.columns)) for feed in feeds)
     repeats = len(feeds[0].steps) if layout.whole else 1  # a full batch is filled once for all steps
@@ -93,7 +97,9 @@ def stream(
         yield from repeat((x, y, weight[..., None]), repeats)
 
 
-def _gathered(x: Tensor, feeds: Sequence[Feed], places: Sequence[Tensor], matrices: Matrices) -> Iterator[None]:
+def _gathered(
+    x: Tensor, feeds: Sequence[Feed], places: Sequence[Tensor], matrices: Matrices
+) -> Iterator[None]:
     """Fill `x` with each step's rows in turn, from one preprocessed copy of each training set."""
     tables: list[Tensor] = []
     starts: dict[tuple[int, int], int] = {}

@@ -18,7 +18,9 @@ from .lockstep import Lockstep, Turn
 from .minibatches import Layout
 
 
-def train_in_waves(network: Network, roots: list[Branch], advance: Callable[[int], None]) -> dict[Job, Member]:
+def train_in_waves(
+    network: Network, roots: list[Branch], advance: Callable[[int], None]
+) -> dict[Job, Member]:
     """The fitted network of each job of these trees. `advance` is told the steps as they are taken."""
     members: dict[Job, Member] = {}
     # Members of an ensemble, and a large model from one stage to the next, ask for the same matrix in a row.

@@ -1,4 +1,8 @@
-"""Newton steps with a line search, for each problem of a stretch of a path in turn."""
+"""Newton steps with a line search, for each problem of a stretch of a path in turn.
+
+A problem is solved on its candidates: the groups that have been in use, and those whose gradient was near
+their penalty. One pass over all inputs then shows whether any is missing.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -6,173 +10,157 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....compiling import subroutine
-from ...loops.jit import entry_point
-from ...loops.losses import GAUSSIAN, Expansion, Loss, empty_expansion, expand, loss_of
-from .quadratic import Active, minimise
 from ...loops.arithmetic import ZERO, add_multiple
-from .sweep import COORDINATE, soft_threshold
+from ...loops.jit import entry_point
+from ...loops.losses import GAUSSIAN, Expansion, empty_expansion, expand, loss_of
+from ..subproblem import L1, Shares
+from .gram import Gram
+from .optimality import check, penalty, screen
+from .quadratic import Active, minimise
+from .sweep import COORDINATE
 
-MOST_STEPS, MOST_HALVINGS = 50, 12
-NEAR = 0.9  # of its penalty: the gradient at which a zero weight takes part in a step
+MOST_STEPS, MOST_HALVINGS = 250, 12
 #: A step aims at this share of the worst violation. Far from the optimum its model is not worth more.
 PROGRESS = 0.03
 LEAST_GOAL = 0.5  # of the limit
 
 
 class Stretch(NamedTuple):
-    """Problems on one working set, from the sparsest down, as in a `Subproblem`.
+    """Problems from the sparsest down, as in a `Subproblem`. The intercept is a last input.
 
-    The intercept is a last input without a penalty. The solver overwrites `weights`, and fills the last
-    three.
+    The solver overwrites `weights` and `used`, and fills the others that follow.
     """
 
-    x: Any  # [inputs, rows]
-    starts: Any  # [groups + 1]: each group's first input
-    l1: Any  # [problems, 1 or outputs, inputs]
-    length: Any  # [problems, inputs]
-    l2: Any  # [problems, inputs]
-    limit: Any  # [problems, inputs]: of a violation, without the share that the ℓ₂ penalty adds
-    strengths: Any  # [problems]
-    tolerance: Any  # [problems]
-    rounding: float  # the gradient, for each unit of a weight, that is too small to act on it
-    fresh: bool
+    strengths: Any
+    fresh: bool  # whether each problem but the first is to start from the solutions before it
+    most: int  # it ends with the first solution that has more inputs than this
     weights: Any  # [problems, outputs, inputs]
+    used: Any  # [inputs]: whether any problem has a weight for it
     output_gradient: Any  # [problems, outputs, rows]
-    objectives: Any  # [problems]
-    solved: Any  # [problems]
+    objectives: Any
+    solved: Any
+    steps: Any
+    sizes: Any  # the number of inputs that each solution has
 
 
 @entry_point
-def solve_stretch(stretch: Stretch, kind: int, targets: Any, row_weights: Any) -> int:
-    """Solve each problem, and return the number of steps. A fresh one starts from the solutions before it."""
-    problems, outputs, inputs = stretch.weights.shape
-    loss = loss_of(kind, targets, row_weights)
+def solve_stretch(
+    stretch: Stretch, shares: Shares, gram: Gram, x: Any, kind: int, targets: Any, row_weights: Any
+) -> int:
+    """Solve one problem after another on `x`, [inputs, rows], and return how many were reached."""
+    (problems, outputs, inputs), loss = stretch.weights.shape, loss_of(kind, targets, row_weights)
     at, out = empty_expansion(loss), np.empty(loss.y.shape, np.float32)
+    gradient, is_candidate = (
+        np.empty((outputs, inputs), np.float32),
+        np.zeros(len(shares.starts) - 1, np.bool_),
+    )
     room = Active(
         np.empty(outputs * inputs, COORDINATE),
-        np.zeros(outputs * inputs + 1, np.int64),
+        np.empty(outputs * inputs + 1, np.int64),
         np.zeros(outputs + 1, np.int64),
     )
-    steps = sweeps = ZERO
+    stretch.used[-1], sweeps = True, ZERO
+    everyone, members = np.arange(inputs), np.nonzero(stretch.used)[0]
+    _multiply(stretch.weights[0], members, x, out)
+    expand(loss, out, at)
+    _gradient(everyone, x, at, gradient)
     for problem in range(problems):
-        weights = stretch.weights[problem]
+        weights, strengths = stretch.weights[problem], stretch.strengths[problem]
         if stretch.fresh and problem:
-            _continue_path(stretch, problem)
-        before, best, halvings, first_step = weights.copy(), np.inf, 0, steps
+            _continue_path(stretch, problem, members)
+        is_candidate[:] = False
+        groups, members, _ = screen(shares, strengths, gradient, stretch.used, is_candidate, True)
+        before, best, halvings, steps = _gathered(weights, members), np.inf, 0, 0
         while True:
-            _multiply(weights, stretch.x, out)
-            objective = expand(loss, out, at) + _penalty(stretch, problem)
+            _multiply(weights, members, x, out)
+            objective = expand(loss, out, at) + penalty(shares, strengths, weights, groups)
             if not objective <= best * (1 + 1e-6) and halvings < MOST_HALVINGS:
                 for k in range(outputs):
-                    for j in range(inputs):
-                        weights[k, j] = (weights[k, j] + before[k, j]) / 2
+                    for place in range(len(members)):
+                        weights[k, members[place]] = (weights[k, members[place]] + before[k, place]) / 2
                 halvings += 1
                 continue
-            worst, active = _check(stretch, problem, at, room)
-            if not worst > 1 or steps - first_step == MOST_STEPS:  # a NaN ends a problem too
+            _gradient(members, x, at, gradient)
+            worst, active = check(shares, strengths, weights, gradient, groups, room)
+            if not worst > 1 and len(members) < inputs and math.isfinite(objective):
+                _gradient(everyone, x, at, gradient)
+                groups, members, added = screen(
+                    shares, strengths, gradient, stretch.used, is_candidate, False
+                )
+                if added:
+                    worst, active = check(shares, strengths, weights, gradient, groups, room)
+            if not worst > 1 or steps == MOST_STEPS:  # a NaN ends a problem too
                 break
-            before, best, halvings, steps = weights.copy(), objective, 0, steps + 1
+            before, best, halvings, steps = _gathered(weights, members), objective, 0, steps + 1
             goal = LEAST_GOAL if loss.kind == GAUSSIAN else max(PROGRESS * worst, LEAST_GOAL)
-            sweeps = minimise(active, stretch.x, loss, at, goal, sweeps)
+            sweeps = minimise(active, x, loss, at, gram, goal, sweeps)
             for k in range(outputs):
                 first, end = active.output_starts[k], active.output_starts[k + 1]
                 for each in active.coordinates[active.starts[first] : active.starts[end]]:
                     weights[k, each.input] = each.value
         stretch.objectives[problem], stretch.solved[problem] = objective, not worst > 1
+        stretch.steps[problem], stretch.sizes[problem] = steps, _mark_used(weights, members, stretch.used)
         for k in range(outputs):
             for i in range(out.shape[1]):
                 stretch.output_gradient[problem, k, i] = at.gradient[k, i]
-    return steps
+        if stretch.sizes[problem] > stretch.most:
+            return problem + 1
+    return problems  # type: ignore[no-any-return]
 
 
 @subroutine
-def _continue_path(stretch: Stretch, problem: int) -> None:
+def _continue_path(stretch: Stretch, problem: int, members: Any) -> None:
     """Start at the last solution, moved on along the line from the one before it, up to zero."""
     last, earlier, reach = stretch.weights[problem - 1], stretch.weights[max(problem - 2, 0)], 0.0
     if problem > 1:
-        first, second, third = stretch.strengths[problem - 2 : problem + 1]
-        if first > second >= third > 0:
-            reach = min(math.log(second / third) / math.log(first / second), 1.0)
+        l1 = stretch.strengths[problem - 2 :, L1]
+        if l1[0] > l1[1] >= l1[2] > 0:
+            reach = min(math.log(l1[1] / l1[2]) / math.log(l1[0] / l1[1]), 1.0)
     for k in range(len(last)):
-        for j in range(last.shape[1]):
+        for j in members:
             ahead = last[k, j] + reach * (last[k, j] - earlier[k, j])
             stretch.weights[problem, k, j] = ahead if ahead * last[k, j] > 0 else 0.0
 
 
 @subroutine
-def _multiply(weights: Any, x: Any, out: Any) -> None:
+def _gathered(weights: Any, members: Any) -> Any:
+    result = np.empty((len(weights), len(members)))
+    for k in range(len(weights)):
+        for place in range(len(members)):
+            result[k, place] = weights[k, members[place]]
+    return result
+
+
+@subroutine
+def _mark_used(weights: Any, members: Any, used: Any) -> int:
+    """Mark the inputs that have a weight, and return their number without the intercept."""
+    count = 0
+    for j in members[:-1]:
+        has_weight = False
+        for k in range(len(weights)):
+            has_weight |= weights[k, j] != 0
+        used[j] |= has_weight
+        count += has_weight
+    return count
+
+
+@subroutine
+def _multiply(weights: Any, members: Any, x: Any, out: Any) -> None:
     out[:] = 0
     for k in range(len(out)):
         own = out[k]
-        for j in range(len(x)):
+        for j in members:
             if weights[k, j] != 0:
                 add_multiple(own, weights[k, j], x, j)
 
 
 @subroutine
-def _penalty(stretch: Stretch, problem: int) -> float:
-    weights, l1, l2, total = stretch.weights[problem], stretch.l1[problem], stretch.l2[problem], 0.0
-    for k in range(len(weights)):
-        for group in range(len(stretch.starts) - 1):
-            squares = 0.0
-            for j in range(stretch.starts[group], stretch.starts[group + 1]):
-                size = abs(weights[k, j])
-                total += size * (l1[min(k, len(l1) - 1), j] + l2[j] * size / 2)
-                squares += size * size
-            if squares > 0:
-                total += stretch.length[problem, stretch.starts[group]] * math.sqrt(squares)
-    return total
-
-
-@subroutine
-def _check(stretch: Stretch, problem: int, at: Expansion, room: Active) -> tuple[float, Active]:
-    """The worst violation of an optimality condition, as a multiple of its limit, and the groups that are
-    nonzero or nearly so, which are written into the start of `room`."""
-    x, starts, weights, l2 = stretch.x, stretch.starts, stretch.weights[problem], stretch.l2[problem]
-    lengths, limits, gradient = stretch.length[problem], stretch.limit[problem], np.empty(len(x))
-    worst, count, groups, l2_gradient = 0.0, 0, 0, 0.0
-    for k in range(len(weights)):
-        for j in range(len(x)):
-            l2_gradient = max(l2_gradient, l2[j] * abs(weights[k, j]))
-    for k in range(len(weights)):
-        l1 = stretch.l1[problem, min(k, stretch.l1.shape[1] - 1)]
-        for j in range(len(x)):
+def _gradient(members: Any, x: Any, at: Expansion, into: Any) -> None:
+    by_row = at.gradient
+    for place in range(len(members)):
+        j = np.uint64(members[place])
+        for k in range(len(into)):
             total = np.float32(0)
             for i in range(x.shape[1]):
-                total += x[j, i] * at.gradient[k, i]
-            gradient[j] = total
-        for group in range(len(starts) - 1):
-            first, end = starts[group], starts[group + 1]
-            squares = pull = near_pull = 0.0
-            for j in range(first, end):
-                squares += weights[k, j] ** 2
-                pull += soft_threshold(gradient[j], l1[j]) ** 2
-                near_pull += soft_threshold(gradient[j], NEAR * l1[j]) ** 2
-            if squares == 0 and near_pull <= (NEAR * lengths[first]) ** 2:
-                continue
-            for j in range(first, end):
-                weight, limit = weights[k, j], limits[j]
-                if weight == 0:
-                    violation = abs(soft_threshold(gradient[j], l1[j]))
-                    if squares == 0 and pull > 0:
-                        violation *= 1 - lengths[j] / math.sqrt(pull)
-                else:
-                    smooth = weight * (l2[j] + lengths[j] / math.sqrt(squares))
-                    violation = abs(gradient[j] + smooth + math.copysign(l1[j], weight))
-                    violation -= stretch.rounding * abs(weight)
-                    if l2[j] > 0:
-                        limit += stretch.tolerance[problem] * l2_gradient
-                worst = max(worst, violation / limit)
-                curvature = np.float32(1e-12)
-                for i in range(x.shape[1]):
-                    curvature += x[j, i] * x[j, i] * at.curvature[k, i]
-                each = room.coordinates[count]
-                each.input, each.vector, each.gradient = j, j, gradient[j]
-                each.value = each.start = weight
-                each.curvature, each.rate = curvature, 1 / limit
-                each.l1, each.l2, each.length = l1[j], l2[j], lengths[j]
-                count += 1
-            groups += 1
-            room.starts[groups] = count
-        room.output_starts[k + 1] = groups
-    return worst, Active(room.coordinates[:count], room.starts[: groups + 1], room.output_starts)
+                total += x[j, i] * by_row[k, i]
+            into[k, j] = total

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....compiling import subroutine
-from ...loops.losses import COX, MULTINOMIAL, Expansion, Loss, tied_change
 from ...loops.arithmetic import ZERO, add_multiple
+from ...loops.losses import COX, MULTINOMIAL, Expansion, Loss, tied_change
+from .active_set import solve_support
+from .gram import Gram, cost_in_sweeps, hessian_of
 from .sweep import sweep
 
 MOST_SWEEPS = ZERO + 2000
 MOST_VISITS = 4 * 10**8  # to a row, in the sweeps of one model
-#: Forming the Hessian costs about one sweep by rows for each so many weights.
-WEIGHTS_FOR_EACH_SWEEP = 8
+#: With up to this many weights, a sweep by the Hessian is the cheaper however few the rows are.
+FEW_WEIGHTS = 128
 
 
 class Active(NamedTuple):
@@ -25,48 +27,57 @@ class Active(NamedTuple):
 
 
 @subroutine
-def minimise(active: Active, x: Any, loss: Loss, at: Expansion, goal: float, expected_sweeps: int) -> int:
+def minimise(
+    active: Active, x: Any, loss: Loss, at: Expansion, gram: Gram, goal: float, expected_sweeps: int
+) -> int:
     """Move the coordinates' values until no violation is above `goal`, and return the sweeps that it took.
 
     Sweeps by the Hessian are the cheaper if there are fewer weights than rows. It is formed once those by
-    rows have cost as much as it does, or at once if they are expected to.
+    rows have cost as much as it does, or at once if they are expected to. In the same way, the support is
+    solved exactly whenever sweeps by the Hessian have cost as much as that does.
     """
     coordinates, (outputs, rows) = active.coordinates, loss.y.shape
     count = len(coordinates)
-    by_rows, has_hessian = min(MOST_SWEEPS, 10 + MOST_VISITS // (count * rows)), outputs == 1 and count < rows
+    by_rows = min(MOST_SWEEPS, 10 + MOST_VISITS // (count * rows))
+    has_hessian = outputs == 1 and count < max(rows, FEW_WEIGHTS)
     if has_hessian:
-        by_rows = 3 + count // WEIGHTS_FOR_EACH_SWEEP
+        by_rows = cost_in_sweeps(coordinates, gram)
         if expected_sweeps > by_rows:
             by_rows = 0
-    changes = np.zeros((outputs, rows), np.float32)
-    sweeps = _descend(active, x, at.curvature, changes, loss, at, goal, by_rows)
-    if sweeps <= by_rows or not has_hessian:
-        return sweeps
-    hessian, changes = _hessian(coordinates, x, loss, at), np.zeros((1, count), np.float32)
+    if by_rows:
+        _measure_curvatures(active, x, at)
+        changes = np.zeros((outputs, rows), np.float32)
+        sweeps = _descend(active, x, at.curvature, changes, loss, at, goal, by_rows)
+        if sweeps <= by_rows or not has_hessian:
+            return sweeps
+    hessian, changes = hessian_of(coordinates, x, loss, at, gram), np.zeros((1, count), np.float32)
     for place in range(count):
         each = coordinates[place]
-        each.vector, each.curvature = place, hessian[place, place]
-        add_multiple(changes[0], each.value - each.start, hessian, place)
-    no_rows = np.empty((1, 0), np.float32)
-    return by_rows + _descend(active, hessian, no_rows, changes, loss, at, goal, MOST_SWEEPS)
+        each.vector, each.curvature = place, max(hessian[place, place], 1e-12)
+        if each.value != each.start:
+            add_multiple(changes[0], each.value - each.start, hessian, place)
+    is_grouped, no_rows = len(active.starts) <= count, np.empty((1, 0), np.float32)
+    turn = MOST_SWEEPS if is_grouped else 6 + count * count // 700
+    for done in range(by_rows, by_rows + MOST_SWEEPS, turn):
+        if done > by_rows:
+            solve_support(coordinates, hessian, changes[0])
+        sweeps = _descend(active, hessian, no_rows, changes, loss, at, goal, turn)
+        if sweeps <= turn:
+            break
+    return done + sweeps
 
 
 @subroutine
-def _hessian(coordinates: Any, x: Any, loss: Loss, at: Expansion) -> Any:
-    count, rows = len(coordinates), x.shape[1]
-    features, products = np.empty((count, rows), np.float32), np.empty((count, rows), np.float32)
-    tied = np.zeros(rows, np.float32)
-    for place in range(count):
-        feature = x[coordinates[place].input]
-        if loss.kind == COX:
-            tied_change(loss, at, x, coordinates[place].input, tied)
-        for i in range(rows):
-            features[place, i], products[place, i] = feature[i], at.curvature[0, i] * (feature[i] - tied[i])
-    hessian = np.dot(features, products.T)
-    for place in range(count):
-        # Rounding must not leave collinear features a direction of negative curvature.
-        hessian[place, place] += 1e-6 * coordinates[place].curvature
-    return hessian
+def _measure_curvatures(active: Active, x: Any, at: Expansion) -> None:
+    for k in range(len(at.curvature)):
+        for place in range(
+            active.starts[active.output_starts[k]], active.starts[active.output_starts[k + 1]]
+        ):
+            each, curvature = active.coordinates[place], np.float32(1e-12)
+            j = np.uint64(each.input)
+            for i in range(x.shape[1]):
+                curvature += x[j, i] * x[j, i] * at.curvature[k, i]
+            each.curvature = curvature
 
 
 @subroutine

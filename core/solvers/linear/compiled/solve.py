@@ -1,52 +1,87 @@
-"""Hand a subproblem to the compiled loops, as arrays."""
+"""Hand problems to the compiled loops, as arrays: a subproblem, or a path on all inputs of a training set."""
 
-from typing import Any
+from collections.abc import Hashable
+from functools import cache
 
 import numpy as np
 import torch
 
-from ....arrays import Floats
-from ..subproblem import BARRED, ROUNDING, Solution, Subproblem
+from ....arrays import Floats, Rows
 from ...loops.losses import KINDS
+from ...results import HistoryPoint
+from ..optima import Point
+from ..path import Path, Walk, Waypoint
+from ..problem import Problem
+from ..subproblem import L1, Solution, Subproblem
+from ..training_set import TrainingSet
+from .gram import Gram
 from .newton import Stretch, solve_stretch
 
-#: The largest curvature of a standardised feature, which is the squared error's.
-CURVATURE = 2.0
+WEIGHTS_AT_ONCE = 2**22  # of all problems of a stretch
 
 
 def solve_compiled(part: Subproblem) -> Solution:
     """Solve each problem of a subproblem whose family has a compiled loss."""
-    (problems, outputs, inputs), rows = part.weights.shape, part.x.shape[1]
-
-    def with_intercept(values: Floats | None, last: Any = 0.0, count: int = 1) -> Any:
-        array = np.zeros((problems, count, inputs + 1))
-        array[..., :inputs], array[..., inputs] = 0.0 if values is None else values, last
-        return array
-
-    firsts = np.arange(inputs) if part.groups is None else np.flatnonzero(np.diff(part.groups, prepend=-1))
-    stretch = Stretch(
-        x=part.x.numpy(),
-        starts=np.append(firsts, [inputs, inputs + 1]),
-        # A loss that only compares rows has no use for an intercept.
-        l1=with_intercept(part.l1, BARRED if part.family.relative else 0.0, part.l1.shape[1]),
-        length=with_intercept(part.length).reshape(problems, -1),
-        l2=with_intercept(part.l2).reshape(problems, -1),
-        limit=with_intercept(part.limit, part.intercept_limit[:, None]).reshape(problems, -1),
-        strengths=part.strengths,
-        tolerance=part.tolerance,
-        rounding=ROUNDING * CURVATURE,
-        fresh=part.fresh,
-        weights=with_intercept(part.weights, part.intercept, outputs),
-        output_gradient=np.empty((problems, outputs, rows), np.float32),
-        objectives=np.empty(problems),
-        solved=np.empty(problems, np.bool_),
-    )
-    steps = solve_stretch(stretch, KINDS[type(part.family)], part.y.contiguous().numpy(), part.row_weights.numpy())
+    start = Point(np.arange(part.weights.shape[2]), part.weights, part.intercept)
+    stretch = _stretch(part.strengths, start, len(part.x), part.x.shape[1], part.fresh, len(part.x))
+    data = part.x.numpy(), KINDS[type(part.family)], part.y.numpy(), part.row_weights.numpy()
+    solve_stretch(stretch, part.shares, Gram.for_inputs(part.family, *part.x.shape), *data)
     return Solution(
         stretch.weights[..., :-1],
         stretch.weights[..., -1],
         torch.from_numpy(stretch.output_gradient),
         stretch.objectives.tolist(),
-        steps,
+        int(stretch.steps.sum()),
         stretch.solved.tolist(),
+    )
+
+
+class WholePath(Path):
+    """The compiled loops are given every input, and screen them themselves. A stretch is then one call."""
+
+    def __init__(self, training: TrainingSet, waypoints: dict[Hashable, Waypoint]) -> None:
+        super().__init__(training, waypoints)
+        inputs, family = np.arange(len(training.columns)), self.design.family
+        self.x = training.features(inputs).numpy()
+        self.data = self.x, KINDS[type(family)], training.y.numpy(), training.row_weights.numpy()
+        self.gram = Gram.for_inputs(family, *self.x.shape)
+        self.shares = cache(lambda allowed: training.shares(inputs, allowed))
+
+    def stretch(self, strengths: Floats, first: Problem, reached: Waypoint) -> Walk[Waypoint]:
+        yield from ()  # it asks nothing of another solver
+        inputs, rows = self.x.shape
+        strengths = strengths[: max(2, WEIGHTS_AT_ONCE // (inputs * self.design.outputs))]
+        most = inputs if first.most is None else first.most - first.overshoots
+        stretch = _stretch(strengths, reached.extrapolated(strengths[:1, L1]), inputs, rows, True, most)
+        count = solve_stretch(stretch, self.shares(first.allowed), self.gram, *self.data)
+        used: Rows = np.flatnonzero(stretch.used[:-1])
+        point = Point(used, stretch.weights[:count].take(used, 2), stretch.weights[:count, :, -1].copy())
+        records = (
+            stretch.steps.tolist(),
+            (stretch.objectives + self.training.unexplained).tolist(),
+            stretch.sizes.tolist(),
+        )
+        histories = [(HistoryPoint(*each),) for each in zip(*records, strict=True)][:count]
+        return Waypoint(
+            strengths[:count, L1].tolist(), point, stretch.solved[:count].tolist(), list(histories)
+        )
+
+
+def _stretch(strengths: Floats, start: Point, inputs: int, rows: int, fresh: bool, most: int) -> Stretch:
+    """The problems on this many inputs, the intercept included. A `fresh` start need only have the first."""
+    count, (starts, outputs) = len(strengths), start.intercept.shape
+    weights, used = np.zeros((count, outputs, inputs)), np.zeros(inputs, np.bool_)
+    weights[:starts, :, start.inputs], weights[:starts, :, -1] = start.weights, start.intercept
+    used[start.inputs] = start.weights.any((0, 1))
+    return Stretch(
+        strengths=strengths,
+        fresh=fresh,
+        most=most,
+        weights=weights,
+        used=used,
+        output_gradient=np.empty((count, outputs, rows), np.float32),
+        objectives=np.zeros(count),
+        solved=np.zeros(count, np.bool_),
+        steps=np.zeros(count, np.int64),
+        sizes=np.zeros(count, np.int64),
     )

@@ -1,7 +1,7 @@
 """A network as compiled loops hold it, with its tensors end to end in one array.
 
-There is one layout for both architectures. A dense network has no gates, mixture or heads, and its intercept is
-its last bias, so those tensors have no rows.
+There is one layout for both architectures. A dense network has no gates, mixture or heads, and its intercept
+is its last bias, so those tensors have no rows.
 """
 
 from typing import Any, NamedTuple
@@ -55,8 +55,8 @@ def has_skips(shapes: Any) -> bool:
 def selected(model: Packed, inputs: Any, sources: list[Any]) -> Packed:
     """The same model with other inputs and units.
 
-    `sources` has their places in `model`: first the inputs', and then the units' of each layer. An input at −1
-    is new, and starts at zero.
+    `sources` has their places in `model`: first the inputs', and then the units' of each layer. An input at
+    −1 is new, and starts at zero.
     """
     shapes, axes, skips = model.shapes.copy(), np.full(model.shapes.shape, -1), has_skips(model.shapes)
     for layer in range(layer_count(shapes)):
@@ -80,8 +80,15 @@ def selected(model: Packed, inputs: Any, sources: list[Any]) -> Packed:
             if source >= 0:
                 second_moment[new_row] = model.second_moment[first_row + source]
                 units = sources[axes[tensor, 1]]
-                _copy(model.weights[start + source * old_width :], weights[new : new + width], units, old_width)
-                _copy(model.momentum[start + source * old_width :], momentum[new : new + width], units, old_width)
+                _copy(
+                    model.weights[start + source * old_width :], weights[new : new + width], units, old_width
+                )
+                _copy(
+                    model.momentum[start + source * old_width :],
+                    momentum[new : new + width],
+                    units,
+                    old_width,
+                )
             new, new_row = new + width, new_row + 1
         start, first_row = start + model.shapes[tensor, 0] * old_width, first_row + model.shapes[tensor, 0]
     return Packed(shapes, inputs, weights, momentum, second_moment)

@@ -119,7 +119,8 @@ def backward(params: list[Any], shapes: Any, activation: int, delta: Any, at: Pa
 
 @subroutine
 def add_combinations(factors: Any, scale: Any, vectors: Any, into: Any) -> None:
-    """into += scale·factors·vectors. BLAS would spend more on copying so thin a product than on forming it."""
+    """into += scale·factors·vectors. BLAS would spend more on copying so thin a product than on forming
+    it."""
     for k in range(len(into)):
         for j in range(len(vectors)):
             factor = scale * factors[k, j]

@@ -10,7 +10,18 @@ from ...loops.arithmetic import NOUGHT
 from ...loops.jit import entry_point
 from ...loops.losses import empty_expansion, expand, loss_of
 from ..adam import BETA1, BETA2, LEAST_MOMENT
-from .packed import GATE, HEAD, INPUT_TENSORS, PER_LAYER, WEIGHT, Packed, has_skips, layer_count, matrices, selected
+from .packed import (
+    GATE,
+    HEAD,
+    INPUT_TENSORS,
+    PER_LAYER,
+    WEIGHT,
+    Packed,
+    has_skips,
+    layer_count,
+    matrices,
+    selected,
+)
 from .passes import backward, empty_passes, forward
 from .update import GROUP, L1, L2, optimiser_of, update
 
@@ -51,7 +62,11 @@ def take_steps(
         if step >= len(rates) - scored:
             total += value / scored
         backward(params, shapes, activation, expansion.gradient, at)
-        adam.factors[0], adam.factors[1], adam.factors[2] = rates[step], 1 / (1 - BETA1**count), 1 / (1 - BETA2**count)
+        adam.factors[0], adam.factors[1], adam.factors[2] = (
+            rates[step],
+            1 / (1 - BETA1**count),
+            1 / (1 - BETA2**count),
+        )
         update(adam, params, x, data.places[batch], expansion.gradient, at)
     for values in (model.momentum, model.second_moment):
         for i in range(len(values)):
@@ -81,20 +96,32 @@ def _penalised(model: Packed, data: Rows) -> Any:
 @entry_point
 def pruned(model: Packed, rules: Any, data: Rows, drops_inputs: bool) -> tuple[Packed, float, int]:
     """The model without its dead inputs and units, its penalty, and the number of its live inputs."""
-    params, penalised, skips = matrices(model.weights, model.shapes), _penalised(model, data), has_skips(model.shapes)
+    params, penalised, skips = (
+        matrices(model.weights, model.shapes),
+        _penalised(model, data),
+        has_skips(model.shapes),
+    )
     layers, penalty = layer_count(model.shapes), 0.0
     # Of the weights of each input, and then of each layer's units.
     sizes = [np.zeros(len(model.inputs), np.float32)]
     for layer in range(layers):
         sizes.append(np.zeros(model.shapes[PER_LAYER * layer + WEIGHT, 1], np.float32))
     for tensor in range(len(params)):
-        weights, layer, role = params[tensor], (tensor - WEIGHT) // PER_LAYER, (tensor - WEIGHT) % PER_LAYER + WEIGHT
+        weights, layer, role = (
+            params[tensor],
+            (tensor - WEIGHT) // PER_LAYER,
+            (tensor - WEIGHT) % PER_LAYER + WEIGHT,
+        )
         for j in range(len(weights)):
             size = squares = NOUGHT
             for k in range(weights.shape[1]):
                 size, squares = size + abs(weights[j, k]), squares + weights[j, k] * weights[j, k]
             if not len(penalised) or tensor not in INPUT_TENSORS or penalised[j]:
-                penalty += rules[tensor, L1] * size + rules[tensor, GROUP] * math.sqrt(squares) + rules[tensor, L2] * squares / 2
+                penalty += (
+                    rules[tensor, L1] * size
+                    + rules[tensor, GROUP] * math.sqrt(squares)
+                    + rules[tensor, L2] * squares / 2
+                )
             else:
                 sizes[0][j] = 1  # kept features always stay
             if tensor == (GATE if skips else WEIGHT):

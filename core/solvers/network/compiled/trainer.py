@@ -74,7 +74,13 @@ class _Tree:
     def __init__(
         self, network: Network, root: Branch, matrices: Matrices, advance: Callable[[int], None], stop: Any
     ) -> None:
-        self.network, self.root, self.matrices, self.advance, self.stop = network, root, matrices, advance, stop
+        self.network, self.root, self.matrices, self.advance, self.stop = (
+            network,
+            root,
+            matrices,
+            advance,
+            stop,
+        )
         self.job, self.design = root.job, root.job.design
         self.names = _names(network)
         self.activation = ACTIVATIONS.index(network.activation if isinstance(network, Dense) else "relu")
@@ -90,7 +96,9 @@ class _Tree:
             branch, state = waiting.pop()
             if branch.ending:
                 members |= dict.fromkeys(branch.ending, self._member(state))
-            for left, (phase, onward) in zip(reversed(range(len(branch.onward))), branch.onward.items(), strict=True):
+            for left, (phase, onward) in zip(
+                reversed(range(len(branch.onward))), branch.onward.items(), strict=True
+            ):
                 waiting.append((onward, self._after(phase, state.copy() if left else state)))
         self.dealt.cache_clear()
         return members
@@ -98,9 +106,14 @@ class _Tree:
     def _initial(self) -> _State:
         start = Checkpoint.initial(self.network, self.job, self.matrices)
         tensors = [start.params.get(name, torch.empty(0, 1)) for name in self.names]
-        shapes, weights = np.array([each.shape for each in tensors]), torch.cat([each.flatten() for each in tensors]).numpy()
+        shapes, weights = (
+            np.array([each.shape for each in tensors]),
+            torch.cat([each.flatten() for each in tensors]).numpy(),
+        )
         moments = np.zeros_like(weights), np.zeros(shapes[:, 0].sum(), np.float32)
-        return _State(Packed(shapes, start.inputs.contiguous().numpy(), weights, *moments), history=start.history)
+        return _State(
+            Packed(shapes, start.inputs.contiguous().numpy(), weights, *moments), history=start.history
+        )
 
     def _member(self, state: _State) -> Member:
         shapes, weights = state.model.shapes, state.model.weights
@@ -111,7 +124,9 @@ class _Tree:
             if name
         }
         inputs = torch.from_numpy(state.model.inputs)
-        return Checkpoint(self.job, inputs, {"weights": params}, state.step, state.history, state.diverged).member(self.network)
+        return Checkpoint(
+            self.job, inputs, {"weights": params}, state.step, state.history, state.diverged
+        ).member(self.network)
 
     def _after(self, phase: Phase, state: _State) -> _State:
         """The state after a phase. The one that is given is overwritten."""
@@ -121,11 +136,18 @@ class _Tree:
             rules[:, RATE_FACTOR] = list(map(phase.rate_factor, self.names, model.shapes[:, 0].tolist()))
             data = self._rows(phase, range(state.step, state.step + len(steps)))
             scored = min(len(data.places), SCORED_BATCHES)
-            loss = take_steps(model, self.activation, rules, rates[done : steps.stop], state.step, data, scored, self.stop)
+            loss = take_steps(
+                model, self.activation, rules, rates[done : steps.stop], state.step, data, scored, self.stop
+            )
             model, penalty, size = pruned(model, rules, data, phase.selects)
-            point = HistoryPoint((state.history[-1].step if state.history else 0) + len(steps), loss + penalty, size)
+            point = HistoryPoint(
+                (state.history[-1].step if state.history else 0) + len(steps), loss + penalty, size
+            )
             diverged = phase.has_diverged(steps, self.design, loss, point.objective)
-            state, done = _State(model, state.step + len(steps), (*state.history, point), diverged), steps.stop
+            state, done = (
+                _State(model, state.step + len(steps), (*state.history, point), diverged),
+                steps.stop,
+            )
             self.advance(len(steps))
         self.advance(phase.steps - done)
         return state
@@ -158,12 +180,16 @@ class _Tree:
         return self.root.longest()
 
     def _dealt(self, batches: int, steps: range) -> Rows:
-        return self._as_rows(Batches.of(self.design, self.job.seed, steps, batches, Layout.of(self.design, batches, False)))
+        return self._as_rows(
+            Batches.of(self.design, self.job.seed, steps, batches, Layout.of(self.design, batches, False))
+        )
 
     @cached_property
     def _all_rows(self) -> Rows:
         design = self.design
-        return self._as_rows(Batches(torch.arange(len(design))[None], design.y[None], design.weights[None] / len(design)))
+        return self._as_rows(
+            Batches(torch.arange(len(design))[None], design.y[None], design.weights[None] / len(design))
+        )
 
     def _as_rows(self, batches: Batches) -> Rows:
         arrays = (each.contiguous().numpy() for each in (batches.places, batches.targets.mT, batches.weights))
@@ -188,7 +214,12 @@ def _names(network: Network) -> list[str]:
     """The name of each tensor of the packed layout. One that the architecture lacks has an empty name."""
     shapes = network.shapes(1)
     layers = range(sum(name.startswith("weight") for name in shapes))
-    names = ["gate", "mix", INTERCEPT, *(f"{role}{layer}" for layer in layers for role in ("weight", "bias", "head"))]
+    names = [
+        "gate",
+        "mix",
+        INTERCEPT,
+        *(f"{role}{layer}" for layer in layers for role in ("weight", "bias", "head")),
+    ]
     if isinstance(network, Dense):
         names[packed.INTERCEPT], names[-2] = "", INTERCEPT
     return [name if name in shapes else "" for name in names]

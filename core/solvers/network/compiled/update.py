@@ -34,7 +34,10 @@ def optimiser_of(model: Packed, rules: Any, penalised: Any) -> Optimiser:
     starts, side = np.zeros((len(rules) + 1, 2), np.int64), layer_count(model.shapes)
     for tensor in range(len(rules)):
         rows, columns = model.shapes[tensor, 0], model.shapes[tensor, 1]
-        starts[tensor + 1, 0], starts[tensor + 1, 1] = starts[tensor, 0] + rows * columns, starts[tensor, 1] + rows
+        starts[tensor + 1, 0], starts[tensor + 1, 1] = (
+            starts[tensor, 0] + rows * columns,
+            starts[tensor, 1] + rows,
+        )
         side = max(side, columns)
     rows = max(side, TILE)
     room = np.empty(rows * side, np.float32), np.empty(rows, np.float32)
@@ -48,7 +51,7 @@ def update(adam: Optimiser, params: list[Any], x: Any, rows: Any, delta: Any, at
     skips, outputs = has_skips(shapes), len(delta)
     for layer in range(layer_count(shapes)):
         first, below = PER_LAYER * layer, at.deltas[layer]
-        _step(adam, np.int64(first + BIAS), ZERO, _row_sums(below, adam.gradient), none)
+        _step(adam, first + BIAS, ZERO, _row_sums(below, adam.gradient), none)
         if layer:
             gradient = _room(adam.gradient, shapes[first + WEIGHT, 0], len(below))
             np.dot(at.activated[layer - 1], below.T, gradient)
@@ -63,7 +66,10 @@ def update(adam: Optimiser, params: list[Any], x: Any, rows: Any, delta: Any, at
         gradient = _room(adam.gradient, tile.shape[1], len(at.deltas[0]))
         np.dot(tile.T, at.deltas[0].T, gradient)
         if skips:
-            by_output, by_gate = np.zeros((outputs, len(gradient)), np.float32), np.zeros((len(gradient), 1), np.float32)
+            by_output, by_gate = (
+                np.zeros((outputs, len(gradient)), np.float32),
+                np.zeros((len(gradient), 1), np.float32),
+            )
             add_combinations(delta, at.mixture[0], tile, by_output)
             by_head = by_output.T.copy()
             _through_gates(gradient, params[WEIGHT][start:], params[GATE][start:], by_gate)
