@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -28,7 +27,7 @@ from ..solvers.linear.problem import Optimum
 from ..solvers.linear.solve import solve
 from ..solvers.results import Advance, Stop, part
 from ..spec.model import ElasticNet
-from .linear_path import LinearElasticNet
+from .linear_path import FittedPath, LinearElasticNet
 from .method import Method, Request, TieRule, Tried, Tryout, fit_some
 from .panel import Panel, candidates, has_rows_to_spare, most_members, ridge_problem
 from .penalised import Penalised, thresholds
@@ -135,15 +134,14 @@ class LinearPanels(Method[LinearModel, Penalised]):
 
     def _panels(self, requests: Sequence[Request[Penalised]], advance: Advance) -> list[LinearModel]:
         paths = self._paths(requests, part(advance, 0.7))
-        sizes = {key: [key[0].feature_count(fit.support) for fit in path] for key, path in paths.items()}
 
         @cache
         def selected(
             design: Design, threshold: float, size: int
         ) -> tuple[LinearModel, Selection, Panel | None]:
             # The first fit with enough features, or else the first with the most.
-            path, counts = paths[design, threshold], sizes[design, threshold]
-            fit = path[int(np.argmax(np.minimum(counts, _selected_size(design, size))))]
+            path = paths[design, threshold]
+            fit = path.model(int(np.argmax(np.minimum(path.feature_counts, _selected_size(design, size)))))
             own = fit.selection(design, size, most_members(design, self.most) or math.inf)
             return (
                 fit,
@@ -175,7 +173,7 @@ class LinearPanels(Method[LinearModel, Penalised]):
 
     def _paths(
         self, requests: Sequence[Request[Penalised]], advance: Advance
-    ) -> dict[tuple[Design, float], list[LinearModel]]:
+    ) -> dict[tuple[Design, float], FittedPath]:
         """For each training set and τ, the elastic net's fits down to the largest panel that is asked for."""
         selector = LinearElasticNet(
             self.model,
@@ -201,10 +199,10 @@ class LinearPanels(Method[LinearModel, Penalised]):
                 )
             ratio = RISK_L2_RATIO if self._is_shrunk(design) else L2_RATIO
             asked[design, threshold] = [
-                replace(first, setting=Penalised(level, threshold, ratio)) for level in levels
+                Request(own, Penalised(level, threshold, ratio), first.seeds, first.trial, first.allowed)
+                for level in levels
             ]
-        fits = fit_some(selector, list(chain(*asked.values())), sum(map(len, asked.values())), advance)
-        return {key: [fits[each] for each in own] for key, own in asked.items()}
+        return dict(zip(asked, selector.fit_paths(list(asked.values()), advance), strict=True))
 
     def _masked_levels(
         self, request: Request[Penalised], levels: list[int], least: int, most: int

@@ -1,8 +1,10 @@
 """The linear elastic net, L + l1·‖W‖₁ + (l2/2)·‖W‖², with or without the AND-mask."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, replace
-from functools import cache
+from functools import cache, partial
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -35,6 +37,13 @@ LEVELS, TALL_LEVELS = 32, 44
 L2_RATIOS = (0.0, 1.0, 5.0)  # l2/l1, in units of the data
 
 
+class FittedPath(NamedTuple):
+    """The fits of a path, of which only those that are asked for are made into models."""
+
+    feature_counts: list[int]
+    model: Callable[[int], LinearModel]  # from a place on the path
+
+
 class LinearElasticNet(Method[LinearModel, Penalised]):
     """The linear model. It is solved to its optimum, unless the spec sets the training or the mask must vote
     at each step."""
@@ -48,7 +57,7 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
         self.adam = _LinearByAdam(model)
         self.memory = Memory()
 
-    def is_convex(self, design: Design, threshold: float) -> bool:
+    def _is_convex(self, design: Design, threshold: float) -> bool:
         """A linear classifier's per-sample vote does not depend on the weights. Under ℓ₁ the masked weights
         end at zero and the others at their optimum, which is a convex problem again."""
         ilc = self.model.ilc
@@ -64,14 +73,14 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
         if "auto" not in (self.model.l1, self.model.l2):
             return range(1)
         count = TALL_LEVELS if self.model.l1 == "auto" and len(design) > len(design.usable) else LEVELS
-        return range(0, count, 1 if self.is_convex(design, threshold) else 3)
+        return range(0, count, 1 if self._is_convex(design, threshold) else 3)
 
     def grid(self, design: Design) -> list[Penalised]:
         settings = []
         for threshold in thresholds(self.model.ilc, design):
             ratios: tuple[float, ...] = (0.0,)
             if self.model.l1 == self.model.l2 == "auto":
-                ratios = L2_RATIOS if self.is_convex(design, threshold) else L2_RATIOS[1:2]
+                ratios = L2_RATIOS if self._is_convex(design, threshold) else L2_RATIOS[1:2]
             settings += [
                 Penalised(level, threshold, ratio)
                 for ratio in ratios
@@ -80,14 +89,14 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
         return settings
 
     def fit(self, requests: Sequence[Request[Penalised]], advance: Advance) -> list[LinearModel]:
-        convex = [each for each in requests if self.is_convex(each.design, each.setting.threshold)]
+        convex = [each for each in requests if self._is_convex(each.design, each.setting.threshold)]
         fits = dict(
             zip(convex, self._solved(convex, part(advance, len(convex) / len(requests))), strict=True)
         )
         trained = fit_some(self.adam, [each for each in requests if each not in fits], len(requests), advance)
         return [fits[each] if each in fits else _as_linear(trained[each]) for each in requests]
 
-    def problems(
+    def _problems(
         self, requests: Sequence[Request[Penalised]], trial_tolerance: float = TRIAL_TOLERANCE
     ) -> list[Problem]:
         """The convex problem of each request."""
@@ -101,7 +110,14 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
             tolerance = trial_tolerance if request.trial else FINAL_TOLERANCE
             problems.append(
                 Problem(
-                    design, strengths, tolerance, allowed, bool(setting.given), self.most, self.overshoots
+                    design,
+                    strengths,
+                    tolerance,
+                    allowed,
+                    bool(setting.given),
+                    self.most,
+                    self.overshoots,
+                    setting.l2_ratio,
                 )
             )
         return problems
@@ -110,7 +126,7 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
         chosen = {"l1": problem.l1, "l2": problem.l2}
         return chosen if self.model.ilc is None else chosen | {"threshold": setting.threshold}
 
-    def model_of(self, request: Request[Penalised], problem: Problem, optimum: Optimum) -> LinearModel:
+    def _model(self, request: Request[Penalised], problem: Problem, optimum: Optimum) -> LinearModel:
         """The model for a request, from the optimum of its problem."""
         fit = LinearModel.of(request.design, optimum, self._chosen(problem, request.setting))
         if request.setting.threshold and not request.trial:
@@ -119,17 +135,34 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
         return fit
 
     def _solved(self, requests: Sequence[Request[Penalised]], advance: Advance) -> Iterator[LinearModel]:
-        problems = self.problems(requests)
+        problems = self._problems(requests)
         optima = solve(problems, advance, self.memory)
         if not all(request.trial for request in requests):
             self.memory = Memory()  # no further stage follows a final fit
-        return map(self.model_of, requests, problems, optima)
+        return map(self._model, requests, problems, optima)
+
+    def fit_paths(self, paths: list[list[Request[Penalised]]], advance: Advance) -> list[FittedPath]:
+        """The fits for some lists of requests, each of which differ only in their rising level."""
+        if not all(self._is_convex(own[0].design, own[0].setting.threshold) for own in paths):
+            fits = iter(self.fit([each for own in paths for each in own], advance))
+            by_path = [list(islice(fits, len(own))) for own in paths]
+            return [
+                FittedPath([own[0].design.feature_count(fit.support) for fit in models], models.__getitem__)
+                for own, models in zip(paths, by_path, strict=True)
+            ]
+        problems = [self._problems(own) for own in paths]
+        found = solve_paths(problems, advance)
+
+        def model(path: int, at: int) -> LinearModel:
+            return self._model(paths[path][at], problems[path][at], found[path][at])
+
+        return [FittedPath(optima.feature_counts, partial(model, path)) for path, optima in enumerate(found)]
 
     def try_out(self, tryouts: Sequence[Tryout[Penalised]], advance: Advance) -> list[list[Tried]]:
         masks = {(each.design, setting.threshold) for each in tryouts for setting in each.settings}
-        if not all(self.is_convex(*each) for each in masks):
+        if not all(self._is_convex(*each) for each in masks):
             return super().try_out(tryouts, advance)
-        problems = [self.problems(each.requests(), LOSS_TOLERANCE) for each in tryouts]
+        problems = [self._problems(each.requests(), LOSS_TOLERANCE) for each in tryouts]
         paths = [
             (tryout, path) for tryout, own in zip(tryouts, problems, strict=True) for path in as_paths(own)
         ]

@@ -37,38 +37,43 @@ class Panel:
 
     columns: Tensor  # in increasing order
     design: Design
-    ranked: bool
+    #: The step that gave its design's matrix from the raw values, if they are ranked.
+    ranking: SampleRanks | None
 
     @classmethod
     def of(cls, design: Design, members: Tensor, most: int | None) -> Self:
         """The panel of these columns and the kept ones, with reference features if it is ranked and small."""
         members = torch.cat([members, design.kept]).unique()
-        columns, steps = members, design.scaling.select(members).earlier
+        columns, ranking = members, None
         if design.pools is not None:
             room = min(most or USUAL_PANEL, USUAL_PANEL) - design.feature_count(members)
             columns = torch.cat([members, _references(design, design.pools, members, room)]).sort().values
-            steps = (SampleRanks(pools=design.pools[columns]),)
+            ranking = SampleRanks(pools=design.pools[columns])
+        x = design.matrix.take(design.rows, columns)
         draft = replace(
             design,
-            matrix=DenseMatrix(design.matrix.take(design.rows, columns), design.device),
+            matrix=DenseMatrix(x if ranking is None else ranking.apply(x), design.device),
             rows=torch.arange(len(design), device=design.device),
             kept=torch.searchsorted(columns, design.kept),
             owners=torch.searchsorted(columns, design.owners[columns]),
             pools=None,
             groups=None if design.groups is None else design.groups.among(columns),
         )
+        steps = design.scaling.select(members).earlier if ranking is None else ()
         own = learned(draft, steps, design.shifts is not None)
-        return cls(columns, own.only(torch.searchsorted(columns, members)), design.pools is not None)
+        return cls(columns, own.only(torch.searchsorted(columns, members)), ranking)
 
     def placed(self, fit: Fitted) -> Fitted:
         """A fit on the panel's design, as a model on the columns of the whole design."""
         places, scaling = fit.support, fit.scaling
-        if self.ranked and len(places):
+        if self.ranking is not None and not len(places):
+            scaling = replace(scaling, earlier=(self.ranking.select(places),))
+        elif self.ranking is not None:
             # Every column of the panel bears on the ranks, also one that has no weight.
             whole = self.design.scaling
             scaling = replace(
                 scaling,
-                earlier=whole.earlier,
+                earlier=(self.ranking,),
                 fill=whole.fill.index_copy(0, places, scaling.fill),
                 centre=whole.centre.index_copy(0, places, scaling.centre),
                 scale=whole.scale.index_copy(0, places, scaling.scale),

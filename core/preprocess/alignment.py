@@ -5,6 +5,7 @@ telling environments apart. A new environment is taken to lie at their mean leve
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,9 +38,11 @@ class _WithinFit:
     variances: Tensor  # [columns], within environments
 
 
-def alignment(blocks: Blocks, targets: Tensor, weights: Tensor, environments: Rows) -> Alignment:
+def alignment(
+    blocks: Blocks, targets: Tensor, weights: Tensor, environments: Rows, has_missing: bool
+) -> Alignment:
     """An environment's level is its mean at an equal mix of outcomes, so that prevalence is no shift."""
-    fit = _within_fit(blocks, targets, weights, environments)
+    fit = _within_fit(blocks, targets, weights, environments, has_missing)
     levels = fit.means - fit.target_means @ fit.slopes
     trust = fit.known / (fit.known + HALF_WEIGHT_ROWS)
     total = trust.sum(0).clamp_min(TINY)
@@ -67,7 +70,7 @@ def differ_in_range(blocks: Blocks, y: Tensor, environments: Rows) -> bool:
 
     They then differ in their true range, as sites that enrol children or adults do, and that is signal.
     """
-    fit = _within_fit(blocks, y, torch.ones_like(y[:, 0]), environments)
+    fit = _within_fit(blocks, y, torch.ones_like(y[:, 0]), environments, has_missing=True)
     effects = (fit.slopes[0] / fit.variances.sqrt()).nan_to_num(0, 0, 0) * (fit.known > 0).all(0)
     top = effects.abs().topk(min(USUAL_PANEL, len(effects))).indices
     index = (fit.means[:, top] / fit.variances[top].sqrt().clamp_min(TINY)) @ effects[top]
@@ -80,24 +83,27 @@ def differ_in_range(blocks: Blocks, y: Tensor, environments: Rows) -> bool:
     return bool(stdtr(degrees, -statistic) < RANGE_LEVEL)
 
 
-def _within_fit(blocks: Blocks, targets: Tensor, weights: Tensor, environments: Rows) -> _WithinFit:
-    first = next(iter(blocks()))
-    places, count = torch.as_tensor(environments, device=first.device), int(environments.max()) + 1
-    targets, weights = targets.to(first.dtype), weights.to(first.dtype)[:, None]
-    sums, totals, known = first.new_zeros(3, count, first.shape[1])
+def _within_fit(
+    blocks: Blocks, targets: Tensor, weights: Tensor, environments: Rows, has_missing: bool
+) -> _WithinFit:
+    places, count = torch.as_tensor(environments, device=targets.device), int(environments.max()) + 1
+    sums: Any = 0
     for rows, x in numbered(blocks):
-        present = x.isnan().logical_not_().to(x.dtype)
-        known.index_add_(0, places[rows], present)
-        totals.index_add_(0, places[rows], present.mul_(weights[rows]))
-        sums.index_add_(0, places[rows], x.nan_to_num_(0).mul_(weights[rows]))
-    means = sums / totals.clamp_min(TINY)
+        present = x.isnan().logical_not_().to(x.dtype) if has_missing else x.new_ones(len(x), 1)
+        own, weight = places[rows], weights[rows, None].to(x.dtype)
+        parts = present, present * weight, (x.nan_to_num_(0) if has_missing else x).mul_(weight)
+        by_site = (each.new_zeros(count, each.shape[1]).index_add_(0, own, each) for each in parts)
+        sums += torch.stack(torch.broadcast_tensors(*by_site))
+    known, totals, means = sums
+    means /= totals.clamp_min(TINY)
+    targets, weights = targets.to(means.dtype), weights.to(means.dtype)[:, None]
     target_means = targets.new_zeros(count, targets.shape[1]).index_add_(0, places, targets * weights)
     target_means /= weights.new_zeros(count, 1).index_add_(0, places, weights)
     centred = targets - target_means[places]
-    products, squares = first.new_zeros(targets.shape[1], first.shape[1]), first.new_zeros(first.shape[1])
+    products, squares = means.new_zeros(targets.shape[1], means.shape[1]), means.new_zeros(means.shape[1])
     for rows, x in numbered(blocks):
-        x = x.sub_(means[places[rows]]).nan_to_num_(0)
-        products.addmm_((centred * weights)[rows].T, x)
+        x -= means.index_select(0, places[rows])
+        products.addmm_((centred * weights)[rows].T, x.nan_to_num_(0) if has_missing else x)
         squares += weights[rows, 0] @ x.square_()
     slopes = torch.linalg.pinv(centred.T @ (centred * weights), rtol=1e-5, hermitian=True) @ products
     variances = squares / totals.sum(0).clamp_min(TINY)

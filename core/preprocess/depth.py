@@ -5,7 +5,6 @@ the depth. Thinning the deeper samples' reads at random makes the depths alike, 
 """
 
 import numpy as np
-import pandas as pd
 from scipy.special import fdtrc
 
 from ..arrays import Flags, Floats, Rows, Values
@@ -47,8 +46,10 @@ def thinned(x: Features, rows: Rows, columns: Flags, shares: Floats) -> Features
     """A copy in which each read of these rows and columns is kept with its sample's probability. The result
     depends on nothing else."""
     if not isinstance(x, SparseValues):
-        result, cells = np.array(x), np.ix_(rows, np.flatnonzero(columns))
-        result[cells] = _some_reads(result[cells], shares[:, None])
+        result = np.array(x)
+        places, own = np.nonzero((x[rows] != 0) & columns)
+        cells = rows[places] * x.shape[1] + own
+        result.put(cells, _some_reads(result.take(cells), shares[places]))
         return result
     of_rows = np.full(len(x), np.nan)
     of_rows[rows] = shares
@@ -65,4 +66,5 @@ def _some_reads(counts: Values, shares: Floats) -> Values:
 
 
 def _centred(values: Floats, environments: Rows) -> Floats:
-    return np.asarray(values - pd.DataFrame(values).groupby(environments).transform("mean").to_numpy())
+    totals = np.column_stack([np.bincount(environments, each) for each in values.T])
+    return np.asarray(values - totals[environments] / np.bincount(environments)[environments, None])

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..arrays import Rows, Values
+from ..arrays import Floats, Rows, Values
 from ..data.matrix import Matrix
 from ..device import MIB, require
 from ..families.family import Family
@@ -92,9 +92,16 @@ class Design:
 
     @property
     def raw_values(self) -> Values | None:
-        """The matrix's array, if it has one and this design on the CPU only centres and scales it."""
-        is_plain = not self.scaling.earlier and self.scaling.clip is None and self.shifts is None
+        """The matrix's array, if it has one and this design on the CPU only shifts and scales it."""
+        is_plain = not self.scaling.earlier and self.scaling.clip is None
         return self.matrix.array if is_plain and self.device.type == "cpu" else None
+
+    def shifts_by_site(self) -> tuple[Floats, Rows]:
+        """The `shifts` and each row's place among them, for compiled loops. Without any, all rows share one
+        of 0."""
+        if self.shifts is None:
+            return np.zeros((1, self.matrix.shape[1])), np.zeros(len(self), np.int64)
+        return np.ascontiguousarray(self.shifts.numpy(), np.float64), self.environments
 
     def only(self, columns: Tensor) -> "Design":
         """As if every other column, but for those that are kept, were constant."""
@@ -227,12 +234,8 @@ class Design:
     ) -> Iterator[tuple[slice, Tensor]]:
         """The preprocessed rows, or those at `places`, a few at a time. With groups, `columns` may repeat."""
         order = None
-        if columns is not None:
-            # A rank within a panel depends on the panel's other columns too.
-            wanted, columns = columns, columns if self.groups is None else columns.unique()
-            for step in self.scaling.earlier:
-                columns = step.needs(columns)
-            order = None if columns.equal(wanted) else torch.searchsorted(columns, wanted)
+        if columns is not None and self.groups is not None:
+            columns, order = columns.unique(return_inverse=True)
         scaling = self.scaling if columns is None else self.scaling.select(columns)
         rows = self.rows if places is None else self.rows[places]
         size = max(least, self.matrix.block_rows(len(scaling.scale)))

@@ -33,18 +33,19 @@ def learned(draft: Design, steps: tuple[Step, ...], aligns: bool, rounding: floa
     raw = blocks = after(steps, row_blocks(draft.matrix, draft.rows))
     shifts, further = None, torch.zeros((), device=draft.device)
     if aligns:
-        found = alignment(raw, draft.response, draft.weights, draft.environments)
+        found = alignment(raw, draft.response, draft.weights, draft.environments, draft.matrix.has_missing)
         shifts, further = found.shifts, found.variance
         sites = torch.as_tensor(draft.environments, device=draft.device)
         blocks = lambda: (x.sub_(found.shifts[sites[rows]]) for rows, x in numbered(raw))  # noqa: E731
     if isinstance(draft.matrix, SparseMatrix) and not steps and not aligns:
         mean, squares, known = draft.matrix.moments(draft.rows)
-    elif (x := draft.matrix.array) is not None and draft.device.type == "cpu" and not steps and not aligns:
+    elif (x := draft.matrix.array) is not None and draft.device.type == "cpu" and not steps:
         from ..data.dense_loops import deviations
 
-        rows = draft.rows.numpy()
-        total, squared = deviations(x, rows)
-        sums = moments_about(x[rows[0]], total, squared, np.full(x.shape[1], float(len(rows))))
+        pivot, total, squared = deviations(
+            x, draft.rows.numpy(), *replace(draft, shifts=shifts).shifts_by_site()
+        )
+        sums = moments_about(pivot.astype(x.dtype), total, squared, np.full(len(total), float(len(draft))))
         mean, squares, known = map(torch.from_numpy, sums)
     else:
         mean, squares, known = moments(blocks, draft.matrix.has_missing)

@@ -10,20 +10,13 @@ from sparsinv.families.cox import survival_outcomes
 from sparsinv.penalties.penalty import Strengths
 from sparsinv.preprocess.pipeline import Pipeline
 from sparsinv.preprocess.preprocessor import Preprocessor
-from sparsinv.solvers.linear import path
+from sparsinv.solvers.linear import working_sets
 from sparsinv.solvers.linear.problem import Problem
 from sparsinv.solvers.linear.solve import solve
-from sparsinv.solvers.loops import losses
 from sparsinv.solvers.results import Stop
 
 #: They overlap, differ in size and are not adjacent. The other columns stand alone.
 GROUPS = [[0, 3, 5], [1, 2, 3, 4, 9, 12], [6, 7], [10, 11, 13, 14], [0, 1]]
-
-
-@pytest.fixture(params=["compiled", "products"])
-def _each_solver(request, monkeypatch):
-    if request.param == "products":
-        monkeypatch.setattr(losses, "KINDS", {})
 
 
 def grouped_design(x, y, groups, within=0.0, **keys):
@@ -43,7 +36,7 @@ def outcome(kind, rows, columns):
     return x, y, {"task": "survival"}
 
 
-@pytest.mark.usefixtures("_each_solver")
+@pytest.mark.usefixtures("linear_solver")
 @pytest.mark.parametrize(
     ("kind", "l1", "within"), [("number", 0.4, 0), ("classes", 0.05, 0), ("number", 0.4, 0.4)]
 )
@@ -78,11 +71,11 @@ def test_the_fit_matches_skglm_on_a_column_for_each_membership(monkeypatch, kind
     np.testing.assert_allclose(optimum.weights[:, 0], wanted[optimum.columns], atol=1e-3)
 
 
-@pytest.mark.usefixtures("_each_solver")
+@pytest.mark.usefixtures("linear_solver")
 @pytest.mark.parametrize("kind", ["number", "classes", "many", "survival"])
 @pytest.mark.parametrize(("rows", "columns", "within"), [(40, 300, 0), (40, 300, 0.3), (200, 30, 0)])
 def test_a_path_meets_its_optimality_conditions(monkeypatch, kind, rows, columns, within):
-    monkeypatch.setattr(path, "MOST_ROOM", 32)
+    monkeypatch.setattr(working_sets, "MOST_ROOM", 32)
     x, y, keys = outcome(kind, rows, columns)
     groups = [*GROUPS, *(range(at, at + 7) for at in range(20, columns - 7, 5))]
     design = grouped_design(x, y, groups, within, kept=(15,), **keys)

@@ -19,15 +19,7 @@ from sparsinv.solvers.linear.solve import solve
 from sparsinv.solvers.results import Stop
 from sparsinv.spec import model as spec
 
-
-@pytest.fixture(params=["compiled", "products"])
-def _each_solver(request, monkeypatch):
-    """The second is what CUDA uses."""
-    if request.param == "products":
-        monkeypatch.setattr("sparsinv.solvers.loops.losses.KINDS", {})
-
-
-pytestmark = pytest.mark.usefixtures("_each_solver")
+pytestmark = pytest.mark.usefixtures("linear_solver")
 
 
 def correlated(classes, rows, columns):
@@ -108,6 +100,20 @@ def test_the_tuned_lasso_is_as_good_as_lasso_cv_on_either_side_of_square(train, 
     assert about(run)["penalties"]["l1"] == pytest.approx(inner, rel=0.1)
 
 
+@pytest.mark.parametrize("classes", [0, 2])
+def test_nearly_collinear_and_repeated_features_meet_the_optimality_conditions(classes):
+    x, y = planted(classes, 120, 40, noise=1.5)
+    x = x @ np.triu(np.ones((40, 40)))
+    rows = design(np.column_stack([x, x[:, :5]]), y)
+    problems = [Problem(rows, Strengths(rows.max_l1 * share), 1e-3) for share in np.geomspace(1, 0.01, 12)]
+    for problem, optimum in zip(problems, solve(problems), strict=True):
+        features = rows.features().double()
+        out = features[:, optimum.columns] @ optimum.weights.double() + optimum.intercept
+        gradient = features.T @ rows.family.gradient(out, rows.y.double()) / len(rows) / problem.l1
+        assert optimum.stop is Stop.CONVERGED and gradient.abs().max() < 1.005
+        np.testing.assert_allclose(gradient[optimum.columns], -optimum.weights.sign(), atol=0.005)
+
+
 def test_a_constant_column_is_never_selected_among_many_rows():
     x, y = correlated(0, 300, 8)
     x[:, 4] = 0.1
@@ -165,6 +171,7 @@ def test_a_fit_that_stops_at_its_limit_says_so(train, monkeypatch):
     write(*correlated(0, 300, 200))
     monkeypatch.setattr(working_sets, "ROUNDS", 1)
     monkeypatch.setattr(working_sets, "MOST_ROOM", 32)
+    monkeypatch.setattr("sparsinv.solvers.linear.compiled.solve.MOST_STEPS", 0)
     run = train(model={"kind": "elastic_net", "l1": 1e-4, "l2": 0})
     assert "stopped at the limit" in train.result.stderr
     assert about(run)["stopped"] == "limit"

@@ -19,6 +19,13 @@ from sparsinv.spec.model import Model
 NETWORKS = ["hidden", "spinn", "sier_net"]
 
 
+@pytest.fixture(params=["compiled", "torch"])
+def _each_trainer(request, monkeypatch):
+    """The second is what CUDA uses."""
+    if request.param == "torch":
+        monkeypatch.setattr("sparsinv.solvers.loops.losses.KINDS", {})
+
+
 def method(keys):
     return method_for(TypeAdapter(Model).validate_python(keys))
 
@@ -31,6 +38,7 @@ def fit_one(keys, rows, seed=0):
 
 @pytest.mark.parametrize("extra", [{}, {"batch_size": 16, "ilc": {"threshold": 0.3, "over": "environment"}}])
 @pytest.mark.parametrize("kind", NETWORKS)
+@pytest.mark.usefixtures("_each_trainer")
 def test_a_model_in_a_batch_matches_the_same_model_alone(kind, extra):
     x, y = planted(3, 64, 90)
     sites = np.array(list("aaabbcde") * 8)
@@ -46,6 +54,7 @@ def test_a_model_in_a_batch_matches_the_same_model_alone(kind, extra):
 
 
 @pytest.mark.parametrize("kind", NETWORKS)
+@pytest.mark.usefixtures("_each_trainer")
 def test_a_point_of_a_shared_path_matches_its_own_fit(kind):
     rows = design(*planted(0, 50, 30))
     chosen = method({key: value for key, value in GIVEN[kind].items() if not isinstance(value, float)})
@@ -73,6 +82,7 @@ def test_an_epoch_deals_each_row_once_and_votes_see_the_same_rows(sizes, batches
 
 @pytest.mark.parametrize("classes", [0, 3])
 @pytest.mark.parametrize("kind", NETWORKS)
+@pytest.mark.usefixtures("_each_trainer")
 def test_the_objective_is_the_stated_one(kind, classes):
     x, y = planted(classes)
     rows, keys = design(x, y), GIVEN[kind]

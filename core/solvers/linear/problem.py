@@ -30,6 +30,8 @@ class Problem:
     #: solution within the cap or, if the path `overshoots`, the first that reaches it.
     most: int | None = None
     overshoots: bool = False
+    #: It tells apart the paths along which l2 is another multiple of l1.
+    l2_ratio: float = 0.0
 
     @property
     def l1(self) -> float:
@@ -43,10 +45,8 @@ class Problem:
 
     @property
     def path(self) -> Hashable:
-        """What it shares with the problems of its training set that differ only in how strong their penalty
-        is."""
-        l2_ratio = f"{self.l2 / self.l1:.3g}" if self.l1 else None
-        return self if self.alone else (l2_ratio, id(self.allowed))
+        """What it shares with the problems of its training set that it may start from."""
+        return self if self.alone else (self.l2_ratio, id(self.allowed))
 
 
 @dataclass(frozen=True, eq=False)

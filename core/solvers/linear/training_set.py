@@ -102,8 +102,10 @@ class TrainingSet:
                 to_numpy(each)[columns].astype(float)
                 for each in (design.scaling.centre, design.scaling.scale)
             )
+            shifts, sites = design.shifts_by_site()
+            centres = shifts.take(columns, 1) + (centre + mean * scale)
             standardise_transposed(
-                raw, design.rows.numpy(), columns, centre + mean * scale, inverse_sd / scale, x.numpy()
+                raw, design.rows.numpy(), columns, centres, sites, inverse_sd / scale, x.numpy()
             )
         else:
             for place, block in self._blocks(columns):

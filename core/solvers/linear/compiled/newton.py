@@ -19,7 +19,7 @@ from .optimality import check, penalty, screen
 from .quadratic import Active, minimise
 from .sweep import COORDINATE
 
-MOST_STEPS, MOST_HALVINGS = 250, 12
+MOST_HALVINGS = 12
 #: A step aims at this share of the worst violation. Far from the optimum its model is not worth more.
 PROGRESS = 0.03
 LEAST_GOAL = 0.5  # of the limit
@@ -34,6 +34,7 @@ class Stretch(NamedTuple):
     strengths: Any
     fresh: bool  # whether each problem but the first is to start from the solutions before it
     most: int  # it ends with the first solution that has more inputs than this
+    most_steps: int  # for one problem
     weights: Any  # [problems, outputs, inputs]
     used: Any  # [inputs]: whether any problem has a weight for it
     output_gradient: Any  # [problems, outputs, rows]
@@ -89,7 +90,7 @@ def solve_stretch(
                 )
                 if added:
                     worst, active = check(shares, strengths, weights, gradient, groups, room)
-            if not worst > 1 or steps == MOST_STEPS:  # a NaN ends a problem too
+            if not worst > 1 or steps == stretch.most_steps:  # a NaN ends a problem too
                 break
             before, best, halvings, steps = _gathered(weights, members), objective, 0, steps + 1
             goal = LEAST_GOAL if loss.kind == GAUSSIAN else max(PROGRESS * worst, LEAST_GOAL)

@@ -17,6 +17,7 @@ from ..training_set import TrainingSet
 from .gram import Gram
 from .newton import Stretch, solve_stretch
 
+MOST_STEPS = 250  # of Newton's method, for one problem
 WEIGHTS_AT_ONCE = 2**22  # of all problems of a stretch
 
 
@@ -77,6 +78,7 @@ def _stretch(strengths: Floats, start: Point, inputs: int, rows: int, fresh: boo
         strengths=strengths,
         fresh=fresh,
         most=most,
+        most_steps=MOST_STEPS,
         weights=weights,
         used=used,
         output_gradient=np.empty((count, outputs, rows), np.float32),
