@@ -44,7 +44,7 @@ class Matrix(ABC):
 
     @property
     def array(self) -> Values | None:
-        """All its values, if they are in the CPU's memory, one row after another, and none is missing."""
+        """All its values, if they are in the CPU's memory, one row after another."""
         return None
 
     @property
@@ -70,9 +70,9 @@ class DenseMatrix(Matrix):
         if columns is None or len(columns) == self.shape[1]:
             return values.index_select(0, rows).to(device)
         columns = columns.to(values.device)
-        if values.is_cpu and values.is_contiguous() and len(rows) * len(columns) <= FEW_CELLS:
+        if self.array is not None and len(rows) * len(columns) <= FEW_CELLS:
             cells = np.add.outer(rows.numpy() * self.shape[1], columns.numpy())
-            return torch.from_numpy(values.numpy().take(cells)).to(device)
+            return torch.from_numpy(self.array.take(cells)).to(device)
         # Indexing both axes at once is slow, unless few columns are taken.
         if 8 * len(columns) < self.shape[1]:
             return values[rows[:, None], columns].to(device)
@@ -88,8 +88,7 @@ class DenseMatrix(Matrix):
 
     @cached_property
     def array(self) -> Values | None:
-        is_plain = self.values.is_cpu and self.values.is_contiguous() and not self.has_missing
-        return self.values.numpy() if is_plain else None
+        return self.values.numpy() if self.values.is_cpu and self.values.is_contiguous() else None
 
     @property
     def has_products(self) -> bool:

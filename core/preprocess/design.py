@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..arrays import Floats, Rows, Values
+from ..arrays import Floats, Rows, Values, to_numpy
 from ..data.matrix import Matrix
 from ..device import MIB, require
 from ..families.family import Family
@@ -102,6 +102,14 @@ class Design:
         if self.shifts is None:
             return np.zeros((1, self.matrix.shape[1])), np.zeros(len(self), np.int64)
         return np.ascontiguousarray(self.shifts.numpy(), np.float64), self.environments
+
+    def raw_centres(self) -> tuple[Floats, Rows]:
+        """The raw values that `blocks` turns into each column's `mean`, by site as in `shifts_by_site`."""
+        shifts, sites = self.shifts_by_site()
+        centre, scale = (
+            to_numpy(each).astype(np.float64) for each in (self.scaling.centre, self.scaling.scale)
+        )
+        return shifts + (centre + self.mean.numpy() * scale), sites
 
     def only(self, columns: Tensor) -> "Design":
         """As if every other column, but for those that are kept, were constant."""
@@ -271,6 +279,13 @@ class Design:
     def covariances(self, values: Tensor) -> Tensor:
         """(X − its mean)ᵀ·values. Where the matrix can multiply, the scaling is applied to the product."""
         scaling, shifts, matrix = self.scaling, self.shifts, self.matrix
+        if (raw := self.raw_values) is not None and values.shape[1] == 1:
+            from ..data.dense_loops import centred_product
+
+            product = centred_product(
+                raw, self.rows.numpy(), *self.raw_centres(), values[:, 0].contiguous().numpy()
+            )
+            return torch.from_numpy(product / to_numpy(scaling.scale)).float()[:, None]
         is_linear = not scaling.earlier and scaling.clip is None
         if not (matrix.has_products and is_linear) or (shifts is not None and matrix.has_missing):
             return self.project(values, lambda x: x.sub_(self.mean))

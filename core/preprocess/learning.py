@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -42,11 +41,8 @@ def learned(draft: Design, steps: tuple[Step, ...], aligns: bool, rounding: floa
     elif (x := draft.matrix.array) is not None and draft.device.type == "cpu" and not steps:
         from ..data.dense_loops import deviations
 
-        pivot, total, squared = deviations(
-            x, draft.rows.numpy(), *replace(draft, shifts=shifts).shifts_by_site()
-        )
-        sums = moments_about(pivot.astype(x.dtype), total, squared, np.full(len(total), float(len(draft))))
-        mean, squares, known = map(torch.from_numpy, sums)
+        pivot, *sums = deviations(x, draft.rows.numpy(), *replace(draft, shifts=shifts).shifts_by_site())
+        mean, squares, known = map(torch.from_numpy, moments_about(pivot.astype(x.dtype), *sums))
     else:
         mean, squares, known = moments(blocks, draft.matrix.has_missing)
     sd = (squares / len(draft)).sqrt().to(mean.dtype)  # once missing values hold the mean

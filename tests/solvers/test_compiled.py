@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from sparsinv.data.dense_loops import deviations, standardise_transposed
+from sparsinv.data.dense_loops import centred_product, deviations, standardise_transposed
 from sparsinv.families.cox import survival_outcomes
 from sparsinv.methods.method import Request
 from sparsinv.methods.registry import method_for
@@ -106,11 +106,17 @@ def test_passes_over_some_rows_match_numpy(count, width, seed):
     random = np.random.default_rng(seed)
     x, shifts = random.normal(1e6, 1, (50, width)), random.normal(size=(3, width))
     rows, sites = random.permutation(50)[:count], random.integers(3, size=count)
+    x[rows[1:], 0] = x[rows[:-1], -1] = np.nan if width > 1 else 1e6
     own = x[rows] - shifts[sites]
-    expected = own[0], (own - own[0]).sum(0), ((own - own[0]) ** 2).sum(0)
+    pivot = own[(~np.isnan(own)).argmax(0), np.arange(width)]
+    expected = pivot, np.nansum(own - pivot, 0), np.nansum((own - pivot) ** 2, 0), (~np.isnan(own)).sum(0)
     np.testing.assert_allclose(deviations(x, rows, shifts, sites), expected, atol=1e-6)
+    centred, values = np.nan_to_num(own - 1e6), random.normal(size=count).astype(np.float32)
+    np.testing.assert_allclose(
+        centred_product(x, rows, shifts + 1e6, sites, values), values @ centred, atol=1e-6
+    )
     columns = np.flatnonzero(random.random(width) < 0.9)
     factor, into = random.random(len(columns)), np.ones((len(columns), count + -count % 16), np.float32)
     standardise_transposed(x, rows, columns, shifts.take(columns, 1) + 1e6, sites, factor, into)
-    np.testing.assert_allclose(into[:, :count].T, (own[:, columns] - 1e6) * factor, atol=1e-6)
+    np.testing.assert_allclose(into[:, :count].T, centred[:, columns] * factor, atol=1e-6)
     assert not into[:, count:].any()

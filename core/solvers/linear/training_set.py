@@ -19,7 +19,9 @@ from ..results import History, Stop
 from .optima import Optima, Point
 from .subproblem import BARRED, INTERCEPT_STRENGTH, NOISE, Shares, Subproblem
 
-TALL = 3  # rows for each feature, beyond which a quadratic loss is solved from its Gram matrix
+#: With more rows than this for each feature, and this many cells, a quadratic loss is solved from its Gram
+#: matrix.
+TALL, GRAM_CELLS = 5, 2**17
 CACHE_LINE = 16  # in float32s
 
 
@@ -51,7 +53,8 @@ class TrainingSet:
         #: The held columns, as `Subproblem.x`. Without room for them, each working set is read from the
         #: matrix.
         self.x = None if design.streams() and not only_usable else self._standardised(self.held)
-        if self.x is not None and design.family.quadratic and len(y) > TALL * len(self.held):
+        is_tall = len(y) > TALL * len(self.held) and len(y) * len(self.held) >= GRAM_CELLS
+        if self.x is not None and design.family.quadratic and is_tall:
             x = self.x[:-1, : len(y)].T
             # Nearly collinear features need more digits.
             if short := _gram_shortcut(x, y, weights) or _gram_shortcut(
@@ -98,14 +101,18 @@ class TrainingSet:
         if (raw := design.raw_values) is not None:
             from ...data.dense_loops import standardise_transposed
 
-            centre, scale = (
-                to_numpy(each)[columns].astype(float)
-                for each in (design.scaling.centre, design.scaling.scale)
+            (centres, sites), factor = (
+                design.raw_centres(),
+                inverse_sd / to_numpy(design.scaling.scale)[columns],
             )
-            shifts, sites = design.shifts_by_site()
-            centres = shifts.take(columns, 1) + (centre + mean * scale)
             standardise_transposed(
-                raw, design.rows.numpy(), columns, centres, sites, inverse_sd / scale, x.numpy()
+                raw,
+                design.rows.numpy(),
+                columns,
+                centres.take(columns, 1),
+                sites,
+                factor.astype(float),
+                x.numpy(),
             )
         else:
             for place, block in self._blocks(columns):
