@@ -1,43 +1,66 @@
-"""Share independent pieces of work among the CPU's cores."""
+"""How the CPU's cores are used: each takes a piece of work of its own, such as a training set or a network.
+
+Threads that share one small product gain little, and wait for each other whenever the machine has other work.
+So a product has one thread, unless there are more cores than pieces.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
 import torch
 from threadpoolctl import ThreadpoolController
 
+from .limits import usable_cores
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+#: Work on fewer cells of a table than this gains less from threads than it costs to start them.
+CELLS_FOR_THREADS = 2**20
+
+_CORES: ContextVar[int] = ContextVar("cores", default=0)
+_usable_cores = cache(usable_cores)
+
+
+def cores() -> int:
+    """The number of cores for this work: torch's threads when it began, within the limits of a container or
+    job."""
+    return _CORES.get() or min(torch.get_num_threads(), _usable_cores())
 
 
 @cache
 def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  (it loads the BLAS of compiled loops)
+    import scipy.linalg  # noqa: F401  (it loads the BLAS that compiled loops call)
 
     return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
 def threads_for_products(count: int) -> Iterator[None]:
-    """Let each call into torch or BLAS use this many threads."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
+    """Let each call into torch or BLAS have this many threads. The number of `cores` stays as it is."""
+    before, token = torch.get_num_threads(), _CORES.set(cores())
     try:
+        if count == before:
+            yield
+            return
+        torch.set_num_threads(count)
         with _blas().limit(limits=count):
             yield
     finally:
-        torch.set_num_threads(before)
+        _CORES.reset(token)
+        if count != before:
+            torch.set_num_threads(before)
 
 
 @contextmanager
 def workers(most: int) -> Iterator[ThreadPoolExecutor]:
     """A thread for each core, up to `most`. Work that has not started is dropped on leaving."""
-    cores = torch.get_num_threads()
-    count = max(1, min(cores, most))
-    with threads_for_products(cores // count):
+    count = max(1, min(cores(), most))
+    with threads_for_products(cores() // count):
         pool = ThreadPoolExecutor(count)
         try:
             yield pool
@@ -45,13 +68,10 @@ def workers(most: int) -> Iterator[ThreadPoolExecutor]:
             pool.shutdown(cancel_futures=True)
 
 
-def each_on_a_core(work: Callable[[Item], Result], items: Sequence[Item], is_large: bool) -> Iterator[Result]:
-    """The results in order. Unless the work `is_large`, this thread does it all."""
-    if torch.get_num_threads() == 1:
+def each_on_a_core(work: Callable[[Item], Result], items: Sequence[Item], cells: int) -> Iterator[Result]:
+    """The results in order, of work that reads this many cells in all."""
+    if cores() == 1 or cells < CELLS_FOR_THREADS:
         yield from map(work, items)
-    elif is_large:
+    else:
         with workers(len(items)) as pool:
             yield from pool.map(work, items)
-    else:
-        with threads_for_products(1):
-            yield from map(work, items)

@@ -1,11 +1,14 @@
 """The device that fits run on, and how much of its memory they take at a time."""
 
+import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 
 import torch
 
-from .errors import InputError
+from .errors import FitError, InputError
 from .limits import free_memory
 
 MIB = 2**20
@@ -13,10 +16,10 @@ MIB = 2**20
 FREE_MEMORY_SECONDS = 0.1
 
 
-def choose_device(name: str) -> torch.device:
-    """`auto`, `cpu`, `cuda` or `cuda:N`."""
-    count = 0 if name == "cpu" else torch.cuda.device_count()
-    device = torch.device(("cuda" if count else "cpu") if name == "auto" else name)
+def choose_device(name: str, suits_gpu: bool) -> torch.device:
+    """`auto`, `cpu`, `cuda` or `cuda:N`. The first takes a GPU if there is one, and the work suits it."""
+    count = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
+    device = torch.device(("cuda" if count and suits_gpu else "cpu") if name == "auto" else name)
     if device.type == "cuda" and (device.index or 0) >= count:
         found = f"only {count} CUDA device(s)" if count else "no CUDA device"
         raise InputError(
@@ -24,6 +27,24 @@ def choose_device(name: str) -> torch.device:
             "Use device: auto or device: cpu."
         )
     return device
+
+
+@contextmanager
+def device_errors() -> Iterator[None]:
+    """Turn a lack of GPU memory into a FitError. The driver and cuBLAS report it otherwise than torch
+    does."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not (
+            isinstance(error, torch.OutOfMemoryError)
+            or re.search("CUDA error: out of memory|_STATUS_ALLOC_FAILED", str(error))
+        ):
+            raise
+        raise FitError(
+            "The GPU ran out of memory. Is another job using it? Otherwise use fewer members, a smaller "
+            "model.batch_size, or device: cpu."
+        ) from None
 
 
 def keep_freed_memory() -> None:

@@ -42,11 +42,11 @@ def tensors_in(value):
 
 class FakeCuda(TorchFunctionMode):
     """`operations` counts the work on the device, and `waits` the CPU's waits for it by line of the
-    source."""
+    source. `uploads` has the shape of each tensor that was copied to it."""
 
     def __init__(self):
         super().__init__()
-        self.operations, self.waits = 0, Counter()
+        self.operations, self.waits, self.uploads = 0, Counter(), []
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
@@ -85,6 +85,8 @@ class FakeCuda(TorchFunctionMode):
         if was_there != to_device and func.__name__ in ("to", "cpu", "as_tensor", "tensor"):
             result = result.clone()
             self.wait()
+        if to_device and not was_there and func.__name__ in ("to", "as_tensor", "tensor"):
+            self.uploads.append(tuple(result.shape))
         result.on_fake_device = to_device
         return result
 

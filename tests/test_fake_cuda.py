@@ -2,14 +2,19 @@
 
 import io
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 from fake_cuda import fake_cuda, on_device
-from helpers import GIVEN, TASKS, about, planted, selected, survival, write
+from helpers import GIVEN, TASKS, about, design, ignore, planted, selected, survival, write
 
 import sparsinv
+from sparsinv.methods.method import Request
+from sparsinv.methods.registry import method_for
+from sparsinv.solvers.network.jobs import Phase
+from sparsinv.spec.model import SierNet
 
 MODELS = GIVEN | {"invariant_search": {"kind": "invariant_search"}}
 
@@ -71,3 +76,56 @@ def test_a_fitted_estimator_holds_nothing_on_the_device(name, keys):
         device.operations, predicted = 0, model.predict(x)
         assert device.operations == 0
     np.testing.assert_array_equal(pickle.loads(file.getvalue()).predict(x), predicted)
+
+
+def test_auto_takes_the_device_only_for_work_that_is_large_enough(train, monkeypatch):
+    write(*planted(0, 60, 20))
+    monkeypatch.setattr("sparsinv.spec.model.WORK_FOR_GPU", 60 * 20 * 2)
+    network, keys = GIVEN["spinn"] | {"epochs": 3}, {"device": "auto", "evaluation": {"kind": "none"}}
+    with fake_cuda() as device:
+        assert about(train(**keys))["device"] == "cpu" and device.operations == 0
+        assert about(train(model=network, **keys))["device"].startswith("cuda")
+        torch.cuda.is_available.return_value = False  # as with a card but no driver that works
+        assert about(train(model=network, **keys))["device"] == "cpu"
+
+
+def test_a_table_is_uploaded_once_for_all_preprocessing_and_permutations(train):
+    x, y = planted(0, 41, 7)
+    write(np.exp(x / 4), y)
+    keys = {
+        "preprocess": {"transform": ["none", "log"]},
+        "evaluation": {"folds": 2, "inner_folds": 2, "permutations": 2},
+    }
+    with fake_cuda() as device:
+        train(device="cuda", **keys)
+    assert device.uploads.count((41, 7)) == 1
+
+
+@pytest.mark.parametrize("ilc", [None, {"threshold": 0.3, "over": "sample"}])
+@pytest.mark.parametrize("task", ["regression", "survival"])
+def test_no_step_of_a_network_waits_for_the_device(monkeypatch, task, ilc):
+    x, y = planted(0, 40, 5)
+    monkeypatch.setattr(Phase, "stage_from", lambda phase, step: range(phase.steps))
+    waits = []
+    for epochs in (20, 30):
+        method = method_for(SierNet(**GIVEN["sier_net"] | {"epochs": epochs, "batch_size": 20, "ilc": ilc}))
+        with fake_cuda() as device:
+            rows = design(x, survival(y) if task == "survival" else y, device="cuda")
+            method.fit([Request(rows, method.grid(rows)[0], (0, 1))], ignore)
+        waits.append(device.waits.total())
+    assert waits[0] == waits[1]
+
+
+@pytest.mark.parametrize(
+    "where", ["solvers.linear.solve.Fista", "study.study.stability", "runs.execute.write_run"]
+)
+@pytest.mark.parametrize(
+    "error",
+    [torch.OutOfMemoryError("CUDA out of memory"), RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")],
+)
+def test_a_lack_of_gpu_memory_is_a_clear_error(train, monkeypatch, where, error):
+    write(*planted(0, 40, 5))
+    monkeypatch.setattr(f"sparsinv.{where}", mock.Mock(side_effect=error))
+    with fake_cuda():
+        train(device="cuda", status=1, evaluation={"kind": "none"}, stability={"splits": 2})
+    assert "The GPU ran out of memory" in train.result.stderr

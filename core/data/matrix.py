@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -62,6 +63,7 @@ class DenseMatrix(Matrix):
 
     def __init__(self, x: Values | Tensor, device: torch.device) -> None:
         self.values = torch.as_tensor(x, device=device if 2 * x.nbytes < free_bytes(device) else None)
+        self.source = x  # held, so that no other array can take its identity
         self.shape, self.room = (x.shape[0], x.shape[1]), free_bytes(device) // 4
 
     def take(self, rows: Tensor, columns: Tensor | None = None) -> Tensor:
@@ -156,10 +158,19 @@ class SparseMatrix(Matrix):
         return torch.as_tensor(self.values.products(*arrays), device=values.device)
 
 
+#: The matrices that are in use on a GPU, by their source's identity, so that a table is uploaded once.
+_UPLOADED: WeakValueDictionary[tuple[int, torch.device], DenseMatrix] = WeakValueDictionary()
+
+
 def as_matrix(x: Features, device: torch.device) -> Matrix:
     """The matrix for a dataset's features."""
     if isinstance(x, SparseValues):
         return SparseMatrix(x)
-    if isinstance(x, np.memmap):
-        return MappedMatrix(x, device)
-    return (LargeMatrix if x.nbytes > ON_DISK_COPY else DenseMatrix)(x, device)
+    kind = (
+        MappedMatrix if isinstance(x, np.memmap) else LargeMatrix if x.nbytes > ON_DISK_COPY else DenseMatrix
+    )
+    if device.type == "cpu":
+        return kind(x, device)
+    if (matrix := _UPLOADED.get((id(x), device))) is None:
+        matrix = _UPLOADED[id(x), device] = kind(x, device)
+    return matrix

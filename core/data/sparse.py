@@ -143,9 +143,9 @@ class SparseValues:
 
     def _in_threads(self, count: int, work: Callable[[slice], Any]) -> list[Any]:
         """The results for some parts of this many rows, one for each thread if there is enough to do."""
-        import torch
+        from ..cores import cores
 
-        threads = min(torch.get_num_threads(), 1 + count * self.csr.nnz // (len(self) * CELLS_AT_ONCE))
+        threads = min(cores(), 1 + count * self.csr.nnz // (len(self) * CELLS_AT_ONCE))
         edges = np.linspace(0, count, threads + 1).astype(int)
         with ThreadPoolExecutor(threads) as pool:
             return list(pool.map(work, map(slice, edges, edges[1:])))

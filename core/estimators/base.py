@@ -19,6 +19,7 @@ from ..arrays import Floats, to_numpy
 from ..data.dataset import Dataset
 from ..data.feature_groups import with_groups
 from ..data.load import with_kept
+from ..device import device_errors
 from ..errors import InputError
 from ..grouping import grouped
 from ..models.portable import PortableModel
@@ -95,6 +96,7 @@ class Estimator(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     @torch_defaults()
+    @device_errors()
     def fit(
         self,
         X: ArrayLike,

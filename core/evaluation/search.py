@@ -47,7 +47,7 @@ class Search:
         """`seed` gives the seed of a fold's member. Without folds, the grid's first setting is taken."""
         self.method, self.preprocessor, self.grid, self.folds = method, preprocessor, grid, folds
         self.design = design
-        self.designs = [preprocessor(fold.train) for fold in folds]
+        self.designs = preprocessor.designs([fold.train for fold in folds])
         members = range(min(method.members, TRIAL_MEMBERS))
         self.seeds = [tuple(seed(index, member) for member in members) for index in range(len(folds))]
         self.networks = len(folds) * len(members)

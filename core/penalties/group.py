@@ -28,17 +28,22 @@ class GroupPenalty(ElasticNetPenalty):
 
         `by_row` multiplies each row's strengths, and is 0 for a row that has no penalty.
         """
-        table = torch.tensor([(each.l1, each.group, each.l2) for each in strengths], device=device)
-        table = table.T.contiguous()[..., None, None]
-        l1, group, l2 = table if by_row is None else table * by_row
-        return cls(
-            l1=l1,
-            group=group,
-            l2=l2,
-            has_l1=any(each.l1 for each in strengths),
-            has_group=any(each.group for each in strengths),
-            has_l2=any(each.l2 for each in strengths),
-        )
+        return cls.on_tensors([strengths], device, [by_row])[0]
+
+    @classmethod
+    def on_tensors(
+        cls, strengths: Sequence[Sequence[Strengths]], device: torch.device, by_row: Sequence[Tensor | None]
+    ) -> list["GroupPenalty"]:
+        """`on_rows` for each of several batches of one size."""
+        values = [[(each.l1, each.group, each.l2) for each in own] for own in strengths]
+        tables, penalties = torch.tensor(values, device=device).mT.contiguous()[..., None, None], []
+        for own, table, factors in zip(values, tables, by_row, strict=True):
+            l1, group, l2 = table if factors is None else table * factors
+            has_l1, has_group, has_l2 = map(any, zip(*own, strict=True))
+            penalties.append(
+                cls(l1=l1, group=group, l2=l2, has_l1=has_l1, has_group=has_group, has_l2=has_l2)
+            )
+        return penalties
 
     def value(self, weights: Tensor) -> Tensor:
         return super().value(weights) + (self.group * row_lengths(weights)).sum((-2, -1))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..arrays import Flags, Floats, Rows
 from ..constants import RANK_ROUNDING, SCREENED_VOXELS, USUAL_PANEL
+from ..cores import each_on_a_core
 from ..data.dataset import Dataset
 from ..data.matrix import Matrix, as_matrix
 from ..data.sparse import Features, row_totals
@@ -152,6 +153,12 @@ class Preprocessor:
         other.panel_size = USUAL_PANEL if self.pools is None or panel_size is None else panel_size
         return other
 
+    def with_outcomes(self, data: Dataset) -> "Preprocessor":
+        """One on the same matrix, for a dataset that differs only in its outcomes."""
+        other = copy(self)
+        other.data, other._recent = data, {}
+        return other
+
     def row_weights(self, outcome: NDArray[Any]) -> NDArray[np.float64]:
         """The weight of each row with these outcomes. Their mean is 1."""
         if isinstance(given := self.class_weight, dict):
@@ -162,12 +169,20 @@ class Preprocessor:
 
     def __call__(self, rows: NDArray[np.int64]) -> Design:
         """The model, its baselines and a sweep's other runs ask for the same rows, and share the answer."""
+        return self.designs([rows])[0]
+
+    def designs(self, sets: list[Rows]) -> list[Design]:
+        """The design of each of these sets of rows."""
         within = None if self.groups is None else self.groups.within
-        key = str(self.class_weight), self.panel_size, within, rows.tobytes()
-        self._recent[key] = self._recent.pop(key) if key in self._recent else self._design(rows)
-        if len(self._recent) > self.designs_at_once:
-            del self._recent[next(iter(self._recent))]
-        return self._recent[key]
+        keys = [(str(self.class_weight), self.panel_size, within, rows.tobytes()) for rows in sets]
+        new = {key: rows for key, rows in zip(keys, sets, strict=True) if key not in self._recent}
+        cells = sum(map(len, new.values())) * self.x.shape[1] if self.device.type == "cpu" else 0
+        self._recent |= zip(new, each_on_a_core(self._design, list(new.values()), cells), strict=True)
+        found = {key: self._recent.pop(key) for key in dict.fromkeys(keys)}
+        self._recent |= found
+        for key in list(self._recent)[: -self.designs_at_once]:
+            del self._recent[key]
+        return [found[key] for key in keys]
 
     def _tensor(self, values: Floats) -> torch.Tensor:
         return torch.as_tensor(values, dtype=torch.float32, device=self.device).contiguous()

@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 from ..data.load import load
+from ..device import device_errors
 from ..spec.run import Spec
 from ..study.study import Study
 from .folder import check_destination, publishing
@@ -26,7 +27,7 @@ def train(spec: Spec, folder: Path, listener: Listener) -> Run:
         listener.say(note)
     for warning in result.warnings:
         listener.say(f"Warning: {warning}")
-    with publishing(folder, inputs) as publication:
+    with publishing(folder, inputs) as publication, device_errors():
         write_run(result, publication.draft, loading, started)
     if publication.earlier:
         listener.say(f"The earlier results in {folder} are now in {publication.earlier}.")

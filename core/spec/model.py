@@ -25,6 +25,11 @@ Units = Annotated[int, Field(ge=1, le=100_000)]
 Layers = Annotated[list[Units], OneOrMore]
 
 
+#: Multiplications in one pass over a table. With fewer, a GPU would mostly wait for Python, which the CPU's
+#: compiled loops do not.
+WORK_FOR_GPU = 2**27
+
+
 class Ilc(Section):
     """The AND-mask: a gradient is used only where enough voters agree on its sign."""
 
@@ -70,6 +75,15 @@ class Selector(Section):
     def grouping(self) -> float | None:
         """The share of the ℓ₁ penalty that acts within groups, or None if each column is penalised alone."""
         return None
+
+    @property
+    def first_units(self) -> int:
+        """The units of one fit's first layer, each of which reads every feature."""
+        return 1
+
+    def suits_gpu(self, cells: int) -> bool:
+        """Whether `device: auto` takes a GPU for a table of this many cells."""
+        return cells * self.first_units * getattr(self, "members", 1) >= WORK_FOR_GPU
 
 
 class Trained(Selector):
@@ -142,6 +156,10 @@ class ElasticNet(Trained):
     hidden: Layers = Field([], description="Units in each hidden layer. Empty is a linear model.")
     activation: Activation = Field("relu", description="The hidden layers' activation function.")
 
+    @property
+    def first_units(self) -> int:
+        return self.hidden[0] if self.hidden else 1
+
 
 class Spinn(Trained):
     """L + l1·‖W¹‖₁ + group·Σⱼ‖W¹ⱼ‖₂ + ridge·Σ‖Wˡ‖², the last over the later layers."""
@@ -155,6 +173,10 @@ class Spinn(Trained):
     hidden: Annotated[Layers, Field(min_length=1)] = Field([10], description="Units in each hidden layer.")
     activation: Activation = Field("tanh", description="The hidden layers' activation function.")
 
+    @property
+    def first_units(self) -> int:
+        return self.hidden[0]
+
 
 class Hierarchy(Trained):
     """The keys that SIER-net and EASIER-net share."""
@@ -165,6 +187,10 @@ class Hierarchy(Trained):
     weight_penalty: Strength = Field("auto", description="The ℓ₁ penalty on the other weights.")
     layers: int = Field(5, ge=1, le=100, description="The most layers that the fit may use.")
     width: Units = Field(100, description="The most units in a layer.")
+
+    @property
+    def first_units(self) -> int:
+        return self.width
 
 
 class SierNet(Hierarchy):

@@ -198,7 +198,9 @@ class Spec(Section):
         str,
         StringConstraints(pattern=r"^(auto|cpu|cuda(:(0|[1-9]\d?))?)$"),
         expecting("auto, cpu, cuda or cuda:N"),
-    ] = Field("auto", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
+    ] = Field(
+        "auto", description="`auto`, `cpu`, `cuda` or `cuda:N`. `auto` takes a GPU only for large fits."
+    )
     data: Data = Field(description="Where the samples come from.")
     preprocess: Preprocess = Field(default_factory=Preprocess, description="What is done to the features.")
     model: Model = Field(description="The method.")

@@ -27,8 +27,7 @@ def peak_bytes(data: Dataset, model: Model, folds: int) -> float:
     x, (rows, columns) = data.x, data.x.shape
     held = psutil.Process().memory_info().rss
     fits = (folds + 1) * (INNER_FITS if model.given() is None else 1)
-    width = getattr(model, "width", None) or next(iter(getattr(model, "hidden", ())), 0)
-    copies, weights = fits * 2 * 4 * rows * columns, fits * WEIGHT_BYTES * width * columns
+    copies, weights = fits * 2 * 4 * rows * columns, fits * WEIGHT_BYTES * model.first_units * columns
     if isinstance(x, np.memmap):
         held = max(held - x.nbytes, LIBRARIES)
     elif isinstance(x, SparseValues):

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from ..arrays import Rows
+from ..cores import threads_for_products
 from ..data.dataset import Dataset
-from ..device import choose_device
-from ..errors import FitError
+from ..device import choose_device, device_errors
 from ..evaluation.sizes import predictions_by_size, tune_size
 from ..evaluation.splits import Fold, inner_folds, outer_folds, resolved_kind
 from ..evaluation.thresholds import check_threshold, with_threshold
@@ -25,10 +25,11 @@ from ..methods.method import Method
 from ..methods.penalised import Penalised
 from ..methods.registry import baseline, baseline_names, method_for, selector_for, trainer_for
 from ..models.fitted import FittedModel, Predictor
-from ..preprocess.cleaning import cleaned
+from ..preprocess.cleaning import Cleaned, cleaned
+from ..preprocess.pipeline import Pipeline
 from ..preprocess.preprocessor import REMEMBERED, Preprocessor
 from ..solvers.results import Advance, part
-from ..spec.model import Model
+from ..spec.model import ElasticNet, Model
 from ..spec.run import Spec
 from .preparation import Preparation, Role
 from .remarks import on_wild_cells, remarks
@@ -44,13 +45,14 @@ class Study:
 
     def __init__(self, spec: Spec, data: Dataset) -> None:
         self.spec, self.data = spec, data
-        self.device = choose_device(spec.device)
+        choose_device(spec.device, suits_gpu=False)  # a missing card is reported before any work
         self.kind = resolved_kind(data, spec.evaluation)
         self.folds = outer_folds(data, spec.evaluation, spec.seed)
         self.preparation = Preparation(spec, data, self.training)
         self._refusals: dict[Role, list[str]] = {}
         self._baselines: dict[tuple[str, str], list[Scored[Predictor]]] = {}
-        self._preprocessors: dict[Role, list[Preprocessor]] = {}
+        self._preprocessors: dict[tuple[Role, torch.device], list[Preprocessor]] = {}
+        self._tables: dict[Hashable, Cleaned] = {}
         self._ready: dict[str, tuple[list[Tuned[FittedModel]], float]] = {}
 
     @property
@@ -63,25 +65,32 @@ class Study:
         """The rows of the final fit."""
         return self.folds[0].train if self.final_fit_is_scored else self.data.train
 
-    def preprocessors(self, role: Role) -> list[Preprocessor]:
-        """One for each choice of preprocessing. Given penalties apply to the data as they are, and all other
-        fits tame wild cells."""
-        if role not in self._preprocessors:
-            data, (pipelines, self._refusals[role]) = self.data, self.preparation.pipelines(role)
-            self._preprocessors[role] = [
-                Preprocessor(
-                    data, self.device, each, cleaned(data, self.training, each, role is not Role.GIVEN)
-                )
+    def preprocessors(self, role: Role, model: Model) -> list[Preprocessor]:
+        """One for each choice of preprocessing, on the device that suits the model or its baselines. Given
+        penalties apply to the data as they are, and all other fits tame wild cells."""
+        data, own = self.data, ElasticNet() if role is Role.BASELINE else model
+        device = choose_device(self.spec.device, own.suits_gpu(math.prod(data.x.shape)))
+        if (role, device) not in self._preprocessors:
+            pipelines, self._refusals[role] = self.preparation.pipelines(role)
+            self._preprocessors[role, device] = [
+                Preprocessor(data, device, each, self._cleaned(each, role is not Role.GIVEN))
                 for each in pipelines
             ]
-        return self._preprocessors[role]
+        return self._preprocessors[role, device]
+
+    def _cleaned(self, pipeline: Pipeline, tame: bool) -> Cleaned:
+        """Pipelines that judge wild cells alike share one table, which then goes to the device once."""
+        key = tame and (pipeline.transform, pipeline.normalised(self.data.x.shape[1]).tobytes())
+        if key not in self._tables:
+            self._tables[key] = cleaned(self.data, self.training, pipeline, tame)
+        return self._tables[key]
 
     def check(self, spec: Spec) -> tuple[Model, list[str], list[str]]:
         """Raise the errors that a run would come to later. Return its settled model, notes and warnings."""
         model = settled(spec.model, self.data, self.kind)
         role = self.preparation.role_of(model)
         first, tuned = (
-            self.preprocessors(role)[0].for_model(model.class_weight, model.cap, model.grouping),
+            self.preprocessors(role, model)[0].for_model(model.class_weight, model.cap, model.grouping),
             role is not Role.GIVEN,
         )
         if spec.stability is not None:
@@ -98,12 +107,12 @@ class Study:
             *self.preparation.warnings(first),
         ]
         if tuned or self.data.places:
-            wild = (
-                first.cleaned.wild if tuned else cleaned(self.data, self.training, first.pipeline, True).wild
-            )
+            wild = self._cleaned(first.pipeline, tame=True).wild
             warnings += on_wild_cells(self.data, wild, tuned)
         return model, list(self.preparation.notes(role, first)), warnings
 
+    @device_errors()
+    @threads_for_products(1)
     def prepare(self, specs: Sequence[Spec]) -> None:
         """Fit in one batch, for `run` to pick up, models that differ only in their given numbers."""
         started, tasks = time.perf_counter(), self._tasks(final=True)
@@ -116,6 +125,8 @@ class Study:
         for index, model in enumerate(models):
             self._ready[model.model_dump_json()] = tuned[index * len(tasks) :][: len(tasks)], seconds
 
+    @device_errors()
+    @threads_for_products(1)
     def run(self, spec: Spec, progress: Progress) -> Result:
         """Tune, fit and score this spec's model and baselines. The spec differs from the study's at most in
         those."""
@@ -156,7 +167,7 @@ class Study:
         return Result(
             filled,
             self.data,
-            self.device,
+            final.design.device,
             final,
             folds,
             baselines,
@@ -203,7 +214,7 @@ class Study:
 
         preprocessors = [
             each.for_model(model.class_weight, model.cap, None if plain else model.grouping)
-            for each in self.preprocessors(Role.BASELINE if plain else self.preparation.role_of(model))
+            for each in self.preprocessors(Role.BASELINE if plain else self.preparation.role_of(model), model)
         ]
         if (room := min(each.designs_at_once for each in preprocessors)) < REMEMBERED:
             at_once = max(1, room // (6 * len(preprocessors)))  # a task has six designs with five inner folds
@@ -218,24 +229,23 @@ class Study:
                 math.inf if plain else method.least_environments,
             )
 
-        try:
-            if model.max_features == "auto" and not plain and not isinstance(method, Mapped):
-                tuned, methods = tune_size(
-                    method, trainer_for(model), preprocessors, tasks, split, advance, at_once
-                )
-            else:
-                tuned = tune(method, preprocessors, tasks, split, advance, at_once)
-                methods = [method] * len(tasks)
-            if (wanted := self.spec.threshold) is None:
-                return tuned
-            return [with_threshold(wanted, *each, split) for each in zip(methods, tasks, tuned, strict=True)]
-        except torch.OutOfMemoryError:
-            raise FitError(f"{self.device} ran out of memory. Is another job using it?") from None
+        if model.max_features == "auto" and not plain and not isinstance(method, Mapped):
+            tuned, methods = tune_size(
+                method, trainer_for(model), preprocessors, tasks, split, advance, at_once
+            )
+        else:
+            tuned = tune(method, preprocessors, tasks, split, advance, at_once)
+            methods = [method] * len(tasks)
+        if (wanted := self.spec.threshold) is None:
+            return tuned
+        return [with_threshold(wanted, *each, split) for each in zip(methods, tasks, tuned, strict=True)]
 
     def _scored(self, tuned: list[Tuned[Kind]]) -> list[Scored[Kind]]:
         return [
             Scored(
-                fold, each, each.fit.on(each.design.matrix, torch.as_tensor(fold.test, device=self.device))
+                fold,
+                each,
+                each.fit.on(each.design.matrix, torch.as_tensor(fold.test, device=each.design.device)),
             )
             for fold, each in zip(self.folds, tuned, strict=False)
         ]
@@ -250,6 +260,17 @@ class Study:
             )
         )
 
+    def _with_outcomes(self, spec: Spec, data: Dataset) -> "Study":
+        """A study of the same features. What is learned from them alone, and their copy on the device, are
+        shared."""
+        other = Study(spec, data)
+        if np.array_equal(other.training, self.training):
+            other.preparation = self.preparation
+            other._preprocessors = {
+                key: [each.with_outcomes(data) for each in own] for key, own in self._preprocessors.items()
+            }
+        return other
+
     def _permuted(
         self, model: Model, folds: list[Scored[FittedModel]], count: int, advance: Advance
     ) -> Permutations:
@@ -257,7 +278,7 @@ class Study:
         random, errors = np.random.default_rng([self.spec.seed, 1]), []
         spec = self.spec.model_copy(update={"threshold": None})  # which has no bearing on the error
         for _ in range(count):
-            other = Study(spec, shuffled(self.data, random))
+            other = self._with_outcomes(spec, shuffled(self.data, random))
             tuned = other._tune(self._method(model), model, other._tasks(), part(advance, 1 / count))
             errors.append(other._error(other._scored(tuned)))
         return Permutations(self._error(folds), errors)

@@ -45,8 +45,8 @@ def default_jobs(threads: int, data_bytes: int, may_use_gpus: bool) -> int:
     if may_use_gpus and shutil.which("nvidia-smi"):
         import torch
 
-        if count := torch.cuda.device_count():
-            return count
+        if torch.cuda.is_available():
+            return torch.cuda.device_count()
     by_memory = free_memory() // (PROCESS_BYTES + 8 * data_bytes)
     return max(1, min(usable_cores() // threads, by_memory))
 
@@ -72,8 +72,8 @@ def _serve(slot: int, connection: Connection) -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
     import torch
 
-    if count := torch.cuda.device_count():
-        torch.cuda.set_device(slot % count)
+    if torch.cuda.is_available():
+        torch.cuda.set_device(slot % torch.cuda.device_count())
     with suppress(EOFError, ConnectionError):  # the sweep has ended
         while True:
             connection.send(_run(connection.recv()))

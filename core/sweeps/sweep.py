@@ -1,6 +1,7 @@
 """Run each point of a sweep into one folder, keeping the runs that it already holds."""
 
 import json
+import math
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -44,7 +45,7 @@ class Sweep:
         self.rows: dict[str, dict[str, Cell]] = {}
         self.failures: list[Outcome] = []
         self.data: dict[str, Dataset] = {}  # only the data set that was read last, by its `data_key`
-        self.data_bytes = 0
+        self.data_bytes = self.data_cells = 0
         self.index: SweepIndex | None = None  # as this sweep left it
 
     def run(self, workers: Workers) -> SweepIndex:
@@ -70,7 +71,10 @@ class Sweep:
         return self.index
 
     def _here(self, tasks: list[Task], workers: Workers) -> pools.Outcomes:
-        gpus = any(point.spec.device != "cpu" for point in self.points)
+        gpus = any(
+            spec.model.suits_gpu(self.data_cells) if spec.device == "auto" else spec.device != "cpu"
+            for spec in (point.spec for point in self.points)
+        )
         jobs = min(workers.jobs or pools.default_jobs(workers.threads, self.data_bytes, gpus), len(tasks))
         if jobs == 1:
             return pools.in_this_process(tasks, self.data)
@@ -115,6 +119,7 @@ class Sweep:
             self.listener.describe(data)
         in_memory = min(data.x.nbytes, 2**28) if isinstance(data.x, np.memmap) else data.x.nbytes
         self.data_bytes = max(self.data_bytes, in_memory)
+        self.data_cells = max(self.data_cells, math.prod(data.x.shape))
         return data.hashes
 
     def _swept(self, key: str) -> dict[str, Cell]:

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from .. import __version__
 from ..data.dataset import Dataset
 from ..data.load import load
+from ..device import device_errors
 from ..errors import FitError, InputError, SparsinvError
 from ..runs.listener import Listener
 from ..runs.write import write_run
@@ -60,7 +61,7 @@ class Worker(threading.local):
             study = self._study(spec, task)
             loading = time.perf_counter() - started
             result = study.run(spec, Listener().progress)
-            with TemporaryDirectory() as folder:
+            with TemporaryDirectory() as folder, device_errors():
                 write_run(
                     result, Path(folder), loading, time.perf_counter() - loading - result.seconds["fit"]
                 )

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ...arrays import Floats
+from ...cores import cores
 from ...grouping import grouped
 from ...models.fitted import Predictor
 from ...preprocess.design import Design
@@ -83,9 +84,7 @@ class Forest(Trees):
         for request in requests:
             design, tried = request.design, _tried(x.shape[1], bool(request.setting.level))
             kind = RandomForestClassifier if design.family.categorical else RandomForestRegressor
-            forest = kind(
-                100 if request.trial else 500, max_features=tried, n_jobs=torch.get_num_threads(), **options
-            )
+            forest = kind(100 if request.trial else 500, max_features=tried, n_jobs=cores(), **options)
             # Threads would add up the trees' predictions in an order that varies.
             forest.fit(x, y, design.weights.cpu().numpy()).set_params(n_jobs=1)
             fits.append(TreeFit(design, forest, {"max_features": tried}))

@@ -31,8 +31,6 @@ PADDED_ROWS = 1024
 #: Groups that overlap are given a copy of a column for each input, unless that is more than this many for
 #: each.
 MOST_COPIES = 2
-#: With fewer cells in all, starting threads costs more than they save.
-CELLS_FOR_THREADS = 2**18
 
 
 @dataclass
@@ -98,8 +96,8 @@ def solve_paths(
     for wave in _waves(list(by_design)):
         held.keep_only(wave)
         if _is_compiled(wave[0]):
-            is_large = sum(len(each) * len(each.usable) for each in wave) >= CELLS_FOR_THREADS
-            ends = each_on_a_core(lambda design: _walk([walk(design)], _by_loops), wave, is_large)
+            cells = sum(len(each) * len(each.usable) for each in wave)
+            ends = each_on_a_core(lambda design: _walk([walk(design)], _by_loops), wave, cells)
             for design, _ in zip(wave, ends, strict=True):
                 advance(len(by_design[design]) / len(paths))
         else:

@@ -87,7 +87,11 @@ class Checkpoint:
     def only(self, network: Network, live: Tensor) -> "Checkpoint":
         """The same model without the inputs for which `live` is false."""
         source = live.nonzero()[:, 0]
-        return self if len(source) == len(live) else self._gathered(network, self.inputs[source], source)
+        return self if len(source) == len(live) else self.among(network, source)
+
+    def among(self, network: Network, places: Tensor) -> "Checkpoint":
+        """The same model with only the inputs at these places."""
+        return self._gathered(network, self.inputs[places], places)
 
     def narrowed(self, network: Network, wired: list[Tensor], widths: list[int]) -> "Checkpoint":
         """The same model with at most `widths` units in its layers, among them all that are `wired`."""

@@ -57,12 +57,18 @@ class Lockstep:
             rows = [turn.state.job.design.penalised[turn.state.columns] for turn in turns]
             padded = torch.stack([pad(each, (0, width - len(each)), value=1) for each in rows])
             self.penalised = dict.fromkeys(network.input_tensors, padded[..., None])
-        self.penalties = {
-            name: GroupPenalty.on_rows(
-                [turn.phase.penalty(name) for turn in turns], self.device, self.penalised.get(name)
-            )
-            for name in shapes
-        }
+        # One upload serves all tensors, since each makes the CPU wait for the device.
+        strengths = [[turn.phase.penalty(name) for turn in turns] for name in shapes]
+        factors = [
+            [turn.phase.rate_factor(name, len(turn.state.params[name])) for turn in turns] for name in shapes
+        ]
+        rate_factors = dict(
+            zip(shapes, torch.tensor(factors, device=self.device)[..., None, None], strict=True)
+        )
+        by_row = [self.penalised.get(name) for name in shapes]
+        self.penalties = dict(
+            zip(shapes, GroupPenalty.on_tensors(strengths, self.device, by_row), strict=True)
+        )
         groups = [each for turn in turns if (each := turn.state.groups) is not None]
         if groups:
             for name in network.input_tensors:
@@ -85,7 +91,7 @@ class Lockstep:
                 self.tensors["momentum"][name],
                 self.tensors["second_moment"][name],
                 self.penalties[name],
-                self._column([turn.phase.rate_factor(name, len(turn.state.params[name])) for turn in turns]),
+                rate_factors[name],
                 self.full_shapes[name][1],
             )
             for name, weights in self.params.items()
@@ -163,8 +169,9 @@ class Lockstep:
         if isinstance(penalty := self.penalties[network.input_tensors[0]], FeatureGroupPenalty):
             # So does a whole group while any of it is live, so that its size stays the same.
             live = penalty.pooled(live.float()[..., None])[..., 0] > 0
-        sizes, losses, totals = live.sum(1).tolist(), loss.tolist(), objectives.tolist()
-        unit_counts = [units.sum(1).tolist() for units in wired]
+        sizes, (losses, totals) = live.sum(1).tolist(), torch.stack([loss, objectives]).tolist()
+        unit_counts = torch.stack([units.sum(1) for units in wired]).tolist() if wired else []
+        live_first = live.int().argsort(descending=True, stable=True)
         apart = {
             role: {name: each.unbind() for name, each in by_name.items()}
             for role, by_name in self.tensors.items()
@@ -183,7 +190,7 @@ class Lockstep:
             diverged = turn.phase.has_diverged(turn.steps, old.job.design, losses[index], totals[index])
             state = Checkpoint(old.job, old.inputs, tensors, old.step + len(turn.steps), history, diverged)
             if sizes[index] < count and turn.phase.selects:
-                state = state.only(network, live[index, :count])
+                state = state.among(network, live_first[index, : sizes[index]])
             widths = _widths([counts[index] for counts in unit_counts])
             if any(width < units.shape[1] for width, units in zip(widths, wired, strict=True)):
                 state = state.narrowed(network, [units[index] for units in wired], widths)

@@ -5,6 +5,7 @@ A model's order of rows depends on its own seed and step alone, never on the oth
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import repeat
 from typing import NamedTuple
 
@@ -55,7 +56,7 @@ def deal(environments: NDArray[np.int64], seed: int, steps: range, batches: int,
 
 
 class Batches(NamedTuple):
-    """The mini-batch of each of some steps, or just one if it holds every row."""
+    """The mini-batch of each of some steps."""
 
     places: Tensor  # [batches, slots]: of its rows in the training set
     targets: Tensor  # [batches, slots, their columns]
@@ -64,9 +65,7 @@ class Batches(NamedTuple):
     @classmethod
     def of(cls, design: Design, seed: int, steps: range, batches: int, layout: Layout) -> "Batches":
         """The batches of a model with this seed, which has `batches` in an epoch."""
-        rows = deal(design.environments, seed, steps[:1] if layout.whole else steps, batches, layout).to(
-            design.device
-        )
+        rows = deal(design.environments, seed, steps, batches, layout).to(design.device)
         targets, real = design.family.targets_among(design.y, rows), rows != PADDING
         return cls(rows.clamp_min_(0), targets, design.weights[rows] * real / real.sum(1, keepdim=True))
 
@@ -86,9 +85,12 @@ def stream(
     feeds: Sequence[Feed], width: int, layout: Layout, matrices: Matrices
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """Yield x, y and the row weights of each step."""
-    places, targets, weights = zip(
-        *(Batches.of(feed.design, feed.seed, feed.steps, feed.batches, layout) for feed in feeds), strict=True
-    )
+    if layout.whole:
+        of_all = cache(lambda design: Batches.of(design, 0, range(1), 1, layout))  # the same for every seed
+        dealt = [of_all(feed.design) for feed in feeds]
+    else:
+        dealt = [Batches.of(feed.design, feed.seed, feed.steps, feed.batches, layout) for feed in feeds]
+    places, targets, weights = zip(*dealt, strict=True)
     x = weights[0].new_zeros(len(feeds), layout.blocks * layout.slots, width)
     streams = any(feed.design.streams(len(feed.columns)) for feed in feeds)
     repeats = len(feeds[0].steps) if layout.whole else 1  # a full batch is filled once for all steps

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ...cores import cores, threads_for_products
 from ...device import require
 from ..results import Advance
 from .architecture import Network
@@ -26,7 +27,8 @@ def train(network: Network, jobs: Sequence[Job], advance: Advance = lambda share
 
         members |= train_on_cores(network, compiled, need, lambda steps: advance(steps / total))
     if others:
-        members |= train_in_waves(network, others, lambda steps: advance(steps / total))
+        with threads_for_products(cores()):
+            members |= train_in_waves(network, others, lambda steps: advance(steps / total))
     return [members[job] for job in jobs]
 
 
