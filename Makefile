@@ -29,6 +29,7 @@ reproduce sites survival stability cohorts fmri noise reading intervals groups: 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(PIP) --editable ".[dev,formats,neuro,cluster]"
+	$(BIN)/python -m sparsinv.estimators.precompile
 	touch $@
 
 .venv/bench-installed: .venv/installed

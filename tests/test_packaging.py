@@ -15,6 +15,7 @@ FLOW = [
     "constants",
     "limits",
     "device",
+    "cores",
     "compiling",
     "spec",
     "families",
@@ -64,7 +65,7 @@ def test_a_wheel_runs_a_shipped_spec_by_name():
     zipfile.ZipFile(next(Path("dist").glob("*.whl"))).extractall("site")
     assert {path.name for path in Path("site").iterdir() if path.suffix != ".dist-info"} == {"sparsinv"}
     code = "import sparsinv.cli.app as m; assert '/site/' in m.__file__; m.app()"
-    small = ["data.rows=60", "model={kind: elastic_net, l1: 0.1, l2: 0}", "baselines=[]"]
+    small = ["data.rows=60", "model={kind: invariant_search}", "baselines=[]"]
     command = [sys.executable, "-c", code, "train", "demo", *(f"--set={each}" for each in small)]
     subprocess.run(command, cwd="site", check=True, capture_output=True)
     subprocess.run([sys.executable, "-c", code, "report"], cwd="site", check=True, capture_output=True)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Array, in_double, namespace
+from ..arrays import Array, in_double, namespace, to_numpy
 from ..preprocess.scaling import Scaling
 from ..solvers.results import History
 from .calibration import Calibration
@@ -47,7 +48,9 @@ class LinearModel(FittedModel):
         )
 
     def mean(self, x: Array) -> Array:
-        return self.family.mean(x @ in_double(self.slopes) + self.intercept)
+        # In NumPy, as after loading, so that `predict` repeats a run's own predictions to the last digit.
+        slopes = np.ascontiguousarray(to_numpy(self.slopes), np.float64)
+        return self.family.mean(np.ascontiguousarray(to_numpy(x)) @ slopes + to_numpy(self.intercept))
 
     def renumbered(self, numbers: Tensor, support: Tensor, scaling: Scaling) -> Self:
         slopes = self.slopes.new_zeros(len(support), self.slopes.shape[1])

@@ -23,7 +23,9 @@ def test_levels_are_those_of_an_analysis_of_covariance():
         random.normal(size=(240, 3)) + 2 * y + random.normal(size=(4, 3))[SITE],
         random.uniform(1, 2, 240),
     )
-    found = alignment(lambda: torch.tensor(x).split(50), torch.tensor(y), torch.tensor(weights), SITE)
+    found = alignment(
+        lambda: torch.tensor(x).split(50), torch.tensor(y), torch.tensor(weights), SITE, has_missing=True
+    )
     levels = LinearRegression(fit_intercept=False).fit(np.c_[np.eye(4)[SITE], y], x, weights).coef_[:, :4].T
     np.testing.assert_allclose(found.shifts, levels - levels.mean(0), atol=1e-10)
     assert found.variance.argmax() == levels.var(0).argmax()

@@ -23,7 +23,8 @@ NETWORKS = {
     "sigmoid": GIVEN["spinn"] | {"activation": "sigmoid"},
     "relu": GIVEN["hidden"] | {"activation": "relu"},
     "leaky": GIVEN["hidden"] | {"activation": "leaky_relu"},
-    "linear": {"kind": "elastic_net", "l1": 0.05, "l2": 0.01},
+    # On all rows at once, its intercept starts at its optimum, and Adam's first step follows the rounding.
+    "linear": {"kind": "elastic_net", "l1": 0.05, "l2": 0.01, "batch_size": 23},
     "sier_net": GIVEN["sier_net"] | {"layers": 2, "width": 20},
 }
 
@@ -53,7 +54,9 @@ def test_the_compiled_trainer_takes_the_same_steps_as_torch(monkeypatch, network
     monkeypatch.setattr("sparsinv.solvers.loops.losses.KINDS", {})
     (theirs,) = fits(NETWORKS[network] | batches, rows)
     assert ours.support.tolist() == theirs.support.tolist() and 20 in ours.support and 7 not in ours.support
-    np.testing.assert_allclose(ours.on(rows.matrix, rows.rows), theirs.on(rows.matrix, rows.rows), atol=2e-3)
+    differences = ours.on(rows.matrix, rows.rows) - theirs.on(rows.matrix, rows.rows)
+    # The level of the risks has no bearing on the loss, so it drifts with the rounding.
+    assert abs(differences - (differences.mean() if outcome == "survival" else 0)).max() < 2e-3
     (history,), (expected,) = ours.histories(), theirs.histories()
     assert [(each.step, each.support) for each in history] == [(each.step, each.support) for each in expected]
     np.testing.assert_allclose(

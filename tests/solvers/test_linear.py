@@ -20,6 +20,7 @@ from sparsinv.solvers.results import Stop
 from sparsinv.spec import model as spec
 
 pytestmark = pytest.mark.usefixtures("linear_solver")
+ORACLES = {}  # each takes seconds, and serves every solver
 
 
 def correlated(classes, rows, columns):
@@ -57,7 +58,9 @@ def test_regression_reaches_the_optimum(rows, columns, l1, l2, units):
     oracle = (
         ElasticNet(alpha, l1_ratio=l1 / (l1 + l2), tol=1e-9, max_iter=10**6) if l1 else Ridge(rows * alpha)
     )
-    oracle.fit(x, y)
+    if (case := (rows, columns, l1, l2, units)) not in ORACLES:
+        ORACLES[case] = oracle.fit(x, y)
+    oracle = ORACLES[case]
     weights, predicted = fitted(x, y, l1, l2)
 
     def objective(w, values):
