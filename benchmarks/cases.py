@@ -3,14 +3,18 @@
 Both sides get the same arrays, folds and threads; imports and compiling are not timed.
 """
 
+import warnings
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import recipes
 import torch
-from harness import data_folder, study_path, timed
+from harness import ESTIMATORS, OUTCOMES, data_folder, study_path, timed
+from path_problems import generated
 from sklearn.model_selection import train_test_split
 
+import sparsinv
 from sparsinv.data.dataset import Dataset
 from sparsinv.data.generators.published import generate
 from sparsinv.data.mnist import read_mnist
@@ -250,4 +254,24 @@ def scaled(kind, rows, columns, members):
             partial(inner_folds, data),
             quiet,
         )
+    return measure
+
+
+def estimator_fit(kind, outcome, shape, path):
+    """A default fit on generated data from four sites, which are also written to `path`."""
+    problem = generated(OUTCOMES[outcome], *shape)
+    x, y, sites = problem.x.round(3), problem.dataset().y, np.arange(shape[0]) % 4
+    columns = {"y": y["time"], "event": y["event"].astype(int)} if outcome == "survival" else {"y": y}
+    if "classes" in outcome:
+        columns["y"] = np.array(list("abcd"))[y]
+    pd.DataFrame(x).add_prefix("x").assign(site=sites, **columns).to_csv(path, index=False)
+    ending = {"number": "Regressor", "survival": "Survival"}.get(outcome, "Classifier")
+    estimator, y = (
+        getattr(sparsinv, ESTIMATORS[kind] + ending),
+        y[["event", "time"]] if ending == "Survival" else y,
+    )
+    with warnings.catch_warnings(action="ignore"):
+        estimator().fit(x[:40, :5], y[:40], environments=sites[:40])  # it loads the compiled loops
+        with timed() as measure:
+            estimator().fit(x, y, environments=sites)
     return measure

@@ -21,6 +21,14 @@ STUDIES = [
     "prostate_singh",
     "sarcoma_nakayama",
 ]
+ESTIMATORS = {
+    "elastic_net": "ElasticNetILC",
+    "spinn": "SPINN",
+    "sier_net": "SIERNet",
+    "easier_net": "EASIERNet",
+    "invariant_search": "InvariantSearch",
+}
+OUTCOMES = {"number": "gaussian", "two classes": "binomial", "four classes": "multinomial", "survival": "cox"}
 
 
 def data_folder():

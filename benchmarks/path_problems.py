@@ -10,6 +10,9 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from sparsinv.data.dataset import Dataset
 from sparsinv.data.feature_groups import with_groups
+from sparsinv.evaluation.splits import inner_folds
+from sparsinv.evaluation.tuning import Task
+from sparsinv.families.cox import survival_outcomes
 
 NOT_FEATURES = ["sample", "samples", "cohort", "study"]
 OUTCOMES = ("outcome", "type", "condition", "y")
@@ -25,14 +28,24 @@ class Problem:
     #: Each row's inner fold, or −1 for the fifth of the rows that is held out.
     folds: np.ndarray | None = None
 
+    def dataset(self):
+        y, keys = self.y, {"feature_groups": self.groups or {}}
+        if self.family == "cox":
+            y, keys["task"] = survival_outcomes(y[:, 0], y[:, 1] > 0), "survival"
+        elif self.family != "gaussian":
+            keys["classes"] = [str(label) for label in range(y.max() + 1)]
+        return Dataset(self.x, y, self.features, [], **keys)
+
     def prepared(self):
         """With its folds, and with its varying features and a numeric outcome standardised."""
         strata = {"gaussian": None, "cox": self.y[..., -1]}.get(self.family, self.y)
         splitter = (KFold if strata is None else StratifiedKFold)(5, shuffle=True, random_state=0)
         train, _ = next(splitter.split(self.x, strata))
-        folds = np.full(len(self.y), -1)
-        for fold, (_, rows) in enumerate(splitter.split(train, None if strata is None else strata[train])):
-            folds[train[rows]] = fold
+        folds, task = np.full(len(self.y), -1), Task(np.arange(len(train)), (0, 0))
+        # The inner folds that an estimator makes.
+        own = replace(self, x=self.x[train], y=self.y[train]).dataset()
+        for at, fold in enumerate(inner_folds(own, task.rows, 5, task.seed(0))):
+            folds[train[fold.test]] = at
         x = np.nan_to_num((self.x - np.nanmean(self.x[train], 0)) / np.nanstd(self.x[train], 0))
         y = (self.y - self.y[train].mean()) / self.y[train].std() if self.family == "gaussian" else self.y
         varying = x[train].any(0)
@@ -136,6 +149,7 @@ PROBLEMS = {
     | _generated(
         ("gaussian", 500, 50_000),
         ("gaussian", 1250, 1000),
+        ("binomial", 3000, 5000),
         ("gaussian", 20_000, 300),
         ("gaussian", 500, 2000, "correlated"),
         ("gaussian", 500, 2000, "heavy tails"),

@@ -1,7 +1,7 @@
-"""`make bench`: tuned linear paths beside the fastest of their peers, as Markdown tables.
+"""`make bench`: tuned linear paths, and whole capped runs, beside the fastest peer, as Markdown tables.
 
-Every side has one thread, the same rows and the same five
-inner folds. Times are CPU seconds, without imports and compiling.
+Every side has one thread, the same rows and the same five inner folds. Times are CPU seconds, without imports
+and compiling.
 """
 
 import json
@@ -9,21 +9,23 @@ import shutil
 import subprocess
 import sys
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import sites
 import torch
 from path_losses import mean_losses
-from path_problems import PROBLEMS
-from studies import heading, line
+from path_problems import PROBLEMS, study
+from studies import heading, line, trained
 
-from sparsinv.data.dataset import Dataset
+import sparsinv
+from sparsinv.estimators.base import FitWarning
 from sparsinv.evaluation.splits import Fold
 from sparsinv.evaluation.tuning import Task, tune
-from sparsinv.families.cox import survival_outcomes
 from sparsinv.methods.linear_path import LinearElasticNet
 from sparsinv.preprocess.pipeline import Pipeline
 from sparsinv.preprocess.preprocessor import Preprocessor
@@ -42,27 +44,45 @@ PATIENCE = 15  # a peer is stopped once it has taken this many times as long as 
 
 
 def preprocessor_of(problem):
-    y, keys = problem.y, {"feature_groups": problem.groups or {}}
-    if problem.family == "cox":
-        y, keys["task"] = survival_outcomes(y[:, 0], y[:, 1] > 0), "survival"
-    elif problem.family != "gaussian":
-        keys["classes"] = [str(label) for label in range(y.max() + 1)]
-    data = Dataset(problem.x, y, problem.features, [], **keys)
-    return Preprocessor(data, torch.device("cpu"), Pipeline(scale="none")).for_model("none", None, 0.0)
+    return Preprocessor(problem.dataset(), torch.device("cpu"), Pipeline(scale="none")).for_model(
+        "none", None, 0.0
+    )
 
 
-def tuned(problem):
-    """The CPU seconds of sparsinv's own tuning and final fit, from the raw arrays on, and the held-out
-    loss."""
-    folds, rows = problem.folds, np.flatnonzero(problem.folds >= 0)
-    inner = [Fold(str(at), rows[folds[rows] != at], rows[folds[rows] == at]) for at in range(5)]
+def tuning_seconds(problem):
+    """Of the inner folds and the last fit, from the raw arrays on. That is all that a peer does."""
+    rows = np.flatnonzero(problem.folds >= 0)
     started = time.process_time()
-    method, task = LinearElasticNet(ElasticNet(l2=0)), Task(rows, (0, 0))
-    (result,) = tune(method, [preprocessor_of(problem)], [task], lambda *_: inner, lambda share: None)
-    seconds = time.process_time() - started
-    weights, intercept = (each.numpy() for each in result.fit.coefficients())
-    out = problem.x[folds < 0][:, result.fit.support.numpy()] @ weights + intercept
-    return seconds, float(mean_losses(problem.family, out[None], problem.y[folds < 0])[0])
+    preprocessor, folds = preprocessor_of(problem), problem.folds[rows]
+    inner = [Fold(str(at), rows[folds != at], rows[folds == at]) for at in range(5)]
+    tune(
+        LinearElasticNet(ElasticNet(l2=0)),
+        [preprocessor],
+        [Task(rows, (0, 0))],
+        lambda *_: inner,
+        lambda share: None,
+    )
+    return time.process_time() - started
+
+
+def estimated(problem):
+    """The seconds of an estimator's whole `fit`, which also checks the data, and its held-out loss."""
+    train, kind = (
+        problem.folds >= 0,
+        {"gaussian": "Regressor", "cox": "Survival"}.get(problem.family, "Classifier"),
+    )
+    x, y = problem.x[train], problem.dataset().y[train]
+    groups = problem.groups and {name: columns.tolist() for name, columns in problem.groups.items()}
+    model = getattr(sparsinv, f"ElasticNetILC{kind}")(l2=0, groups=groups, scale="none", inner_folds=5)
+    started = time.process_time()
+    model.fit(x, y[["event", "time"]] if kind == "Survival" else y)
+    seconds, held_out = time.process_time() - started, problem.x[~train]
+    if kind != "Classifier":
+        out = model.predict(held_out)[:, None]
+    else:
+        out = np.log(model.predict_proba(held_out).clip(1e-300))
+        out = np.diff(out) if problem.family == "binomial" else out
+    return seconds, float(mean_losses(problem.family, out[None], problem.y[~train])[0])
 
 
 def for_peers(problem):
@@ -102,26 +122,63 @@ def fastest_peer(problem, peers, process, patience):
     return best
 
 
+def summary(ratios, worst):
+    return f"{geometric_mean(ratios):.1f}×; {worst(ratios):.1f}×"
+
+
 def table(name, process):
-    heading(
-        f"{name}: data", "size", "sparsinv, s", "fastest peer", "its time, s", "ratio", "loss", "its loss"
-    )
+    times = "tuning, s", "whole fit, s", "fastest peer", "its time, s"
+    heading(f"{name}: data", "size", *times, "ratio: tuning", "ratio: whole fit", "loss", "its loss")
     ratios = []
     for title, load in PROBLEMS[name].items():
         problem = load()
-        seconds, loss = min(tuned(problem) for _ in range(3))
-        peer, their_seconds, their_loss = fastest_peer(problem, PEERS[name], process, PATIENCE * seconds)
-        ratios.append(their_seconds / seconds)
+        tuning, (whole, loss) = (min(work(problem) for _ in range(3)) for work in (tuning_seconds, estimated))
+        peer, theirs, their_loss = fastest_peer(problem, PEERS[name], process, PATIENCE * tuning)
+        ratios.append((theirs / tuning, theirs / whole))
         size = "{:,} × {:,}".format(*problem.x.shape)
-        line(title, size, seconds, peer, their_seconds, f"{ratios[-1]:.1f}×", loss, their_loss)
+        line(
+            title,
+            size,
+            tuning,
+            whole,
+            peer,
+            theirs,
+            *(f"{each:.1f}×" for each in ratios[-1]),
+            loss,
+            their_loss,
+        )
     line(
-        "geometric mean; worst", "", "", "", "", f"{geometric_mean(ratios):.1f}×; {min(ratios):.1f}×", "", ""
+        "geometric mean; worst", *[""] * 5, *(summary(own, min) for own in zip(*ratios, strict=True)), "", ""
     )
+
+
+def capped(process):
+    """A default run with a cap, beside one tuned adelie lasso for each cohort and one for the final fit."""
+    heading(
+        "capped: data",
+        "fits",
+        "the model, s",
+        "the run, s",
+        "adelie, s",
+        "the model ÷ adelie",
+        "the run ÷ adelie",
+    )
+    ratios = []
+    for name in (*sites.STUDIES, "abide_age"):
+        model = {"kind": "elastic_net", "max_features": 30}
+        runs = [trained(data=sites.source(name), model=model, baselines=["lasso"]) for _ in range(2)]
+        own, whole = (min(run.about.seconds[part] for run in runs) for part in ("model", "total"))
+        fits = 1 + len(np.unique(sites.dataset(name).environments))
+        theirs = fits * fastest_peer(study(name), ["adelie"], process, np.inf)[1]
+        ratios.append((own / theirs, whole / theirs))
+        line(name, fits, own, whole, theirs, *(f"{each:.1f}×" for each in ratios[-1]))
+    line("geometric mean; worst", *[""] * 4, *(summary(own, max) for own in zip(*ratios, strict=True)))
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    warnings.simplefilter("ignore", FitWarning)
     pipes = partial(subprocess.Popen, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     with pipes([PEER_PYTHON, HERE / "path_peers.py"]) as peers:
-        for case in sys.argv[1:] or PROBLEMS:
-            table(case, peers)
+        for case in sys.argv[1:] or [*PROBLEMS, "capped"]:
+            capped(peers) if case == "capped" else table(case, peers)

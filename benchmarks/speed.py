@@ -1,15 +1,19 @@
 """`make bench`: sparsinv and its peers in turn, as a Markdown table. Name cases to run only those."""
 
 import csv
+import json
 import os
 import statistics
 import subprocess
 import sys
+from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest import mock
 
 import harness
-from harness import STUDIES, Measure, command, data_folder, show, study_path
+from harness import ESTIMATORS, OUTCOMES, STUDIES, Measure, command, data_folder, show, study_path
 
 SCORED_MEMBERS = 2  # of the recipe's ten, which would take half an hour
 
@@ -70,13 +74,50 @@ def default(scratch):
             *(f"--set={each}" for each in settings),
         ]
         show(f"`train`, default {kind}, leukemia_golub", harness.apart(command, *arguments))
-    show("`report`", harness.apart(command, "report", scratch / kind))
-    show(
-        "`predict`",
-        harness.apart(
-            command, "predict", scratch / kind, study_path("leukemia_golub"), "--out", scratch / "p.csv"
-        ),
-    )
+    path, run = study_path("leukemia_golub"), scratch / "elastic_net"
+    for label, arguments in {
+        "`init`": ["init", path, "--target", "type", "--out", scratch / "new.yaml"],
+        "`check`": ["check", scratch / "new.yaml"],
+        "`report`": ["report", run],
+        "`predict`, linear": ["predict", run, path, "--out", scratch / "p.csv"],
+        "`predict`, easier_net": ["predict", scratch / "easier_net", path, "--out", scratch / "p.csv"],
+        "`validate`, linear": ["validate", run, path, "--out", scratch / "validated"],
+    }.items():
+        show(label, harness.apart(command, *arguments))
+
+
+def cores(scratch):
+    """Whole commands on two cores: beside one core, and beside themselves while another process is busy."""
+    leukemia = "gene_expression", f"--set=data.path={study_path('leukemia_golub')}"
+    for label, arguments in {
+        "the demo": ["demo"],
+        "easier_net, leukemia_golub": [*leukemia, "--set=model.kind=easier_net"],
+        "elastic_net, leukemia_golub": [*leukemia, "--set=model.kind=elastic_net"],
+        "the AND-mask, shortcut_rows": ["shortcut_rows"],
+    }.items():
+        train = partial(harness.apart, command, "train", *arguments, "--out", scratch / "run")
+        with mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):
+            on_one = train()
+        with mock.patch.dict(os.environ, OMP_NUM_THREADS="2"):
+            on_two = train()
+            with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+                try:
+                    disturbed = train()
+                finally:
+                    busy.kill()
+        show(label, on_two, "one core", on_one)
+        show(label, on_two, "beside a busy process", disturbed)
+
+
+def kinds(scratch):
+    """One tuned fit of each kind for each outcome, by an estimator and by the whole command."""
+    for kind, outcome, shape in product(ESTIMATORS, OUTCOMES, [(100, 200), (300, 5000)]):
+        fitted = apart("estimator_fit", kind, outcome, shape, scratch / "table.csv")
+        data = {"path": str(scratch / "table.csv"), "target": "y", "environment": "site"}
+        spec = {"data": data | ({"event": "event"} if outcome == "survival" else {}), "model": {"kind": kind}}
+        (scratch / "spec.yaml").write_text(json.dumps(spec | {"evaluation": {"kind": "none"}}))
+        whole = harness.apart(command, "train", scratch / "spec.yaml", "--out", scratch / "run")
+        show(f"{kind}, {outcome}, {shape[0]} × {shape[1]:,}", fitted, "the command", whole)
 
 
 def sweep(scratch):
@@ -119,8 +160,11 @@ def startup(scratch):
         show(label, middle(harness.apart(command, *arguments) for _ in range(5)))
 
 
-CASES = {case.__name__: case for case in (startup, mask, spinn, scaling, default, easier, sweep, report)}
-PATHS = ("cox", "groups", "lasso")
+CASES = {
+    case.__name__: case
+    for case in (startup, mask, spinn, scaling, default, cores, kinds, easier, sweep, report)
+}
+PATHS = ("cox", "groups", "lasso", "capped")
 
 if __name__ == "__main__":
     names = sys.argv[1:] or [*CASES, *PATHS]

@@ -13,7 +13,7 @@ def trained(**keys):
     """The run, read before its folder goes."""
     with TemporaryDirectory() as scratch:
         run = train(Spec.model_validate({"baselines": [], **keys}), Path(scratch, "run"), Listener())
-        _ = run.scores, run.support
+        _ = run.scores, run.support, run.about
     return run
 
 

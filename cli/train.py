@@ -14,6 +14,7 @@ def train(spec: SpecArgument, settings: SetOption = None, out: OutOption = None)
         say("This spec has a sweep, which `sparsinv sweep` runs. Training once, without it.")
 
     with loading():
+        import sparsinv.compiling  # noqa: F401  (the first fit would load it)
         from sparsinv.runs import execute
 
         from .show import show_run

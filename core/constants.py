@@ -114,7 +114,7 @@ LOSS_TOLERANCE = 5e-2
 #: The members of an ensemble on an inner fold. One alone is more confident and less accurate than its
 #: ensemble, and would mislead the choice.
 TRIAL_MEMBERS = 2
-#: A path is given up once its held-out loss is this share above its lowest, and still rising.
+#: A path is given up once its held-out loss is this share above its lowest, and is not coming back.
 RISE = 0.03
 #: With more than `FINE_ROWS`, this many standard errors are enough. Many rows never overfit by 3%.
 RISE_ERRORS = 2.0

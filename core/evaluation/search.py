@@ -66,7 +66,7 @@ class Search:
         """For each fold, the settings that take each path that still holds promise down to `depth`."""
         wanted = set()
         for waiting, tried in zip(self.waiting, self.tried, strict=True):
-            if self._is_past_its_best(tried):
+            if waiting and self._is_past_its_best(tried, len(waiting)):
                 waiting.clear()
             some = [each for each in waiting if self.method.depth(self.design, each) < depth]
             wanted.update(some)
@@ -79,19 +79,20 @@ class Search:
             if self.asked
         ]
 
-    def _is_past_its_best(self, path: list[Setting]) -> bool:
-        """Whether the loss is still rising, and is clearly above its lowest at the last two of these
-        settings."""
+    def _is_past_its_best(self, path: list[Setting], left: int) -> bool:
+        """Whether the last two of these settings are clearly worse than the best, and the loss is not falling
+        fast enough to get back there in the settings that are `left`."""
         if len(path) <= 3:
             return False
         losses = [self.losses[each] for each in path]
-        if losses[-1] < losses[-2]:
+        if losses[-1] - left * max(losses[-2] - losses[-1], 0) <= min(losses):
             return False
-        if losses[-2] > (1 + RISE) * min(losses):
+        if min(losses[-2:]) > (1 + RISE) * min(losses):
             return True
-        if not np.isfinite(losses[-2]):
+        if not np.isfinite(min(losses[-2:])):
             return False
-        excess = self.row_losses[path[-2]] - self.row_losses[path[int(np.argmin(losses))]]
+        nearer = min(path[-2:], key=self.losses.__getitem__)
+        excess = self.row_losses[nearer] - self.row_losses[path[int(np.argmin(losses))]]
         return bool(
             excess.mean() > RISE_ERRORS * excess.std() / len(excess) ** 0.5 and len(excess) > FINE_ROWS
         )

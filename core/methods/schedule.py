@@ -95,9 +95,7 @@ def phases(
     for stage, (length, strength) in enumerate(zip(steps, strengths, strict=True), 1):
         last = stage == len(steps)
         smooth = strength if last and relaxed else 1.0
-        scaled = tuple(
-            (name, _rounded(penalty.times(strength, smooth))) for name, penalty in penalties.items()
-        )
+        scaled = _scaled(penalties, strength, smooth)
         floor = FLOOR if last and adapt else 1.0
         if last and adapt and ending == lengths.long_ending:
             template = replace(template, rate=rate * lengths.long_boost)
@@ -108,9 +106,13 @@ def phases(
     return tuple(plan) if model.ilc is None else masked(plan, model.ilc, threshold, model.ilc.start)
 
 
-def _rounded(penalty: Strengths) -> Strengths:
-    """The penalty rounded to the float32 that the trainer applies, so that like phases compare equal."""
-    return Strengths(*array("f", (penalty.l1, penalty.group, penalty.l2)))
+def _scaled(
+    penalties: Mapping[str, Strengths], sparse: float, smooth: float
+) -> tuple[tuple[str, Strengths], ...]:
+    """Rounded to the float32 that the trainer applies, so that like phases compare equal."""
+    exact = {each: each.times(sparse, smooth) for each in set(penalties.values())}
+    rounded = {each: Strengths(*array("f", (own.l1, own.group, own.l2))) for each, own in exact.items()}
+    return tuple((name, rounded[penalty]) for name, penalty in penalties.items())
 
 
 def masked(plan: list[Phase], ilc: Ilc, threshold: float, start: float) -> tuple[Phase, ...]:

@@ -1,7 +1,7 @@
 """A fitted network, or an ensemble of them whose predictions are averaged."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import torch
@@ -27,6 +27,7 @@ class NetworkModel(FittedModel):
 
     network: Network
     members: Sequence[Member]
+    _measured: tuple[Tensor, Tensor] | None = field(default=None, init=False)  # by `_derivatives`
 
     @classmethod
     def of(
@@ -87,6 +88,8 @@ class NetworkModel(FittedModel):
 
     def _derivatives(self, design: Design) -> tuple[Tensor, Tensor]:
         """The mean, and the mean square, of ∂output/∂input, as [members, outputs, support]."""
+        if self._measured is not None:
+            return self._measured
         x = self._probe(design).requires_grad_()
         means, squares = x.new_zeros(2, len(self.members), self.network.outputs, len(self.support))
         for index, member in enumerate(self.members):
@@ -95,7 +98,8 @@ class NetworkModel(FittedModel):
             for output, total in enumerate(self._outputs(member, x).sum(0)):
                 (gradient,) = torch.autograd.grad(total, x, retain_graph=True)
                 means[index, output], squares[index, output] = gradient.mean(0), gradient.square().mean(0)
-        return means, squares
+        self._measured = means, squares
+        return self._measured
 
     def weights(self, design: Design) -> Tensor:
         return (self._derivatives(design)[0].mean(0) * self._units).T

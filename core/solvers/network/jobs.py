@@ -45,6 +45,10 @@ class Phase:
     #: Whether a dead feature may return when its gradient outweighs its penalty.
     revive: bool = True
 
+    def __hash__(self) -> int:
+        # Its first tensor's penalty tells most phases apart, and is far quicker to hash than all.
+        return hash((self.penalties[:1], self.steps))
+
     def penalty(self, name: str) -> Strengths:
         """The strengths of the penalty on the tensor `name`. They are zero if the phase does not list it."""
         return next((penalty for tensor, penalty in self.penalties if tensor == name), Strengths())
