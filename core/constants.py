@@ -116,8 +116,9 @@ LOSS_TOLERANCE = 5e-2
 TRIAL_MEMBERS = 2
 #: A path is given up once its held-out loss is this share above its lowest, and is not coming back.
 RISE = 0.03
-#: With more than `FINE_ROWS`, this many standard errors are enough. Many rows never overfit by 3%.
-RISE_ERRORS = 2.0
+#: With more than `FINE_ROWS`, this many standard errors are enough: the curve is then smooth, and may never
+#: rise by 3%.
+RISE_ERRORS = 1.0
 #: Of a sparse matrix, the inner folds use about this many rows, which is enough to tell settings apart, and
 #: at least this many of each class.
 SPARSE_TUNING_ROWS, LEAST_TUNING_ROWS = 5000, 25

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..arrays import Values
 from ..device import MIB, free_bytes
 from .memory import release_freed_memory
-from .sparse import Features, SparseValues, missing_counts
+from .sparse import Features, SparseValues, cells, missing_counts
 
 #: The largest copy that a training set makes of a matrix that is on disk, sparse, or larger than this.
 ON_DISK_COPY = 384 * MIB
@@ -73,8 +73,7 @@ class DenseMatrix(Matrix):
             return values.index_select(0, rows).to(device)
         columns = columns.to(values.device)
         if self.array is not None and len(rows) * len(columns) <= FEW_CELLS:
-            cells = np.add.outer(rows.numpy() * self.shape[1], columns.numpy())
-            return torch.from_numpy(self.array.take(cells)).to(device)
+            return torch.from_numpy(cells(self.array, rows.numpy(), columns.numpy())).to(device)
         # Indexing both axes at once is slow, unless few columns are taken.
         if 8 * len(columns) < self.shape[1]:
             return values[rows[:, None], columns].to(device)

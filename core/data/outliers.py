@@ -57,13 +57,15 @@ def wild_cells(x: Features, logarithmic: NDArray[np.bool_], known_range: Values 
         if logarithmic[block].any():
             judged = np.where(logarithmic[block], np.log(np.where(values > 0, values, np.nan)), values)
         places = np.flatnonzero(_may_be_wild(judged, most))
-        values, judged = values[:, places], judged[:, places]
+        if not len(places):
+            continue
+        judged = judged.T[places].T  # each column in one piece, for sorting
         for sign in (1, -1):
             limits, widths = _upper_limits(sign * judged, most)
             rows, columns = np.nonzero(sign * judged[: len(x)] > limits)
             edge = (sign * judged[:, columns] == limits[columns]).argmax(0)
             distances = (sign * judged[rows, columns] - limits[columns]) / widths[columns]
-            found.append((rows, places[columns] + start, values[edge, columns], distances))
+            found.append((rows, places[columns] + start, values[edge, places[columns]], distances))
     if not found:
         return WildCells.none()
     rows, columns, tamed, distances = map(np.concatenate, zip(*found, strict=True))

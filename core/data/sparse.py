@@ -167,6 +167,13 @@ def joined(parts: Sequence[Features], axis: int) -> Features:
     return SparseValues((sparse.vstack, sparse.hstack)[axis](matrices, format="csr"))
 
 
+def cells(x: Features, rows: Rows, columns: Rows) -> Values:
+    """A dense copy of these columns of these rows."""
+    if isinstance(x, SparseValues) or not x.flags.c_contiguous:
+        return np.asarray(x[np.ix_(rows, columns)])
+    return np.asarray(x.take(np.add.outer(rows * x.shape[1], columns)))  # several times faster
+
+
 def with_cells(x: Features, rows: Rows, columns: Rows, values: Floats) -> Features:
     """A copy in which these cells have other values, or `x` itself if there are none."""
     if not len(rows):

@@ -48,7 +48,7 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
     """The linear model. It is solved to its optimum, unless the spec sets the training or the mask must vote
     at each step."""
 
-    depths = (12, 18, 24, LEVELS, 38, TALL_LEVELS)
+    depths = (12, 17, 21, 25, 29, 33, 38, TALL_LEVELS)
 
     def __init__(self, model: ElasticNet, most: int | None = None, overshoots: bool = False) -> None:
         """A path ends at `most` features: with its last fit within that or, if it `overshoots`, the next."""

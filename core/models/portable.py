@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from ..arrays import Array, Flags, Floats, Rows, placed_like, to_numpy
 from ..data.outliers import WildCells
+from ..data.sparse import cells
 from ..preprocess.pipeline import Pipeline
 from ..preprocess.step import LearnsFrom
 from .fitted import FittedModel
@@ -107,7 +108,7 @@ class Inputs(BaseModel):
 def model_values(preprocessor: Preprocessor, rows: Rows, columns: Rows) -> Floats:
     """Some values as `PortableModel.predict` takes them: raw, unless normalising them needs other columns."""
     x = preprocessor.x if preprocessor.pipeline.normalize in ("cpm", "clr") else preprocessor.cleaned.x
-    return np.asarray(x[np.ix_(rows, columns)], dtype=np.float64)
+    return np.asarray(cells(x, rows, columns), dtype=np.float64)
 
 
 @dataclass(frozen=True)

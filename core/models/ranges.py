@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from ..arrays import Flags, Floats
 from ..constants import OTHER_SPREAD, UNUSUAL_SHARE
 
+QUARTILES = [0.25, 0.75]
 LEAST_VALUES = 10  # that are not zero, to measure a spread
 LEAST_FOR_A_COLUMN = 3  # values, to speak of a column and not of single cells
 
@@ -30,9 +31,13 @@ class Ranges:
     def of(cls, x: Floats, classes: NDArray[np.int64] | None, importance: Floats) -> "Ranges":
         """From training rows, and their classes if they have any."""
         by_class = [] if classes is None else [x[classes == label] for label in np.unique(classes)]
-        spread = _spread(x)
-        class_spread = np.fmin.reduce([spread, *map(_spread, by_class)])
-        lows, highs = zip(_middle(x, UNUSUAL_SHARE), *(_middle(each, 0.25) for each in by_class), strict=True)
+        usual_low, usual_high, *quartiles = _without_zeros(x, [UNUSUAL_SHARE, 1 - UNUSUAL_SHARE, *QUARTILES])
+        of_classes = [_without_zeros(each, QUARTILES) for each in by_class]
+        spread = _between(x, *quartiles)
+        class_spread = np.fmin.reduce(
+            [spread, *(_between(rows, *own) for rows, own in zip(by_class, of_classes, strict=True))]
+        )
+        lows, highs = zip((usual_low, usual_high), *of_classes, strict=True)
         usual = np.stack([np.fmin.reduce(lows), np.fmax.reduce(highs)])
         low, high = np.fmin.reduce(x, axis=0), np.fmax.reduce(x, axis=0)
         return cls(low, high, spread, class_spread, importance, usual)
@@ -40,7 +45,7 @@ class Ranges:
     def on_another_scale(self, x: Floats) -> NDArray[np.bool_]:
         """The columns of new samples whose median lies outside the training range, or whose spread is far
         from the training spread. The fewer the samples, the further out their median may lie."""
-        counts, median = (~np.isnan(x)).sum(0), _quantile(x, 0.5)
+        counts, median = (~np.isnan(x)).sum(0), _quantiles(x, [0.5])[0]
         margin = (self.high - self.low) / np.maximum(2 * counts, 1)
         # Logarithms lie just below the range of the raw values, which may be very wide.
         lowest = np.where(self.low > 0, np.maximum(self.low - margin, self.low / 3), self.low - margin)
@@ -61,7 +66,7 @@ class Ranges:
         outside = (counts >= LEAST_FOR_A_COLUMN) & (2 * (beyond > 0).sum(0) > (~np.isnan(x)).sum(0))
         spread = _spread(x)
         rescaled = (spread > 2 * self.spread) | (2 * spread < self.class_spread)
-        return np.asarray(outside & (rescaled | (_quantile(beyond, 0.5) > OTHER_SPREAD * width)))
+        return np.asarray(outside & (rescaled | (_quantiles(beyond, [0.5])[0] > OTHER_SPREAD * width)))
 
     def are_most(self, columns: NDArray[np.bool_], among: NDArray[np.bool_]) -> bool:
         """Whether these columns are most of those `among` which they were sought, by number or importance."""
@@ -70,21 +75,25 @@ class Ranges:
         )
 
 
-def _quantile(x: Floats, share: float) -> Floats:
-    """Of each column's known values; NaN if it has none."""
-    ordered, columns = np.sort(x, axis=0), np.arange(x.shape[1])
-    place = share * np.maximum((~np.isnan(x)).sum(0) - 1, 0)
-    below, above = (ordered[rounded(place).astype(np.int64), columns] for rounded in (np.floor, np.ceil))
+def _quantiles(x: Floats, shares: list[float]) -> Floats:
+    """[shares, columns], of each column's known values. They are NaN if it has none."""
+    ordered, places = np.sort(x, axis=0), np.outer(shares, np.maximum((~np.isnan(x)).sum(0) - 1, 0))
+    below, above = (
+        np.take_along_axis(ordered, each(places).astype(np.int64), 0) for each in (np.floor, np.ceil)
+    )
     return np.asarray((below + above) / 2)
 
 
-def _middle(x: Floats, share: float) -> tuple[Floats, Floats]:
-    """The bounds of the values that are not zero, with this share of them left out on each side."""
-    values = np.where(x == 0, np.nan, x)
-    return _quantile(values, share), _quantile(values, 1 - share)
+def _without_zeros(x: Floats, shares: list[float]) -> Floats:
+    """The quantiles of the values that are not zero."""
+    return _quantiles(np.where(x == 0, np.nan, x), shares)
 
 
 def _spread(x: Floats) -> Floats:
-    """NaN where too few values are known, or most of them are equal."""
-    low, high = _middle(x, 0.25)
+    return _between(x, *_without_zeros(x, QUARTILES))
+
+
+def _between(x: Floats, low: Floats, high: Floats) -> Floats:
+    """The distance between two quantiles. It is NaN where too few values are known, or most of them are
+    equal."""
     return np.where(((np.abs(x) > 0).sum(0) >= LEAST_VALUES) & (high > low), high - low, np.nan)

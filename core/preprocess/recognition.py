@@ -16,7 +16,7 @@ from ..constants import (
     UNIT_FACTOR,
 )
 from ..data.precision import extremes
-from ..data.sparse import Features
+from ..data.sparse import Features, cells
 from .ranks import count_below
 
 MOST_ROWS, MOST_COLUMNS = 400, 2000  # that are looked at, evenly spaced
@@ -55,7 +55,9 @@ def recognised(x: Features, rows: Rows, columns: Rows, environments: Labels) -> 
         low, high = np.quantile(totals, [0.1, 0.9])
         if 0 < high <= 1.05 * low:
             return Measurement.ABUNDANCES
-    if len(columns) < LEAST_SHARED_FEATURES or not _have_own_levels(values, environments[rows]):
+    # Yes/no features have levels of their own once they are standardised, but they measure no amount.
+    is_binary = ((values > lows[varying]) & (values < tops[varying])).any(0).mean() < 0.5
+    if len(columns) < LEAST_SHARED_FEATURES or is_binary or not _have_own_levels(values, environments[rows]):
         return None
     ladder = np.quantile(sds, np.linspace(0.05, 0.95, 19))
     span = ladder[-1] / ladder[0]
@@ -102,7 +104,7 @@ def covariates(x: Features, rows: Rows, columns: Rows, names: list[str]) -> Rows
 
 
 def _values(x: Features, rows: Rows, columns: Rows) -> Floats:
-    return np.asarray(x[np.ix_(rows, columns)], dtype=np.float64)
+    return np.asarray(cells(x, rows, columns), dtype=np.float64)
 
 
 def _moments(values: Floats) -> tuple[Floats, Floats, Floats]:

@@ -58,6 +58,7 @@ def tables():
         "shifted by site": (normal + 2 * random.normal(size=(3, 80))[np.arange(90) % 3], None),
         "two units": ((normal + 8) * np.tile([1, 1000], 40), None),
         "many units": ((normal + 4) * 10 ** random.uniform(-2, 3, 80), None),
+        "standardised yes/no": (stats.zscore(random.random(x.shape) < random.uniform(0.1, 0.5, 80)), None),
         "genotypes": (random.binomial(2, random.uniform(0.1, 0.9, 80), x.shape).astype(float), None),
     }
 

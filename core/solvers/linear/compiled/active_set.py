@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ....compiling import subroutine
-from ...loops.arithmetic import add_multiple
+from ...loops.arithmetic import ZERO, add_multiple
 
 #: A weight stays as it is if the others leave it less than this share of its curvature, which is rounding.
 LEAST_PIVOT = 5e-6
@@ -20,20 +20,20 @@ LEAST_PIVOT = 5e-6
 def solve_support(coordinates: Any, hessian: Any, change: Any) -> None:
     """Move the values, and the `change` of the gradient with them. A weight that reaches zero on the way
     stays."""
-    places, size = np.empty(len(coordinates), np.int64), 0
+    places, vectors, size = np.empty(len(coordinates), np.int64), np.empty(len(coordinates), np.int64), 0
     for place in range(len(coordinates)):
-        places[size] = place
+        places[size], vectors[size] = place, coordinates[place].vector
         size += coordinates[place].value != 0
     # Pivots on all of its entries turn the Hessian into minus its inverse, and a second one takes an entry
     # out.
     table = np.empty((size, size))
     for i in range(size):
         for j in range(size):
-            table[i, j] = hessian[places[i], places[j]]
+            table[i, j] = hessian[vectors[i], vectors[j]]
         table[i, i] += coordinates[places[i]].l2
     free, row = np.zeros(size, np.bool_), np.empty(size)
     for i in range(size):
-        free[i] = table[i, i] > LEAST_PIVOT * hessian[places[i], places[i]]
+        free[i] = table[i, i] > LEAST_PIVOT * hessian[vectors[i], vectors[i]]
         if free[i]:
             _pivot(table, i, row)
     slopes, moves = np.zeros(size), np.zeros(size)
@@ -41,10 +41,10 @@ def solve_support(coordinates: Any, hessian: Any, change: Any) -> None:
         each = coordinates[places[i]]
         if free[i]:
             slopes[i] = (
-                each.gradient + change[places[i]] + each.l2 * each.value + math.copysign(each.l1, each.value)
+                each.gradient + change[vectors[i]] + each.l2 * each.value + math.copysign(each.l1, each.value)
             )
     while True:
-        reach, first = 1.0, -1
+        reach, first = 1.0, ZERO - 1
         for i in range(size):
             move, each = 0.0, coordinates[places[i]]
             if free[i]:
@@ -56,7 +56,7 @@ def solve_support(coordinates: Any, hessian: Any, change: Any) -> None:
         for i in range(size):
             each = coordinates[places[i]]
             each.value = 0.0 if i == first else each.value + reach * moves[i]
-            add_multiple(change, reach * moves[i], hessian, places[i])
+            add_multiple(change, reach * moves[i], hessian, vectors[i])
             slopes[i] *= 1 - reach
         if first < 0:
             return

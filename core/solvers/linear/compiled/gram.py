@@ -52,59 +52,49 @@ def _missing(coordinates: Any, gram: Gram) -> int:
 
 
 @subroutine
-def hessian_of(coordinates: Any, x: Any, loss: Loss, at: Expansion, gram: Gram) -> Any:
-    """The Hessian by these coordinates of a loss with one output."""
+def hessian_of(coordinates: Any, x: Any, loss: Loss, at: Expansion, gram: Gram) -> tuple[Any, int]:
+    """The Hessian of a loss with one output, and the number of its rows that are in use. Each coordinate's
+    `vector` becomes its place there."""
     count = len(coordinates)
-    inputs = np.empty(count, np.int64)
-    for place in range(count):
-        inputs[place] = coordinates[place].input
     if count > len(gram.inputs):
-        hessian = _products(inputs, inputs, x, loss, at)
-    else:
-        if gram.filled[0] + _missing(coordinates, gram) > len(gram.inputs):
-            gram.slots[:], gram.filled[0] = -1, 0
-        _extend(gram, inputs, x, loss, at)
-        hessian, slots = np.empty((count, count), np.float32), np.empty(count, np.uint32)
+        inputs = np.empty(count, np.int64)
         for place in range(count):
-            slots[place] = gram.slots[inputs[place]]
-        for place in range(count):
-            for other in range(count):
-                hessian[place, other] = gram.entries[slots[place], slots[other]]
-    for place in range(count):
-        # Rounding must not leave collinear features a direction of negative curvature.
-        hessian[place, place] += 1e-6 * abs(hessian[place, place]) + 1e-12
-    return hessian
-
-
-@subroutine
-def _extend(gram: Gram, inputs: Any, x: Any, loss: Loss, at: Expansion) -> None:
-    """Give each of these inputs a slot."""
+            inputs[place], coordinates[place].vector = coordinates[place].input, place
+        return _products(inputs, count, x, loss, at), count
+    if gram.filled[0] + _missing(coordinates, gram) > len(gram.inputs):
+        gram.slots[:], gram.filled[0] = -1, 0
     old = end = gram.filled[0]
-    for each in inputs:
-        if gram.slots[each] < 0:
-            gram.slots[each], gram.inputs[end], end = end, each, end + 1
+    for place in range(count):
+        each = coordinates[place]
+        if gram.slots[each.input] < 0:
+            gram.slots[each.input], gram.inputs[end], end = end, each.input, end + 1
+        each.vector = gram.slots[each.input]
     if end > old:
-        block, gram.filled[0] = _products(gram.inputs[:end], gram.inputs[old:end], x, loss, at), end
+        block, gram.filled[0] = _products(gram.inputs[:end], end - old, x, loss, at), end
         for slot in range(end):
             for new in range(old, end):
                 gram.entries[slot, new] = gram.entries[new, slot] = block[slot, new - old]
+    return gram.entries, end
 
 
 @subroutine
-def _products(first: Any, second: Any, x: Any, loss: Loss, at: Expansion) -> Any:
-    """The Hessian's entries between some inputs and the `second`, which are their last few."""
-    curvature, rows = at.curvature[0], _telling_rows(loss, at)
-    features, products = _gathered(x, first, rows), np.empty((len(second), len(rows)), np.float32)
+def _products(inputs: Any, last: int, x: Any, loss: Loss, at: Expansion) -> Any:
+    """The Hessian's entries between some inputs and the `last` few of them."""
+    curvature, rows, first = at.curvature[0], _telling_rows(loss, at), len(inputs) - last
+    features, products = _gathered(x, inputs, rows), np.empty((last, len(rows)), np.float32)
     if loss.kind == BINOMIAL:
         curvature = _gathered(at.curvature, np.zeros(1, np.int64), rows)[0]
-    own, tied = features[len(first) - len(second) :], np.zeros(len(rows), np.float32)
-    for place in range(len(second)):
+    own, tied = features[first:], np.zeros(len(rows), np.float32)
+    for place in range(last):
         if loss.kind == COX:
             tied_change(loss, at, own, place, tied)
         for i in range(len(rows)):
             products[place, i] = curvature[i] * (own[place, i] - tied[i])
-    result = np.empty((len(first), len(second)), np.float32)
+    result = np.empty((len(inputs), last), np.float32)
     np.dot(features, products.T, result)
+    for place in range(last):
+        # Rounding must not leave collinear features a direction of negative curvature.
+        result[first + place, place] += 1e-6 * abs(result[first + place, place]) + 1e-12
     return result
 
 

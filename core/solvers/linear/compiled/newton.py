@@ -15,7 +15,7 @@ from ...loops.jit import entry_point
 from ...loops.losses import GAUSSIAN, Expansion, empty_expansion, expand, loss_of
 from ..subproblem import L1, Shares
 from .gram import Gram
-from .optimality import check, penalty, screen
+from .optimality import NEAR, check, penalty, screen
 from .quadratic import Active, minimise
 from .sweep import COORDINATE
 
@@ -70,7 +70,7 @@ def solve_stretch(
         if stretch.fresh and problem:
             _continue_path(stretch, problem, members)
         is_candidate[:] = False
-        groups, members, _ = screen(shares, strengths, gradient, stretch.used, is_candidate, True)
+        groups, members, _ = screen(shares, strengths, gradient, stretch.used, is_candidate, NEAR)
         before, best, halvings, steps = _gathered(weights, members), np.inf, 0, 0
         while True:
             _multiply(weights, members, x, out)
@@ -85,9 +85,7 @@ def solve_stretch(
             worst, active = check(shares, strengths, weights, gradient, groups, room)
             if not worst > 1 and len(members) < inputs and math.isfinite(objective):
                 _gradient(everyone, x, at, gradient)
-                groups, members, added = screen(
-                    shares, strengths, gradient, stretch.used, is_candidate, False
-                )
+                groups, members, added = screen(shares, strengths, gradient, stretch.used, is_candidate, 1.0)
                 if added:
                     worst, active = check(shares, strengths, weights, gradient, groups, room)
             if not worst > 1 or steps == stretch.most_steps:  # a NaN ends a problem too

@@ -28,13 +28,13 @@ def _excess(gradient: float, share: float, strength: float) -> float:
 
 @subroutine
 def screen(
-    shares: Shares, strengths: Any, gradient: Any, used: Any, is_candidate: Any, is_first: bool
+    shares: Shares, strengths: Any, gradient: Any, used: Any, is_candidate: Any, share: float
 ) -> tuple[Any, Any, int]:
     """Mark further candidates, and return them all, their inputs, and the number that is new.
 
-    At first those are the groups that are `used` or near their penalty, and later those that exceed it.
+    Those are the groups that are `used`, and those whose gradient exceeds this `share` of their penalty.
     """
-    starts, strength, added = shares.starts, strengths[L1] * (NEAR if is_first else 1.0), 0
+    starts, strength, added = shares.starts, strengths[L1] * share, 0
     for k in range(len(gradient)):
         own, l1_shares = gradient[k], shares.l1[min(k, len(shares.l1) - 1)]
         if len(is_candidate) == len(own):

@@ -50,12 +50,13 @@ def minimise(
         sweeps = _descend(active, x, at.curvature, changes, loss, at, goal, by_rows)
         if sweeps <= by_rows or not has_hessian:
             return sweeps
-    hessian, changes = hessian_of(coordinates, x, loss, at, gram), np.zeros((1, count), np.float32)
+    hessian, size = hessian_of(coordinates, x, loss, at, gram)
+    changes = np.zeros((1, size), np.float32)
     for place in range(count):
         each = coordinates[place]
-        each.vector, each.curvature = place, max(hessian[place, place], 1e-12)
+        each.curvature = max(hessian[each.vector, each.vector], 1e-12)
         if each.value != each.start:
-            add_multiple(changes[0], each.value - each.start, hessian, place)
+            add_multiple(changes[0], each.value - each.start, hessian, each.vector)
     is_grouped, no_rows = len(active.starts) <= count, np.empty((1, 0), np.float32)
     turn = MOST_SWEEPS if is_grouped else 6 + count * count // 700
     for done in range(by_rows, by_rows + MOST_SWEEPS, turn):
@@ -157,8 +158,9 @@ def _quadratic_term(coordinates: Any, row_curvature: Any, change: Any, tied: Any
         for i in range(len(change)):
             total += np.float64(row_curvature[i] * change[i]) * (change[i] - tied[i])
     else:
-        for place in range(len(change)):
-            total += (coordinates[place].value - coordinates[place].start) * change[place]
+        for place in range(len(coordinates)):
+            each = coordinates[place]
+            total += (each.value - each.start) * change[each.vector]
     return total / 2
 
 
