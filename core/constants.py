@@ -118,7 +118,7 @@ TRIAL_MEMBERS = 2
 RISE = 0.03
 #: With more than `FINE_ROWS`, this many standard errors are enough: the curve is then smooth, and may never
 #: rise by 3%.
-RISE_ERRORS = 1.0
+RISE_ERRORS = 0.5
 #: Of a sparse matrix, the inner folds use about this many rows, which is enough to tell settings apart, and
 #: at least this many of each class.
 SPARSE_TUNING_ROWS, LEAST_TUNING_ROWS = 5000, 25

@@ -5,12 +5,14 @@ So a product has one thread, unless there are more cores than pieces.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
@@ -20,7 +22,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 #: Work on fewer cells of a table than this gains less from threads than it costs to start them.
-CELLS_FOR_THREADS = 2**20
+CELLS_FOR_THREADS = 2**19
+PROGRESS_SECONDS = 0.1
 
 _CORES: ContextVar[int] = ContextVar("cores", default=0)
 _usable_cores = cache(usable_cores)
@@ -75,3 +78,38 @@ def each_on_a_core(work: Callable[[Item], Result], items: Sequence[Item], cells:
     else:
         with workers(len(items)) as pool:
             yield from pool.map(work, items)
+
+
+class Progress:
+    """How long work on other threads reports its steps, and learns that it is to stop."""
+
+    def __init__(self) -> None:
+        self.stop = np.zeros(1, np.bool_)  # an array, so that compiled loops can look at it too
+        self._steps = SimpleQueue[int]()
+
+    def __call__(self, steps: int) -> None:
+        if self.stop[0]:
+            raise CancelledError
+        self._steps.put(steps)
+
+    def collect(self) -> int:
+        """The steps that have been reported since the last call."""
+        return sum(self._steps.get() for _ in range(self._steps.qsize()))
+
+
+def each_with_progress(
+    work: Callable[[Item, Progress], Result], items: Sequence[Item], most: int, advance: Callable[[int], None]
+) -> list[Result]:
+    """The results in order, from at `most` so many threads. This thread tells `advance` of their steps."""
+    progress, results = Progress(), []
+    with workers(min(most, len(items))) as pool:
+        try:
+            for future in [pool.submit(work, item, progress) for item in items]:
+                is_done = False
+                while not is_done:
+                    is_done = bool(wait([future], PROGRESS_SECONDS).done)
+                    advance(progress.collect())
+                results.append(future.result())
+        finally:
+            progress.stop[0] = True  # after an error or Ctrl-C, the others need not finish
+    return results

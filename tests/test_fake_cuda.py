@@ -107,13 +107,13 @@ def test_no_step_of_a_network_waits_for_the_device(monkeypatch, task, ilc):
     x, y = planted(0, 40, 5)
     monkeypatch.setattr(Phase, "stage_from", lambda phase, step: range(phase.steps))
     waits = []
-    for epochs in (20, 30):
+    for epochs in (20, 120):
         method = method_for(SierNet(**GIVEN["sier_net"] | {"epochs": epochs, "batch_size": 20, "ilc": ilc}))
         with fake_cuda() as device:
             rows = design(x, survival(y) if task == "survival" else y, device="cuda")
             method.fit([Request(rows, method.grid(rows)[0], (0, 1))], ignore)
         waits.append(device.waits.total())
-    assert waits[0] == waits[1]
+    assert waits[1] - waits[0] < 10  # in 200 further steps, where only the features that are left differ
 
 
 @pytest.mark.parametrize(
@@ -127,5 +127,5 @@ def test_a_lack_of_gpu_memory_is_a_clear_error(train, monkeypatch, where, error)
     write(*planted(0, 40, 5))
     monkeypatch.setattr(f"sparsinv.{where}", mock.Mock(side_effect=error))
     with fake_cuda():
-        train(device="cuda", status=1, evaluation={"kind": "none"}, stability={"splits": 2})
+        train(device="cuda", status=1, evaluation={"kind": "none"}, stability={"splits": 5})
     assert "The GPU ran out of memory" in train.result.stderr

@@ -20,7 +20,7 @@ from .subproblem import Solution, Subproblem
 from .training_set import TrainingSet
 
 MOST_REACH = 4  # of the last step along the path: how far a start is extrapolated
-STRIDE = 0.5  # of the penalty, from one problem to the next where features outnumber rows
+STRIDE = 0.5  # of the penalty, at least, from one problem to the next
 CAP_STRIDE = 0.9  # the same on the way to a cap, whose last solution within it must be found
 
 Result = TypeVar("Result")
@@ -60,6 +60,11 @@ class Path(ABC):
     def stretch(self, strengths: Floats, first: Problem, reached: Waypoint) -> Walk[Waypoint]:
         """Solve the next few of the problems with these strengths. They share all else with the `first`."""
 
+    def needs_strides(self) -> bool:
+        """Whether its solver gains by coming to a light penalty in steps. Started far from its solution, a
+        fit with more features than rows wanders among supports that all fit the rows."""
+        return len(self.design) < len(self.design.sd)
+
     def walk(self, problems: list[Problem]) -> Walk[Optima]:
         """Solve the problems of one path, which are in order from the strongest penalty."""
         first = problems[0]
@@ -98,10 +103,9 @@ class Path(ABC):
     def _route(self, problems: list[Problem], top: float) -> tuple[Floats, list[int]]:
         """The strengths to solve at, and the problems' places among them.
 
-        Others are added wherever the penalty would fall too far at once. Started far from its solution, a fit
-        with more features than rows wanders among supports that all fit the rows.
+        Others are added wherever the penalty would fall too far at once.
         """
-        stride = STRIDE if len(self.design) < len(self.design.sd) else 0.0
+        stride = STRIDE if self.needs_strides() else 0.0
         if problems[0].most is not None and not problems[0].overshoots:
             top, stride = top / CAP_STRIDE, CAP_STRIDE
         route, places, above = [], [], top

@@ -1,9 +1,11 @@
 """Train many models, each by the trainer that is fastest for it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
-from ...cores import cores, threads_for_products
-from ...device import require
+from ...cores import each_with_progress
+from ...device import free_bytes, require
+from ...preprocess.design import Design
 from ..results import Advance
 from .architecture import Network
 from .dense import Dense
@@ -19,16 +21,27 @@ def train(network: Network, jobs: Sequence[Job], advance: Advance = lambda share
     """
     compiled = roots_of([job for job in jobs if _is_compiled(network, job)])
     others = roots_of([job for job in jobs if not _is_compiled(network, job)])
-    need = max(_least_bytes(network, root.job) for root in (*compiled, *others))
-    require(need, jobs[0].design.device, "Training one model")
-    total, members = sum(root.steps() for root in (*compiled, *others)), dict[Job, Member]()
-    if compiled:
-        from .compiled.trainer import train_on_cores  # late, since CUDA has no use for numba
+    device, need = (
+        jobs[0].design.device,
+        max(_least_bytes(network, root.job) for root in (*compiled, *others)),
+    )
+    require(need, device, "Training one model")
+    total, most = sum(root.steps() for root in (*compiled, *others)), max(1, free_bytes(device) // need)
 
-        members |= train_on_cores(network, compiled, need, lambda steps: advance(steps / total))
+    def report(steps: int) -> None:
+        advance(steps / total)
+
+    found = []
+    if compiled:
+        from .compiled.trainer import train_tree  # late, since CUDA has no use for numba
+
+        matrices = lru_cache(2)(Design.features)  # an ensemble's members follow one another
+        found += each_with_progress(
+            lambda root, progress: train_tree(network, root, matrices, progress), compiled, most, report
+        )
     if others:
-        with threads_for_products(cores()):
-            members |= train_in_waves(network, others, lambda steps: advance(steps / total))
+        found.append(train_in_waves(network, others, report))
+    members = {job: member for each in found for job, member in each.items()}
     return [members[job] for job in jobs]
 
 

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache
 
+from ...cores import CELLS_FOR_THREADS, cores, threads_for_products
 from ...device import batch_bytes, bucket, wave_bytes
 from ...preprocess.design import Design, Matrices
 from .architecture import Network
@@ -88,7 +89,10 @@ def _run_phases(
             batches = math.ceil(len(turns) / max(1, room // need))
             for remaining in range(batches, 0, -1):
                 batch = [turns.pop() for _ in range(math.ceil(len(turns) / remaining))]
-                results = Lockstep(network, [turn for _, turn in batch], width, layout).run(matrices)
+                widest = max(rows, *(state.params[name].shape[1] for name in network.input_tensors))
+                is_large = design.device.type == "cpu" and len(batch) * width * widest >= CELLS_FOR_THREADS
+                with threads_for_products(cores() if is_large else 1):
+                    results = Lockstep(network, [turn for _, turn in batch], width, layout).run(matrices)
                 for (index, turn), result in zip(batch, results, strict=True):
                     states[index] = result
                     advance(len(turn.steps))

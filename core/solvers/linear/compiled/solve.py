@@ -48,6 +48,9 @@ class WholePath(Path):
         self.gram = Gram.for_inputs(family, *self.x.shape)
         self.shares = cache(lambda allowed: training.shares(inputs, allowed))
 
+    def needs_strides(self) -> bool:
+        return True  # or nearly every input would be a candidate
+
     def stretch(self, strengths: Floats, first: Problem, reached: Waypoint) -> Walk[Waypoint]:
         yield from ()  # it asks nothing of another solver
         inputs, rows = self.x.shape

@@ -1,18 +1,14 @@
-"""Take each tree of jobs through its phases by the compiled loops, on a core of its own."""
+"""Take a tree of jobs through its phases by the compiled loops."""
 
-from collections.abc import Callable
-from concurrent.futures import wait
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
 import torch
 
-from ....cores import workers
-from ....device import free_bytes
-from ....preprocess.design import Design, Matrices
+from ....cores import Progress
+from ....preprocess.design import Matrices
 from ...loops.losses import KINDS
 from ...results import History, HistoryPoint
 from ..architecture import INTERCEPT, Network
@@ -27,31 +23,11 @@ from .stage import Rows, entry_excess, pruned, take_steps, widened
 from .update import FAN_OUT, RATE_FACTOR
 
 SLOTS_AT_ONCE = 2**17  # of the mini-batches that are dealt ahead
-PROGRESS_SECONDS = 0.1
 
 
-def train_on_cores(
-    network: Network, roots: list[Branch], bytes_each: int, advance: Callable[[int], None]
-) -> dict[Job, Member]:
-    """The fitted network of each job of these trees. `advance` is told the steps as they are taken."""
-    stop, taken = np.zeros(1, np.bool_), SimpleQueue[int]()
-    matrices = lru_cache(2)(Design.features)  # an ensemble's members follow one another
-
-    def train(root: Branch) -> dict[Job, Member]:
-        return _Tree(network, root, matrices, taken.put, stop).members()
-
-    with workers(min(len(roots), free_bytes(torch.device("cpu")) // bytes_each)) as pool:
-        members: dict[Job, Member] = {}
-        try:
-            for future in [pool.submit(train, root) for root in roots]:
-                is_done = False
-                while not is_done:
-                    is_done = bool(wait([future], PROGRESS_SECONDS).done)
-                    advance(sum(taken.get() for _ in range(taken.qsize())))
-                members |= future.result()
-        finally:
-            stop[0] = True  # after an error or Ctrl-C, the other trees need not finish
-    return members
+def train_tree(network: Network, root: Branch, matrices: Matrices, progress: Progress) -> dict[Job, Member]:
+    """The fitted network of each job of this tree."""
+    return _Tree(network, root, matrices, progress).members()
 
 
 @dataclass(frozen=True)
@@ -71,16 +47,8 @@ class _State:
 class _Tree:
     """The training of the jobs that share a training set and a start."""
 
-    def __init__(
-        self, network: Network, root: Branch, matrices: Matrices, advance: Callable[[int], None], stop: Any
-    ) -> None:
-        self.network, self.root, self.matrices, self.advance, self.stop = (
-            network,
-            root,
-            matrices,
-            advance,
-            stop,
-        )
+    def __init__(self, network: Network, root: Branch, matrices: Matrices, progress: Progress) -> None:
+        self.network, self.root, self.matrices, self.progress = network, root, matrices, progress
         self.job, self.design = root.job, root.job.design
         self.names = _names(network)
         self.activation = ACTIVATIONS.index(network.activation if isinstance(network, Dense) else "relu")
@@ -92,7 +60,7 @@ class _Tree:
         """The fitted network of each of its jobs."""
         members: dict[Job, Member] = {}
         waiting = [(self.root, self._initial())]
-        while waiting and not self.stop[0]:
+        while waiting:
             branch, state = waiting.pop()
             if branch.ending:
                 members |= dict.fromkeys(branch.ending, self._member(state))
@@ -131,13 +99,20 @@ class _Tree:
     def _after(self, phase: Phase, state: _State) -> _State:
         """The state after a phase. The one that is given is overwritten."""
         rules, rates, done = self._rules(phase), phase.rates(range(phase.steps)), 0
-        while done < phase.steps and not state.diverged and not self.stop[0]:
+        while done < phase.steps and not state.diverged:
             model, steps = self._revived(phase, state.model), phase.stage_from(done)
             rules[:, RATE_FACTOR] = list(map(phase.rate_factor, self.names, model.shapes[:, 0].tolist()))
             data = self._rows(phase, range(state.step, state.step + len(steps)))
             scored = min(len(data.places), SCORED_BATCHES)
             loss = take_steps(
-                model, self.activation, rules, rates[done : steps.stop], state.step, data, scored, self.stop
+                model,
+                self.activation,
+                rules,
+                rates[done : steps.stop],
+                state.step,
+                data,
+                scored,
+                self.progress.stop,
             )
             model, penalty, size = pruned(model, rules, data, phase.selects)
             point = HistoryPoint(
@@ -148,8 +123,8 @@ class _Tree:
                 _State(model, state.step + len(steps), (*state.history, point), diverged),
                 steps.stop,
             )
-            self.advance(len(steps))
-        self.advance(phase.steps - done)
+            self.progress(len(steps))
+        self.progress(phase.steps - done)
         return state
 
     def _rules(self, phase: Phase) -> Any:
