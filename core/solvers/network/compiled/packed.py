@@ -21,7 +21,7 @@ class Packed(NamedTuple):
     """A model's weights and optimiser state."""
 
     shapes: Any  # [tensors, (rows, columns)]
-    inputs: Any  # the columns of the training set that it has rows for
+    inputs: Any  # the columns of its table that it has rows for
     weights: Any
     momentum: Any
     second_moment: Any  # one for each row

@@ -52,8 +52,12 @@ class _Tree:
         self.job, self.design = root.job, root.job.design
         self.names = _names(network)
         self.activation = ACTIVATIONS.index(network.activation if isinstance(network, Dense) else "relu")
-        self.x, self.usable = matrices(self.design, None).numpy(), self.job.usable.numpy()
-        self.penalised = self.design.penalised.numpy()[: None if len(self.design.kept) else 0]
+        #: The columns that the job may use. A packed model's inputs are places among them.
+        self.usable = self.job.usable
+        self.x = matrices(self.design, self.usable).numpy()
+        self.penalised = (
+            self.design.penalised[self.usable].numpy() if len(self.design.kept) else np.zeros(0, np.float32)
+        )
         self.dealt = lru_cache(1)(self._dealt)
 
     def members(self) -> dict[Job, Member]:
@@ -80,7 +84,8 @@ class _Tree:
         )
         moments = np.zeros_like(weights), np.zeros(shapes[:, 0].sum(), np.float32)
         return _State(
-            Packed(shapes, start.inputs.contiguous().numpy(), weights, *moments), history=start.history
+            Packed(shapes, torch.searchsorted(self.usable, start.inputs).numpy(), weights, *moments),
+            history=start.history,
         )
 
     def _member(self, state: _State) -> Member:
@@ -91,7 +96,7 @@ class _Tree:
             for name, part, shape in zip(self.names, parts, shapes, strict=True)
             if name
         }
-        inputs = torch.from_numpy(state.model.inputs)
+        inputs = self.usable[state.model.inputs]
         return Checkpoint(
             self.job, inputs, {"weights": params}, state.step, state.history, state.diverged
         ).member(self.network)
@@ -177,7 +182,7 @@ class _Tree:
         penalty = phase.penalty(self.names[packed.WEIGHT]).times(RETURN_AT, 1)
         excess = entry_excess(model, self.activation, float(penalty.l1), float(penalty.group), self._all_rows)
         excess[model.inputs] = 0
-        if not len(returning := self.usable[excess[self.usable] > 0]):
+        if not len(returning := np.flatnonzero(excess > 0)):
             return model
         returning = returning[np.argsort(-excess[returning])[: max(RETURN_ROOM, len(model.inputs))]]
         inputs = np.append(model.inputs, returning)
