@@ -24,12 +24,11 @@ from ..models.linear import LinearModel
 from ..models.selection import Selection
 from ..preprocess.design import Design
 from ..solvers.linear.problem import Optimum
-from ..solvers.linear.solve import solve
 from ..solvers.results import Advance, Stop, part
 from ..spec.model import ElasticNet
 from .linear_path import FittedPath, LinearElasticNet
 from .method import Method, Request, TieRule, Tried, Tryout, fit_some
-from .panel import Panel, candidates, has_rows_to_spare, most_members, ridge_problem
+from .panel import Panel, candidates, has_rows_to_spare, most_members, ridge_fits
 from .penalised import Penalised, thresholds
 
 #: Of the selection, if l2 is `auto`. It is nearly a lasso, but can select more features than there are rows.
@@ -152,20 +151,18 @@ class LinearPanels(Method[LinearModel, Penalised]):
         chosen = {
             each: selected(each.design, each.setting.threshold, int(each.setting.level)) for each in requests
         }
-        problems = {
-            each: ridge_problem(panel.design, cast(Sized, each.setting).ridge, each.trial)
+        asked = {
+            each: (panel, cast(Sized, each.setting).ridge, each.trial)
             for each, (_, _, panel) in chosen.items()
             if panel and len(panel.design.usable)
         }
-        optima = dict(zip(problems, solve(list(problems.values()), part(advance, 0.3)), strict=True))
-        fits = []
-        for request, (selection, own, panel) in chosen.items():
+        refits, fits = dict(zip(asked, ridge_fits(list(asked.values()), part(advance, 0.3)), strict=True)), []
+        for request, (selection, own, _) in chosen.items():
             values = selection.chosen | {"size": request.setting.level, "ridge": 0.0}
-            if panel is None or request not in optima:
+            if (fit := refits.get(request)) is None:
                 fits.append(LinearModel.of(request.design, Optimum.without_features(request.design), values))
                 continue
-            values["ridge"] = problems[request].strengths.l2
-            fit = panel.placed(LinearModel.of(panel.design, optima[request], values))
+            fit.chosen = values | fit.chosen
             fit.history, fit.stop = selection.history, max(fit.stop, selection.stop, key=list(Stop).index)
             fit.groups = own.groups
             fits.append(fit)

@@ -91,6 +91,8 @@ class Method(ABC, Generic[P, S]):
     #: Whether it keeps to `max_features` and refits on ranked panels by itself. `Capped` does so for the
     #: others.
     makes_panels: bool = False
+    #: Whether its fits can be cut to shorter panels. A map's extent follows from its own rule.
+    shortens: bool = True
     #: The environments that a fit needs, which the inner folds then leave it.
     least_environments: int = 1
     #: A path is tried down to each of these levels in turn, for as long as the held-out loss may still fall.

@@ -1,5 +1,6 @@
 """A panel: the few columns that a model is fitted on once they have been selected."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Self, TypeVar
@@ -18,11 +19,14 @@ from ..constants import (
 )
 from ..data.matrix import DenseMatrix
 from ..models.fitted import FittedModel
+from ..models.linear import LinearModel
 from ..penalties.penalty import Strengths
 from ..preprocess.design import Design
 from ..preprocess.learning import learned
 from ..preprocess.normalisation import SampleRanks
 from ..solvers.linear.problem import Problem
+from ..solvers.linear.solve import solve
+from ..solvers.results import Advance
 
 Fitted = TypeVar("Fitted", bound=FittedModel)
 
@@ -84,7 +88,17 @@ class Panel:
         return placed
 
 
-def ridge_problem(design: Design, ridge: float, trial: bool) -> Problem:
+def ridge_fits(asked: Sequence[tuple[Panel, float, bool]], advance: Advance) -> list[LinearModel]:
+    """For each panel, ridge and whether it is only a trial: the linear fit, on the columns of the whole
+    design."""
+    problems = [_ridge_problem(panel.design, ridge, trial) for panel, ridge, trial in asked]
+    return [
+        panel.placed(LinearModel.of(panel.design, optimum, {"ridge": problem.l2}))
+        for (panel, _, _), problem, optimum in zip(asked, problems, solve(problems, advance), strict=True)
+    ]
+
+
+def _ridge_problem(design: Design, ridge: float, trial: bool) -> Problem:
     """The fit of a panel's weights, with a ridge that is this multiple of the loss's curvature."""
     curvature = float(design.family.curvature(design.null_outputs, design.y).mean())
     unit = 1.0 if design.standardised else design.x_sd**2

@@ -13,11 +13,10 @@ from ..models.linear import LinearModel
 from ..models.selection import Selection
 from ..preprocess.design import Design
 from ..solvers.linear.problem import Optimum
-from ..solvers.linear.solve import solve
 from ..solvers.results import Advance, Stop, part
 from .linear_panels import SIZES, Sized
 from .method import Method, Request, Setting, TieRule, fit_some
-from .panel import Panel, most_members, ridge_problem
+from .panel import Panel, most_members, ridge_fits
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ class Shortlists(Method[FittedModel, Shortened]):
             design: _forward_order(design, wholes[design], each.setting.whole)
             for design, each in firsts.items()
         }
-        panels, groups, networks, problems = {}, {}, {}, {}
+        panels, groups, networks, linear = {}, {}, {}, {}
         for request in requests:
             design, whole, size = request.design, wholes[request.design], int(request.setting.level)
             count = most_members(design, size) or 0
@@ -95,22 +94,19 @@ class Shortlists(Method[FittedModel, Shortened]):
             if not len(panel.design.usable):
                 continue
             if isinstance(whole, LinearModel):
-                problems[request] = ridge_problem(
-                    panel.design, _ridge(design, request.setting.whole, count), request.trial
-                )
+                linear[request] = panel, _ridge(design, request.setting.whole, count), request.trial
             else:
                 networks[request] = _of_whole(request, panel.design)
         trained = fit_some(self.trainer, list(networks.values()), len(networks), part(advance, 0.5))
-        fits = {request: trained[again] for request, again in networks.items()}
-        for (request, problem), optimum in zip(problems.items(), solve(list(problems.values())), strict=True):
-            fits[request] = LinearModel.of(problem.design, optimum, {"ridge": problem.strengths.l2})
-            fits[request].groups = groups[request]
+        fits = {request: panels[request].placed(trained[again]) for request, again in networks.items()}
+        for request, refit in zip(linear, ridge_fits(list(linear.values()), lambda share: None), strict=True):
+            fits[request], refit.groups = refit, groups[request]
         advance((0 if asked else 0.5) + (0 if networks else 0.5))
 
         def finished(request: Request[Shortened]) -> FittedModel:
             design, whole = request.design, wholes[request.design]
             if request in fits:
-                fit = panels[request].placed(fits[request])
+                fit = fits[request]
             else:
                 fit = LinearModel.of(design, Optimum.without_features(design), {})
             penalties = {name: value for name, value in whole.chosen.items() if name != "temperature"}
@@ -174,5 +170,6 @@ def _forward_order(design: Design, whole: FittedModel, setting: Setting) -> Tens
         gains = cross.square().sum(1) / gram.diagonal().clamp_min(1e-12)
         order.append(best := int((gains + priority).argmax()))
         priority[best], slopes = -torch.inf, gram[best] / gram[best, best]
-        cross, gram = cross - slopes.outer(cross[best]), gram - slopes.outer(gram[best])
+        for table in (cross, gram):
+            table.addr_(slopes, table[best].clone(), alpha=-1)
     return columns[order]

@@ -39,8 +39,16 @@ class BaselineHazards:
         return float(self.by_environment[POOLED].times[-1])
 
     def names_for(self, environments: Labels) -> Labels:
-        """The name of the hazard that each row gets."""
-        return np.where(np.isin(environments, list(self.by_environment)), environments, POOLED)
+        """The name of the hazard that each row gets. A site's number may be written another way, as 1.0 for
+        1."""
+        by_value = {_value(name): name for name in self.by_environment}
+        return np.array(
+            [
+                name if name in self.by_environment else by_value.get(_value(name), POOLED)
+                for name in environments.tolist()
+            ],
+            dtype=str,
+        )
 
     def survival(self, risks: Floats, times: Sequence[float], environments: Labels) -> Floats:
         """[rows, times]: the probability of being without the event. It is NaN past the last time at which a
@@ -60,3 +68,10 @@ class BaselineHazards:
     def from_arrays(cls, arrays: dict[str, Floats]) -> Self:
         """The hazards again, from what `arrays` gave."""
         return cls({name: Steps(times, values, 0.0) for name, (times, values) in arrays.items()})
+
+
+def _value(name: str) -> float | str:
+    try:
+        return float(name)
+    except ValueError:
+        return name

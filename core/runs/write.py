@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from ..cores import cores
 from ..evaluation.splits import in_order
 from ..evaluation.tuning import Tuned
 from ..inference.overlap import nogueira
@@ -136,9 +137,7 @@ def _description(result: Result, found: Patterns) -> dict[str, Any]:
         "warnings": result.warnings,
         "versions": versions(),
         "device": str(result.device),
-        "hardware": torch.cuda.get_device_name(result.device)
-        if cuda
-        else f"{torch.get_num_threads()} CPU threads",
+        "hardware": torch.cuda.get_device_name(result.device) if cuda else f"{cores()} CPU threads",
         "data_hashes": data.hashes,
     }
 

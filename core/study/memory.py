@@ -6,6 +6,7 @@ import numpy as np
 import psutil
 import torch
 
+from ..cores import cores
 from ..data.dataset import Dataset
 from ..data.sparse import SparseValues
 from ..device import MIB, wave_bytes
@@ -27,7 +28,9 @@ def peak_bytes(data: Dataset, model: Model, folds: int) -> float:
     x, (rows, columns) = data.x, data.x.shape
     held = psutil.Process().memory_info().rss
     fits = (folds + 1) * (INNER_FITS if model.given() is None else 1)
-    copies, weights = fits * 2 * 4 * rows * columns, fits * WEIGHT_BYTES * model.first_units * columns
+    # Networks are trained one on each core, except under the AND-mask or with groups.
+    networks = cores() if model.ilc is None and model.groups is None else fits
+    copies, weights = fits * 2 * 4 * rows * columns, networks * WEIGHT_BYTES * model.first_units * columns
     if isinstance(x, np.memmap):
         held = max(held - x.nbytes, LIBRARIES)
     elif isinstance(x, SparseValues):

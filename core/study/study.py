@@ -181,11 +181,10 @@ class Study:
         )
 
     def _scores_sizes(self, spec: Spec, method: Method[FittedModel, Any]) -> bool:
-        """A map of regions has no panels: its extent follows from its own rule."""
         wanted = spec.evaluation.sizes
         if wanted == "auto":
             wanted = spec.model.given() is None or spec.model.max_features == "auto"
-        return wanted and bool(self.folds) and not isinstance(method, Mapped)
+        return wanted and bool(self.folds) and method.shortens
 
     def _method(self, model: Model) -> Method[FittedModel, Any]:
         if not self.preparation.finds_regions(self.preparation.role_of(model)):
@@ -229,7 +228,7 @@ class Study:
                 math.inf if plain else method.least_environments,
             )
 
-        if model.max_features == "auto" and not plain and not isinstance(method, Mapped):
+        if model.max_features == "auto" and not plain and method.shortens:
             tuned, methods = tune_size(
                 method, trainer_for(model), preprocessors, tasks, split, advance, at_once
             )

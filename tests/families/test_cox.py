@@ -12,6 +12,7 @@ from statsmodels.duration.survfunc import SurvfuncRight
 from sparsinv.constants import FINAL_TOLERANCE
 from sparsinv.families.cox import Cox, survival_outcomes
 from sparsinv.families.survival_curves import cumulative_hazard, kaplan_meier
+from sparsinv.models.hazards import POOLED, BaselineHazards
 from sparsinv.models.linear import LinearModel
 from sparsinv.penalties.penalty import Strengths
 from sparsinv.solvers.linear.problem import Problem
@@ -130,3 +131,10 @@ def test_survival_curves_match_statsmodels():
     times, before_each, _ = fit.baseline_cumulative_hazard[0]
     hazard = cumulative_hazard(y["time"], y["event"], x @ fit.params)
     np.testing.assert_allclose(hazard.before(times), before_each, atol=1e-9)
+
+
+def test_a_site_keeps_its_baseline_hazard_however_its_number_is_written():
+    risks = np.linspace(-1, 1, 30)
+    hazards = BaselineHazards.of(survival(risks), risks, np.array(["1", "2", "east"] * 10))
+    names = hazards.names_for(np.array(["1.0", "02", "east", "3"]))
+    assert names.tolist() == ["1", "2", "east", POOLED]

@@ -53,6 +53,8 @@ class OnMap(Setting):
 class Mapped(Method[FittedModel, OnMap]):
     """Each training set finds its own regions at each width. The inner folds choose a width, or voxels."""
 
+    shortens = False
+
     def __init__(self, method: Method[FittedModel, Any], model: Model, data: Dataset) -> None:
         """If the images were smoothed as they were read, that is the only width."""
         assert data.grid is not None

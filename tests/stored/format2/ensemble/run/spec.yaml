@@ -1,0 +1,69 @@
+name: ensemble
+seed: 0
+device: auto
+data:
+  kind: table
+  keep: []
+  path: t.csv
+  target: y
+  event: null
+  task: auto
+  positive: null
+  classes: {}
+  id: null
+  environment: null
+  group: null
+  group_before: null
+  drop:
+  - site
+  features: null
+  where: {}
+  missing: null
+  combine: auto
+  labels: null
+  names: null
+  orientation: auto
+  long: null
+  test: null
+  layer: null
+  sheet: null
+  labels_sheet: null
+  decimal: auto
+  blank: auto
+preprocess:
+  normalize: auto
+  align: auto
+  transform: auto
+  scale: auto
+model:
+  kind: easier_net
+  max_features: 8
+  class_weight: none
+  select: penalty
+  epochs: auto
+  batch_size: auto
+  learning_rate: auto
+  ilc: null
+  groups: null
+  within_groups: 0.0
+  input_penalty: auto
+  weight_penalty: auto
+  layers: 1
+  width: 4
+  members: 2
+evaluation:
+  kind: kfold
+  folds: 2
+  repeats: 10
+  test_size: 0.2
+  held_out: []
+  column: null
+  groups_may_span: false
+  inner_folds: auto
+  sizes: auto
+  permutations: 0
+  overlap_decimals: null
+baselines: []
+stability: null
+threshold: null
+sweep: {}

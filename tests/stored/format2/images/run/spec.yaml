@@ -1,0 +1,70 @@
+name: images
+seed: 0
+device: auto
+data:
+  kind: nifti
+  keep: []
+  path: b.nii
+  target: y
+  event: null
+  task: auto
+  positive: null
+  classes: {}
+  id: null
+  environment: null
+  group: null
+  group_before: null
+  drop: []
+  features: null
+  where: {}
+  missing: null
+  mask: null
+  resample: false
+  smoothing: auto
+  high_pass: null
+  tr: null
+  atlas: null
+  region_names: null
+  regions: []
+  region_means: auto
+  labels: l.csv
+  test: null
+  columns: []
+  run: null
+  clean: auto
+preprocess:
+  normalize: auto
+  align: auto
+  transform: auto
+  scale: auto
+model:
+  kind: elastic_net
+  max_features: null
+  class_weight: none
+  select: penalty
+  epochs: auto
+  batch_size: auto
+  learning_rate: auto
+  ilc: null
+  groups: null
+  within_groups: 0.0
+  l1: auto
+  l2: auto
+  hidden: []
+  activation: relu
+evaluation:
+  kind: kfold
+  folds: 2
+  repeats: 10
+  test_size: 0.2
+  held_out: []
+  column: null
+  groups_may_span: false
+  inner_folds: auto
+  sizes: auto
+  permutations: 0
+  overlap_decimals: null
+baselines: []
+stability: null
+threshold: null
+sweep: {}

@@ -1,0 +1,57 @@
+name: search
+seed: 0
+device: auto
+data:
+  kind: table
+  keep: []
+  path: t.csv
+  target: y
+  event: null
+  task: auto
+  positive: null
+  classes: {}
+  id: null
+  environment: site
+  group: null
+  group_before: null
+  drop: []
+  features: null
+  where: {}
+  missing: null
+  combine: auto
+  labels: null
+  names: null
+  orientation: auto
+  long: null
+  test: null
+  layer: null
+  sheet: null
+  labels_sheet: null
+  decimal: auto
+  blank: auto
+preprocess:
+  normalize: auto
+  align: auto
+  transform: log
+  scale: auto
+model:
+  kind: invariant_search
+  max_features: null
+  class_weight: none
+  gamma: auto
+evaluation:
+  kind: leave_one_environment_out
+  folds: 5
+  repeats: 10
+  test_size: 0.2
+  held_out: []
+  column: null
+  groups_may_span: false
+  inner_folds: auto
+  sizes: auto
+  permutations: 0
+  overlap_decimals: null
+baselines: []
+stability: null
+threshold: null
+sweep: {}
