@@ -109,3 +109,23 @@ def listening() -> Iterator["Listener"]:
             return advance
 
         yield Listener(progress, lambda text: errors.print(printable(text)))
+
+
+@contextmanager
+def announcing_compilation(tell: Callable[[str], None]) -> Iterator[None]:
+    """On a terminal, say why nothing moves while the solvers are compiled."""
+    from numba.core import event
+
+    class FirstStart(event.Listener):
+        is_told = not console(stderr=True).is_terminal
+
+        def on_start(self, _: object) -> None:
+            if not self.is_told:
+                self.is_told = True
+                tell("Compiling the solvers. That takes up to a minute, and is done only once.")
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", FirstStart()):
+        yield

@@ -1,6 +1,6 @@
 """`sparsinv train`."""
 
-from .console import console, listening, say
+from .console import announcing_compilation, console, listening, say
 from .loading import loading
 from .options import OUTPUTS, OutOption, SetOption, SpecArgument
 
@@ -19,7 +19,7 @@ def train(spec: SpecArgument, settings: SetOption = None, out: OutOption = None)
 
         from .show import show_run
 
-    with listening() as listener:
+    with listening() as listener, announcing_compilation(listener.say):
         run = execute.train(checked, out or OUTPUTS / checked.name, listener)
     show_run(console(), run)
     say(f"Saved in {run.folder} after {run.about.seconds['total']:.1f} s.")

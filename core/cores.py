@@ -17,6 +17,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from .limits import usable_cores
+from .settings import shared
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -42,21 +43,33 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+@shared
+@contextmanager
+def _restoring_threads() -> Iterator[None]:
+    before = torch.get_num_threads()
+    with _blas().limit():
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+
+def _set_threads(count: int) -> None:
+    torch.set_num_threads(count)
+    _blas().limit(limits=count)
+
+
 @contextmanager
 def threads_for_products(count: int) -> Iterator[None]:
     """Let each call into torch or BLAS have this many threads. The number of `cores` stays as it is."""
-    before, token = torch.get_num_threads(), _CORES.set(cores())
-    try:
-        if count == before:
+    with _restoring_threads():
+        before, token = torch.get_num_threads(), _CORES.set(cores())
+        _set_threads(count)
+        try:
             yield
-            return
-        torch.set_num_threads(count)
-        with _blas().limit(limits=count):
-            yield
-    finally:
-        _CORES.reset(token)
-        if count != before:
-            torch.set_num_threads(before)
+        finally:
+            _set_threads(before)
+            _CORES.reset(token)
 
 
 @contextmanager
@@ -80,8 +93,8 @@ def each_on_a_core(work: Callable[[Item], Result], items: Sequence[Item], cells:
             yield from pool.map(work, items)
 
 
-class Progress:
-    """How long work on other threads reports its steps, and learns that it is to stop."""
+class StepReports:
+    """Lets work on other threads report its steps, and tells it when to stop."""
 
     def __init__(self) -> None:
         self.stop = np.zeros(1, np.bool_)  # an array, so that compiled loops can look at it too
@@ -98,10 +111,13 @@ class Progress:
 
 
 def each_with_progress(
-    work: Callable[[Item, Progress], Result], items: Sequence[Item], most: int, advance: Callable[[int], None]
+    work: Callable[[Item, StepReports], Result],
+    items: Sequence[Item],
+    most: int,
+    advance: Callable[[int], None],
 ) -> list[Result]:
     """The results in order, from at `most` so many threads. This thread tells `advance` of their steps."""
-    progress, results = Progress(), []
+    progress, results = StepReports(), []
     with workers(min(most, len(items))) as pool:
         try:
             for future in [pool.submit(work, item, progress) for item in items]:

@@ -15,6 +15,7 @@ FLOW = [
     "constants",
     "limits",
     "device",
+    "settings",
     "cores",
     "compiling",
     "spec",

@@ -104,3 +104,9 @@ def test_haxbys_runs_as_bids_are_its_slice(real_data):
     tree = load(Draft.read("haxby", [source, f"data.{mask}"]).spec())
     assert series.x.shape == (864, 530) and list(tree.y) == list(series.y)
     np.testing.assert_allclose(tree.x, series.x, atol=1e-4)
+
+
+def test_a_default_sier_net_gives_sound_risks_on_a_real_survival_study(train, real_data):
+    data = {"path": str(real_data / "survival/mcl.csv.gz"), "target": "time", "event": "event"}
+    run = train(data=data, model={"kind": "sier_net"}, evaluation={"kind": "none"})
+    assert table(run, "tuning").inner_loss.max() < 3

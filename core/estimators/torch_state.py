@@ -6,13 +6,12 @@ from typing import Any
 
 import torch
 
+from ..settings import shared
 
+
+@shared
 @contextmanager
-def torch_defaults() -> Iterator[None]:
-    """Run with gradients on, float32 products in full precision, and new tensors on the CPU.
-
-    The caller's settings are restored afterwards.
-    """
+def _full_float32() -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)
@@ -25,6 +24,16 @@ def torch_defaults() -> Iterator[None]:
             elif backend is torch.backends.cuda:
                 stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
                 torch.set_float32_matmul_precision("highest")
+        yield
+
+
+@contextmanager
+def torch_defaults() -> Iterator[None]:
+    """Run with gradients on, float32 products in full precision, and new tensors on the CPU.
+
+    The caller's settings are restored afterwards.
+    """
+    with _full_float32(), ExitStack() as stack:
         if torch.get_default_device().type != "cpu":
             stack.enter_context(torch.device("cpu"))
         stack.enter_context(torch.inference_mode(False))

@@ -85,16 +85,16 @@ class Search:
         if len(path) <= 3:
             return False
         losses = [self.losses[each] for each in path]
-        if losses[-1] - left * max(losses[-2] - losses[-1], 0) <= min(losses):
+        least, nearer = min(losses), min(path[-2:], key=self.losses.__getitem__)
+        is_coming_back = losses[-1] - left * max(losses[-2] - losses[-1], 0) <= least
+        if is_coming_back or not np.isfinite(least):
             return False
-        if min(losses[-2:]) > (1 + RISE) * min(losses):
+        if self.losses[nearer] > (1 + RISE) * least:
             return True
-        if not np.isfinite(min(losses[-2:])):
-            return False
-        nearer = min(path[-2:], key=self.losses.__getitem__)
-        excess = self.row_losses[nearer] - self.row_losses[path[int(np.argmin(losses))]]
-        return bool(
-            excess.mean() > RISE_ERRORS * excess.std() / len(excess) ** 0.5 and len(excess) > FINE_ROWS
+        # With many rows, a smaller rise is clear too.
+        excess = self.row_losses[nearer] - self.row_losses[path[losses.index(least)]]
+        return len(excess) > FINE_ROWS and bool(
+            excess.mean() > RISE_ERRORS * excess.std() / len(excess) ** 0.5
         )
 
     def score(self, by_fold: Sequence[Sequence[Tried]]) -> None:
@@ -130,7 +130,10 @@ class Search:
         return self.held_out.calibration(self.predicted[setting])
 
     def least_loss(self) -> float:
-        """The lowest held-out loss of any setting, by which choices of preprocessing are compared."""
+        """The lowest held-out loss of any setting, by which choices of preprocessing are compared.
+
+        A number's includes the environments' shifts, which one choice may remove and another not.
+        """
         return min(self.shifted_losses or (trial.loss for trial in self.trials), default=0)
 
     def ranking(self, tie_rule: TieRule) -> list[Trial]:

@@ -22,7 +22,7 @@ from ..solvers.results import Advance, Stop, part
 from .search import Search, Trial
 from .splits import Fold
 
-DIVERGED = "The fit diverged. Lower model.learning_rate, or leave it on auto."
+DIVERGED = "The fit diverged. Set a lower model.learning_rate, such as 0.001."
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 SHOWN_CLASSES = 12
+LARGEST_LOGIT = 700  # whose exponential a float64 still holds
 
 
 class Categorical(Family):
@@ -147,7 +148,8 @@ class Binomial(Categorical):
 
     def mean(self, out: Array) -> Array:
         xp = namespace(out)
-        return xp.reciprocal(1 + xp.exp(xp.concatenate([out, -out], axis=-1)))
+        odds_against = xp.exp(xp.clip(xp.concatenate([out, -out], axis=-1), None, LARGEST_LOGIT))
+        return xp.reciprocal(1 + odds_against)
 
     def null_output(self, mean_target: Tensor) -> Tensor:
         return mean_target.logit(eps=ABSENT_CLASS_PROBABILITY)

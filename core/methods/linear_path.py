@@ -24,7 +24,7 @@ from ..solvers.network.and_mask import quorum
 from ..solvers.network.architecture import INTERCEPT, Network
 from ..solvers.network.jobs import Job, Member, Phase
 from ..solvers.network.trainer import train
-from ..solvers.results import Advance, Stop, part
+from ..solvers.results import Advance, part
 from ..spec.model import ElasticNet
 from . import schedule
 from .elastic_network import ElasticNetwork
@@ -114,10 +114,10 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
                     strengths,
                     tolerance,
                     allowed,
-                    bool(setting.given),
-                    self.most,
-                    self.overshoots,
-                    setting.l2_ratio,
+                    alone=bool(setting.given),
+                    most=self.most,
+                    overshoots=self.overshoots,
+                    l2_ratio=setting.l2_ratio,
                 )
             )
         return problems
@@ -163,27 +163,21 @@ class LinearElasticNet(Method[LinearModel, Penalised]):
         if not all(self._is_convex(*each) for each in masks):
             return super().try_out(tryouts, advance)
         problems = [self._problems(each.requests(), LOSS_TOLERANCE) for each in tryouts]
-        paths = [
-            (tryout, path) for tryout, own in zip(tryouts, problems, strict=True) for path in as_paths(own)
-        ]
-        results: dict[Problem, tuple[Floats, int, Stop]] = {}
-        for (tryout, path), optima in zip(
-            paths, solve_paths([path for _, path in paths], advance, self.memory), strict=True
-        ):
-            results.update(
-                zip(
-                    path,
-                    zip(_predictions(optima, tryout.held_out), optima.sizes, optima.stops, strict=True),
-                    strict=True,
-                )
-            )
-        return [
-            [
-                Tried(results[problem][0], self._chosen(problem, setting), *results[problem][1:])
-                for problem, setting in zip(own, tryout.settings, strict=True)
-            ]
+        asked = {
+            problem: (tryout.held_out, setting)
             for tryout, own in zip(tryouts, problems, strict=True)
-        ]
+            for problem, setting in zip(own, tryout.settings, strict=True)
+        }
+        paths, tried = [path for own in problems for path in as_paths(own)], {}
+        for path, optima in zip(paths, solve_paths(paths, advance, self.memory), strict=True):
+            held_out, _ = asked[path[0]]
+            predicted, sizes = _predictions(optima, held_out), optima.sizes
+            for at, problem in enumerate(path):
+                _, setting = asked[problem]
+                tried[problem] = Tried(
+                    predicted[at], self._chosen(problem, setting), sizes[at], optima.stops[at]
+                )
+        return [[tried[problem] for problem in own] for own in problems]
 
 
 @np.errstate(all="ignore")  # a fit may have diverged

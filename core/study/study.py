@@ -80,7 +80,7 @@ class Study:
 
     def _cleaned(self, pipeline: Pipeline, tame: bool) -> Cleaned:
         """Pipelines that judge wild cells alike share one table, which then goes to the device once."""
-        key = tame and (pipeline.transform, pipeline.normalised(self.data.x.shape[1]).tobytes())
+        key = (pipeline.transform, pipeline.normalised(self.data.x.shape[1]).tobytes()) if tame else None
         if key not in self._tables:
             self._tables[key] = cleaned(self.data, self.training, pipeline, tame)
         return self._tables[key]

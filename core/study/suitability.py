@@ -58,7 +58,7 @@ def cautions(data: Dataset, folds: list[Fold]) -> Iterator[str]:
     means = np.column_stack([np.bincount(sites, each) for each in targets.T]) / sizes[:, None]
     # Adjusted, so that many small environments do not explain the outcome by their number alone.
     within = ((targets - means[sites]) ** 2).sum() / max(len(y) - len(names), 1)
-    explained = 1 - within / targets.var(0, ddof=1).sum()
+    explained = 1 - within / total if (total := targets.var(0, ddof=1).sum()) else 0.0
     single = [names[at] for at in np.flatnonzero(means.max(1) == 1)] if data.classes else []
     if len(names) > 1 and (single or explained > CONFOUNDED):
         cause = (

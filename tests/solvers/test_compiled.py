@@ -1,6 +1,7 @@
 """The compiled loops against NumPy, and against the torch trainer, whose gradients autograd checks."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
@@ -10,12 +11,16 @@ from helpers import GIVEN, design, ignore, planted
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from sparsinv.cores import threads_for_products
 from sparsinv.data.dense_loops import centred_product, deviations, standardise_transposed
 from sparsinv.families.cox import survival_outcomes
+from sparsinv.families.risk_sets import slotted
 from sparsinv.methods.method import Request
 from sparsinv.methods.registry import method_for
 from sparsinv.solvers.loops.arithmetic import falling_exp, log_one_plus
+from sparsinv.solvers.loops.losses import COX, empty_expansion, expand, loss_of
 from sparsinv.spec.model import Model
 
 NETWORKS = {
@@ -62,6 +67,48 @@ def test_the_compiled_trainer_takes_the_same_steps_as_torch(monkeypatch, network
     np.testing.assert_allclose(
         [each.objective for each in history], [each.objective for each in expected], rtol=1e-3
     )
+
+
+@numba.njit
+def loss_and_gradient(kind, targets, weights, out):
+    loss = loss_of(kind, targets, weights)
+    at = empty_expansion(loss)
+    return expand(loss, out, at), at.gradient
+
+
+@pytest.mark.parametrize("size", [1, 100, 10**4])
+def test_the_cox_loss_is_exact_however_far_apart_the_risks_are(size):
+    random = np.random.default_rng(size)
+    time, event, site = random.integers(12, size=40), random.random(40) < 0.7, np.arange(40) % 2
+    out = (size * random.normal(size=(1, 40))).astype(np.float32)
+    risks, total = torch.tensor(out[0], dtype=torch.float64, requires_grad=True), 0
+    for own_time, own_site in {*zip(time[event], site[event], strict=True)}:
+        at_risk = (time >= own_time) & (site == own_site)
+        tied = at_risk & event & (time == own_time)
+        for place in range(tied.sum()):
+            shares = torch.tensor(1 - tied * place / tied.sum())[at_risk]
+            total = total + (risks[at_risk] + shares.log()).logsumexp(0) - risks[tied].mean()
+    (total / 40).backward()
+    targets = np.ascontiguousarray(slotted(time, event, site).T, np.float32)
+    value, gradient = loss_and_gradient(COX, targets, np.full(40, 1 / 40, np.float32), out)
+    assert value == pytest.approx(total.item() / 40, rel=1e-5)
+    np.testing.assert_allclose(gradient[0], risks.grad, atol=1e-6)
+
+
+def test_fits_that_overlap_in_time_leave_the_threads_as_they_were():
+    def settings():
+        return torch.get_num_threads(), [each["num_threads"] for each in threadpool_info()]
+
+    with threads_for_products(1):
+        pass  # it loads the libraries
+    with threadpool_limits(2, "blas"):
+        before, first, second = settings(), threads_for_products(1), threads_for_products(1)
+        with ThreadPoolExecutor(1) as other:
+            first.__enter__()
+            other.submit(second.__enter__).result()
+            first.__exit__(None, None, None)
+            other.submit(second.__exit__, None, None, None).result()
+        assert settings() == before
 
 
 @pytest.fixture

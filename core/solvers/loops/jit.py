@@ -1,6 +1,5 @@
 """How the solvers' loops are compiled."""
 
-import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,12 +7,18 @@ from zlib import crc32
 
 from ...compiling import compiled
 
+_SOLVERS = Path(__file__).parents[1]
+#: Every file whose functions or constants end up in the machine code.
+_SOURCES = [
+    *sorted(_SOLVERS.rglob("*.py")),
+    _SOLVERS.parent / "compiling.py",
+    _SOLVERS.parent / "families/risk_sets.py",
+]
+_VERSION = crc32(b"".join(path.read_bytes() for path in _SOURCES))
+
 
 def entry_point(function: Callable[..., Any]) -> Any:
-    """A compiled function that Python calls. It is kept on disk, with all that it calls from its own folder
-    and from this one."""
-    # numba would notice a change only in the function's own file, so the cache is named for both folders.
-    folders = Path(inspect.getfile(function)).parent, Path(__file__).parent
-    sources = b"".join(path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py")))
-    function.__qualname__ += f"_{crc32(sources):x}"
+    """A compiled function that Python calls. It is kept on disk, with all that it calls."""
+    # numba would notice a change only in the function's own file, so the cache is named for all of them.
+    function.__qualname__ += f"_{_VERSION:x}"
     return compiled(function)

@@ -24,8 +24,6 @@ KINDS: dict[type[Family], int] = {Gaussian: GAUSSIAN, Binomial: BINOMIAL, Multin
 #: Of a row, in the quadratic model. A smaller one would be lost in float32 rounding.
 LEAST_CURVATURE = np.float32(1e-6)
 TINY = np.float32(1e-30)  # keeps the division by a padding row's curvature finite
-#: A hazard below the largest by more than this, in logarithms, would vanish from a float64 when squared.
-WIDEST_HAZARDS = 300.0
 
 
 class RiskSets(NamedTuple):
@@ -52,6 +50,7 @@ class Expansion(NamedTuple):
     curvature: Any
     odds: Any  # [outputs, rows]: a softmax's probabilities, or the hazards
     at_risk: Any  # [rows]: for an event, the inverse of its risk set's total hazard; otherwise 0
+    carried: Any  # for each slot: the factor by which the sum over the slots before counts at each
 
 
 @subroutine
@@ -59,11 +58,12 @@ def loss_of(kind: int, targets: Any, row_weights: Any) -> Loss:
     """The loss of a family's targets, [their columns, rows]."""
     rows = targets.shape[1] if kind == COX else 0
     slot, tied, strata = np.empty(rows, np.uint32), np.empty(rows, np.float32), np.zeros(rows + 1, np.float32)
+    slots = 1  # the first is for padding
     for i in range(rows):
         slot[i], tied[i] = targets[SLOT, i], targets[TIED, i]
-        strata[slot[i]] = targets[STRATUM, i]
-    opens = np.empty(rows + 1, np.bool_)
-    for place in range(rows + 1):
+        strata[slot[i]], slots = targets[STRATUM, i], max(slots, int(targets[SLOT, i]) + 1)
+    opens = np.empty(slots, np.bool_)
+    for place in range(slots):
         opens[place] = place < 2 or strata[place] != strata[place - 1]
     y = targets[EVENT : EVENT + 1] if kind == COX else targets
     return Loss(kind, y, row_weights, RiskSets(slot, tied, opens))
@@ -71,10 +71,14 @@ def loss_of(kind: int, targets: Any, row_weights: Any) -> Loss:
 
 @subroutine
 def empty_expansion(loss: Loss) -> Expansion:
-    """Room for `expand` to write in."""
+    """Room for `expand` to write in, also for another batch of as many rows."""
     shape = loss.y.shape
     return Expansion(
-        np.empty(shape, np.float32), np.empty(shape, np.float32), np.empty(shape), np.empty(shape[1])
+        np.empty(shape, np.float32),
+        np.empty(shape, np.float32),
+        np.empty(shape),
+        np.empty(shape[1]),
+        np.empty(shape[1] + 1),
     )
 
 
@@ -127,20 +131,31 @@ def _multinomial(loss: Loss, out: Any, into: Expansion) -> float:
 
 @subroutine
 def _cox(loss: Loss, out: Any, into: Expansion) -> float:
-    """The curvature is a row's expected number of events, which bounds the Hessian from above."""
+    """The curvature is a row's expected number of events, which bounds the Hessian from above.
+
+    The hazards at each slot are relative to the largest of its risk set, so that none overflows or vanishes
+    however far apart the outputs are.
+    """
     events, weights, hazards, at_risk = loss.y[0], loss.row_weights, into.odds[0], into.at_risk
-    top, total, cumulative = out[0], 0.0, np.empty(len(out))
+    slot, _, opens = loss.risk_sets
+    tops, total, cumulative = np.full(len(opens), -np.inf), 0.0, np.empty(len(out))
     for i in range(len(out)):
-        top = max(top, out[i])
+        tops[slot[i]] = max(tops[slot[i]], out[i])
+    for place in range(len(opens)):
+        if opens[place]:
+            into.carried[place] = 0.0
+        elif tops[place] > tops[place - 1]:
+            into.carried[place] = math.exp(tops[place - 1] - tops[place])
+        else:
+            into.carried[place], tops[place] = 1.0, tops[place - 1]
     for i in range(len(out)):
-        log_hazard = max(np.float64(out[i] - top), -WIDEST_HAZARDS)
-        hazards[i] = math.exp(log_hazard) if loss.risk_sets.slot[i] else 0.0
-    _over_risk_sets(loss, hazards, at_risk)
+        hazards[i] = math.exp(out[i] - tops[slot[i]]) if slot[i] else 0.0
+    _over_risk_sets(loss, into.carried, hazards, at_risk)
     for i in range(len(out)):
         if events[i]:
-            total += weights[i] * math.log(at_risk[i] / hazards[i])
+            total += weights[i] * (math.log(at_risk[i]) + (tops[slot[i]] - out[i]))
         at_risk[i] = 1 / at_risk[i] if events[i] else 0.0
-    _over_events(loss, at_risk, cumulative)
+    _over_events(loss, into.carried, at_risk, cumulative)
     for i in range(len(out)):
         expected = hazards[i] * cumulative[i]
         into.gradient[0, i] = weights[i] * (expected - events[i])
@@ -149,7 +164,7 @@ def _cox(loss: Loss, out: Any, into: Expansion) -> float:
 
 
 @subroutine
-def _over_risk_sets(loss: Loss, values: Any, into: Any) -> None:
+def _over_risk_sets(loss: Loss, carried: Any, values: Any, into: Any) -> None:
     """For each event, the sum of the rows' values over its risk set, less Efron's share of its ties."""
     (slot, tied, opens), events = loss.risk_sets, loss.y[0]
     sums, total = np.zeros((2, len(opens))), 0.0
@@ -157,13 +172,13 @@ def _over_risk_sets(loss: Loss, values: Any, into: Any) -> None:
         sums[0, slot[i]] += values[i]
         sums[1, slot[i]] += values[i] * events[i]
     for place in range(len(opens)):
-        total = sums[0, place] = sums[0, place] if opens[place] else sums[0, place] + total
+        total = sums[0, place] = sums[0, place] + carried[place] * total
     for i in range(len(slot)):
         into[i] = sums[0, slot[i]] - tied[i] * sums[1, slot[i]]
 
 
 @subroutine
-def _over_events(loss: Loss, values: Any, into: Any) -> None:
+def _over_events(loss: Loss, carried: Any, values: Any, into: Any) -> None:
     """The transpose: for each row, the sum of the values of the events whose risk sets hold it."""
     (slot, tied, opens), events = loss.risk_sets, loss.y[0]
     sums, total = np.zeros((2, len(opens))), 0.0
@@ -172,7 +187,7 @@ def _over_events(loss: Loss, values: Any, into: Any) -> None:
         sums[1, slot[i]] += values[i] * tied[i]
     for place in range(len(opens) - 1, -1, -1):
         sums[0, place] += total
-        total = 0.0 if opens[place] else sums[0, place]
+        total = carried[place] * sums[0, place]
     for i in range(len(slot)):
         into[i] = sums[0, slot[i]] - events[i] * sums[1, slot[i]]
 
@@ -195,9 +210,9 @@ def tied_change(loss: Loss, at: Expansion, changes: Any, output: int, into: Any)
     hazards, sums = at.odds[0], np.empty(rows)
     for i in range(rows):
         sums[i] = hazards[i] * changes[output, i]
-    _over_risk_sets(loss, sums, sums)
+    _over_risk_sets(loss, at.carried, sums, sums)
     for i in range(rows):
         sums[i] *= at.at_risk[i] ** 2
-    _over_events(loss, sums, sums)
+    _over_events(loss, at.carried, sums, sums)
     for i in range(rows):
         into[i] = np.float32(loss.row_weights[i] * hazards[i] * sums[i]) / max(at.curvature[0, i], TINY)

@@ -107,9 +107,10 @@ class Job:
 
     @cached_property
     def usable(self) -> Tensor:
-        """The inputs that it may use: columns or, with groups, places among the design's `usable_groups`."""
+        """The inputs that it may use, in order: columns or, with groups, places among the design's
+        `usable_groups`."""
         if (groups := self.design.usable_groups) is None:
-            return self.design.usable if self.allowed is None else self.allowed
+            return self.design.usable if self.allowed is None else self.allowed.sort().values
         inputs = torch.arange(len(groups.columns), device=self.design.device)
         return inputs if self.allowed is None else inputs[torch.isin(groups.columns, self.allowed)]
 

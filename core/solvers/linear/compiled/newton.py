@@ -14,7 +14,7 @@ from ...loops.arithmetic import ZERO, add_multiple
 from ...loops.jit import entry_point
 from ...loops.losses import GAUSSIAN, Expansion, empty_expansion, expand, loss_of
 from ..subproblem import L1, Shares
-from .gram import Gram
+from .hessian import KeptHessian
 from .optimality import NEAR, check, penalty, screen
 from .quadratic import Active, minimise
 from .sweep import COORDINATE
@@ -46,7 +46,7 @@ class Stretch(NamedTuple):
 
 @entry_point
 def solve_stretch(
-    stretch: Stretch, shares: Shares, gram: Gram, x: Any, kind: int, targets: Any, row_weights: Any
+    stretch: Stretch, shares: Shares, kept: KeptHessian, x: Any, kind: int, targets: Any, row_weights: Any
 ) -> int:
     """Solve one problem after another on `x`, [inputs, rows], and return how many were reached."""
     (problems, outputs, inputs), loss = stretch.weights.shape, loss_of(kind, targets, row_weights)
@@ -76,9 +76,7 @@ def solve_stretch(
             _multiply(weights, members, x, out)
             objective = expand(loss, out, at) + penalty(shares, strengths, weights, groups)
             if not objective <= best * (1 + 1e-6) and halvings < MOST_HALVINGS:
-                for k in range(outputs):
-                    for place in range(len(members)):
-                        weights[k, members[place]] = (weights[k, members[place]] + before[k, place]) / 2
+                _halve_step(weights, members, before)
                 halvings += 1
                 continue
             _gradient(members, x, at, gradient)
@@ -92,11 +90,8 @@ def solve_stretch(
                 break
             before, best, halvings, steps = _gathered(weights, members), objective, 0, steps + 1
             goal = LEAST_GOAL if loss.kind == GAUSSIAN else max(PROGRESS * worst, LEAST_GOAL)
-            sweeps = minimise(active, x, loss, at, gram, goal, sweeps)
-            for k in range(outputs):
-                first, end = active.output_starts[k], active.output_starts[k + 1]
-                for each in active.coordinates[active.starts[first] : active.starts[end]]:
-                    weights[k, each.input] = each.value
+            sweeps = minimise(active, x, loss, at, kept, goal, sweeps)
+            _take_values(active, weights)
         stretch.objectives[problem], stretch.solved[problem] = objective, not worst > 1
         stretch.steps[problem], stretch.sizes[problem] = steps, _mark_used(weights, members, stretch.used)
         for k in range(outputs):
@@ -128,6 +123,21 @@ def _gathered(weights: Any, members: Any) -> Any:
         for place in range(len(members)):
             result[k, place] = weights[k, members[place]]
     return result
+
+
+@subroutine
+def _halve_step(weights: Any, members: Any, before: Any) -> None:
+    for k in range(len(weights)):
+        for place in range(len(members)):
+            weights[k, members[place]] = (weights[k, members[place]] + before[k, place]) / 2
+
+
+@subroutine
+def _take_values(active: Active, weights: Any) -> None:
+    for k in range(len(weights)):
+        first, end = active.output_starts[k], active.output_starts[k + 1]
+        for each in active.coordinates[active.starts[first] : active.starts[end]]:
+            weights[k, each.input] = each.value
 
 
 @subroutine

@@ -9,13 +9,15 @@ from ....compiling import subroutine
 from ...loops.arithmetic import ZERO, add_multiple
 from ...loops.losses import COX, MULTINOMIAL, Expansion, Loss, tied_change
 from .active_set import solve_support
-from .gram import Gram, cost_in_sweeps, hessian_of
+from .hessian import KeptHessian, cost_in_sweeps, hessian_of
 from .sweep import sweep
 
 MOST_SWEEPS = ZERO + 2000
 MOST_VISITS = 4 * 10**8  # to a row, in the sweeps of one model
 #: With up to this many weights, a sweep by the Hessian is the cheaper however few the rows are.
 FEW_WEIGHTS = 128
+#: An exact solve costs about this many sweeps by the Hessian, and one more for each so many of its entries.
+SOLVE_SWEEPS, ENTRIES_FOR_EACH_SWEEP = 6, 700
 
 
 class Active(NamedTuple):
@@ -28,7 +30,7 @@ class Active(NamedTuple):
 
 @subroutine
 def minimise(
-    active: Active, x: Any, loss: Loss, at: Expansion, gram: Gram, goal: float, expected_sweeps: int
+    active: Active, x: Any, loss: Loss, at: Expansion, kept: KeptHessian, goal: float, expected_sweeps: int
 ) -> int:
     """Move the coordinates' values until no violation is above `goal`, and return the sweeps that it took.
 
@@ -38,29 +40,30 @@ def minimise(
     """
     coordinates, (outputs, rows) = active.coordinates, loss.y.shape
     count = len(coordinates)
-    by_rows = min(MOST_SWEEPS, 10 + MOST_VISITS // (count * rows))
+    row_sweeps = min(MOST_SWEEPS, 10 + MOST_VISITS // (count * rows))
     has_hessian = outputs == 1 and count < max(rows, FEW_WEIGHTS)
     if has_hessian:
-        by_rows = cost_in_sweeps(coordinates, gram)
-        if expected_sweeps > by_rows:
-            by_rows = 0
-    if by_rows:
+        row_sweeps = cost_in_sweeps(coordinates, kept)
+        if expected_sweeps > row_sweeps:
+            row_sweeps = 0
+    if row_sweeps:
         _measure_curvatures(active, x, at)
         changes = np.zeros((outputs, rows), np.float32)
-        sweeps = _descend(active, x, at.curvature, changes, loss, at, goal, by_rows)
-        if sweeps <= by_rows or not has_hessian:
+        sweeps = _descend(active, x, at.curvature, changes, loss, at, goal, row_sweeps)
+        if sweeps <= row_sweeps or not has_hessian:
             return sweeps
-    hessian, size = hessian_of(coordinates, x, loss, at, gram)
+    hessian, size = hessian_of(coordinates, x, loss, at, kept)
     changes = np.zeros((1, size), np.float32)
     for place in range(count):
         each = coordinates[place]
         each.curvature = max(hessian[each.vector, each.vector], 1e-12)
         if each.value != each.start:
             add_multiple(changes[0], each.value - each.start, hessian, each.vector)
-    is_grouped, no_rows = len(active.starts) <= count, np.empty((1, 0), np.float32)
-    turn = MOST_SWEEPS if is_grouped else 6 + count * count // 700
-    for done in range(by_rows, by_rows + MOST_SWEEPS, turn):
-        if done > by_rows:
+    groups, no_rows = len(active.starts) - 1, np.empty((1, 0), np.float32)
+    # A group's penalty is not linear within its signs, so it has no exact solve.
+    turn = MOST_SWEEPS if groups < count else SOLVE_SWEEPS + count * count // ENTRIES_FOR_EACH_SWEEP
+    for done in range(row_sweeps, row_sweeps + MOST_SWEEPS, turn):
+        if done > row_sweeps:
             solve_support(coordinates, hessian, changes[0])
         sweeps = _descend(active, hessian, no_rows, changes, loss, at, goal, turn)
         if sweeps <= turn:

@@ -14,7 +14,7 @@ from ..path import Path, Walk, Waypoint
 from ..problem import Problem
 from ..subproblem import L1, Solution, Subproblem
 from ..training_set import TrainingSet
-from .gram import Gram
+from .hessian import KeptHessian
 from .newton import Stretch, solve_stretch
 
 MOST_STEPS = 250  # of Newton's method, for one problem
@@ -26,7 +26,7 @@ def solve_compiled(part: Subproblem) -> Solution:
     start = Point(np.arange(part.weights.shape[2]), part.weights, part.intercept)
     stretch = _stretch(part.strengths, start, len(part.x), part.x.shape[1], part.fresh, len(part.x))
     data = part.x.numpy(), KINDS[type(part.family)], part.y.numpy(), part.row_weights.numpy()
-    solve_stretch(stretch, part.shares, Gram.for_inputs(part.family, *part.x.shape), *data)
+    solve_stretch(stretch, part.shares, KeptHessian.for_inputs(part.family, *part.x.shape), *data)
     return Solution(
         stretch.weights[..., :-1],
         stretch.weights[..., -1],
@@ -45,7 +45,7 @@ class WholePath(Path):
         inputs, family = np.arange(len(training.columns)), self.design.family
         self.x = training.features(inputs).numpy()
         self.data = self.x, KINDS[type(family)], training.y.numpy(), training.row_weights.numpy()
-        self.gram = Gram.for_inputs(family, *self.x.shape)
+        self.kept = KeptHessian.for_inputs(family, *self.x.shape)
         self.shares = cache(lambda allowed: training.shares(inputs, allowed))
 
     def needs_strides(self) -> bool:
@@ -55,9 +55,11 @@ class WholePath(Path):
         yield from ()  # it asks nothing of another solver
         inputs, rows = self.x.shape
         strengths = strengths[: max(2, WEIGHTS_AT_ONCE // (inputs * self.design.outputs))]
-        most = inputs if first.most is None else first.most - first.overshoots
+        most = inputs
+        if first.most is not None:
+            most = first.most - 1 if first.overshoots else first.most
         stretch = _stretch(strengths, reached.extrapolated(strengths[:1, L1]), inputs, rows, True, most)
-        count = solve_stretch(stretch, self.shares(first.allowed), self.gram, *self.data)
+        count = solve_stretch(stretch, self.shares(first.allowed), self.kept, *self.data)
         used: Rows = np.flatnonzero(stretch.used[:-1])
         point = Point(used, stretch.weights[:count].take(used, 2), stretch.weights[:count, :, -1].copy())
         records = (

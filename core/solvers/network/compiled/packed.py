@@ -4,14 +4,15 @@ There is one layout for both architectures. A dense network has no gates, mixtur
 is its last bias, so those tensors have no rows.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ....compiling import subroutine
 
 #: The places of the first tensors. Each layer then adds three, from `WEIGHT`, `BIAS` and `HEAD` on.
-GATE, MIX, INTERCEPT, WEIGHT, BIAS, HEAD = range(6)
+#: They are NumPy's integers for the reason given at `ZERO`.
+GATE, MIX, INTERCEPT, WEIGHT, BIAS, HEAD = cast(list[int], list(np.arange(6)))
 PER_LAYER = 3
 #: The tensors with one row for each input, unless the architecture lacks them.
 INPUT_TENSORS = (GATE, WEIGHT, HEAD)
@@ -28,7 +29,7 @@ class Packed(NamedTuple):
 
 
 @subroutine
-def matrices(values: Any, shapes: Any) -> list[Any]:
+def tensors_of(values: Any, shapes: Any) -> list[Any]:
     """Each tensor, as a view of the array that holds them all."""
     result = []
     start = 0
@@ -58,7 +59,9 @@ def selected(model: Packed, inputs: Any, sources: list[Any]) -> Packed:
     `sources` has their places in `model`: first the inputs', and then the units' of each layer. An input at
     −1 is new, and starts at zero.
     """
-    shapes, axes, skips = model.shapes.copy(), np.full(model.shapes.shape, -1), has_skips(model.shapes)
+    shapes, skips = model.shapes.copy(), has_skips(model.shapes)
+    # For each tensor's rows and columns: which of the `sources` they follow, or −1 if they stay as they are.
+    axes = np.full(shapes.shape, -1)
     for layer in range(layer_count(shapes)):
         first = PER_LAYER * layer
         axes[first + WEIGHT, 0], axes[first + WEIGHT, 1], axes[first + BIAS, 1] = layer, layer + 1, layer + 1
@@ -79,7 +82,7 @@ def selected(model: Packed, inputs: Any, sources: list[Any]) -> Packed:
             source = sources[axes[tensor, 0]][row] if axes[tensor, 0] >= 0 else row
             if source >= 0:
                 second_moment[new_row] = model.second_moment[first_row + source]
-                units = sources[axes[tensor, 1]]
+                units = sources[max(axes[tensor, 1], 0)]  # of use only if the width changes
                 _copy(
                     model.weights[start + source * old_width :], weights[new : new + width], units, old_width
                 )

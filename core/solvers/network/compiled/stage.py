@@ -19,11 +19,11 @@ from .packed import (
     Packed,
     has_skips,
     layer_count,
-    matrices,
     selected,
+    tensors_of,
 )
 from .passes import backward, empty_passes, forward
-from .update import GROUP, L1, L2, optimiser_of, update
+from .update import GROUP, L1, L2, RATE, UNBIAS1, UNBIAS2, optimiser_of, update
 
 UNITS_AT_ONCE = 8  # a layer is narrowed by this many units, which the processor takes together
 
@@ -48,25 +48,22 @@ def take_steps(
     The model has `taken` some steps before. Another thread may end the stage by setting `stop[0]`.
     """
     shapes, x = model.shapes, _columns(data.x, model.inputs)
-    params, adam = matrices(model.weights, shapes), optimiser_of(model, rules, _penalised(model, data))
+    params, adam = tensors_of(model.weights, shapes), optimiser_of(model, rules, _penalised(model, data))
     loss = loss_of(data.kind, data.targets[0], data.weights[0])
     at, expansion, total = empty_passes(shapes, len(loss.y), loss.y.shape[1]), empty_expansion(loss), 0.0
     for step in range(len(rates)):
         if stop[0]:
             break
         batch, count = step % len(data.places), taken + step + 1
-        if batch:
+        if len(data.places) > 1:
             loss = loss_of(data.kind, data.targets[batch], data.weights[batch])
         forward(params, shapes, activation, x, data.places[batch], at)
         value = expand(loss, at.out, expansion)
         if step >= len(rates) - scored:
             total += value / scored
         backward(params, shapes, activation, expansion.gradient, at)
-        adam.factors[0], adam.factors[1], adam.factors[2] = (
-            rates[step],
-            1 / (1 - BETA1**count),
-            1 / (1 - BETA2**count),
-        )
+        adam.factors[RATE] = rates[step]
+        adam.factors[UNBIAS1], adam.factors[UNBIAS2] = 1 / (1 - BETA1**count), 1 / (1 - BETA2**count)
         update(adam, params, x, data.places[batch], expansion.gradient, at)
     for values in (model.momentum, model.second_moment):
         for i in range(len(values)):
@@ -96,59 +93,76 @@ def _penalised(model: Packed, data: Rows) -> Any:
 @entry_point
 def pruned(model: Packed, rules: Any, data: Rows, drops_inputs: bool) -> tuple[Packed, float, int]:
     """The model without its dead inputs and units, its penalty, and the number of its live inputs."""
-    params, penalised, skips = (
-        matrices(model.weights, model.shapes),
-        _penalised(model, data),
-        has_skips(model.shapes),
-    )
-    layers, penalty = layer_count(model.shapes), 0.0
-    # Of the weights of each input, and then of each layer's units.
-    sizes = [np.zeros(len(model.inputs), np.float32)]
-    for layer in range(layers):
-        sizes.append(np.zeros(model.shapes[PER_LAYER * layer + WEIGHT, 1], np.float32))
-    for tensor in range(len(params)):
-        weights, layer, role = (
-            params[tensor],
-            (tensor - WEIGHT) // PER_LAYER,
-            (tensor - WEIGHT) % PER_LAYER + WEIGHT,
-        )
-        for j in range(len(weights)):
-            size = squares = NOUGHT
-            for k in range(weights.shape[1]):
-                size, squares = size + abs(weights[j, k]), squares + weights[j, k] * weights[j, k]
-            if not len(penalised) or tensor not in INPUT_TENSORS or penalised[j]:
-                penalty += (
-                    rules[tensor, L1] * size
-                    + rules[tensor, GROUP] * math.sqrt(squares)
-                    + rules[tensor, L2] * squares / 2
-                )
-            else:
-                sizes[0][j] = 1  # kept features always stay
-            if tensor == (GATE if skips else WEIGHT):
-                sizes[0][j] += size
-            elif layer > 0 and role in (WEIGHT, HEAD):
-                sizes[layer + (role == HEAD)][j] += size
-        if layer >= 0 and role == WEIGHT:
-            units = sizes[layer + 1]
-            for j in range(len(weights)):
-                for k in range(len(units)):
-                    units[k] += abs(weights[j, k])
-    live = _largest(sizes[0], 0, 1)
-    sources, changes = [live if drops_inputs else np.arange(len(model.inputs))], False
-    for layer in range(layers):
-        # A dense network's dead units can come back.
-        sources.append(_largest(sizes[layer + 1], 1, UNITS_AT_ONCE if skips else len(sizes[layer + 1])))
-    for axis in range(layers + 1):
-        changes |= len(sources[axis]) < len(sizes[axis])
+    params, penalised = tensors_of(model.weights, model.shapes), _penalised(model, data)
+    skips, sizes = has_skips(model.shapes), np.zeros(len(model.inputs), np.float32)
+    _add_row_sizes(params[GATE if skips else WEIGHT], sizes)
+    for j in range(len(penalised)):
+        sizes[j] += 1 - penalised[j]  # kept features always stay
+    live = _live_places(sizes, 0, 1)
+    sources = [live if drops_inputs else np.arange(len(sizes))]
+    changes = len(sources[0]) < len(sizes)
+    for layer in range(layer_count(model.shapes)):
+        units = _unit_sizes(params, layer)
+        # A dense network's dead units can come back, so it keeps them all.
+        sources.append(_live_places(units, 1, UNITS_AT_ONCE if skips else len(units)))
+        changes |= len(sources[-1]) < len(units)
     inputs = np.empty(len(sources[0]), np.int64)
     for j in range(len(inputs)):
         inputs[j] = model.inputs[sources[0][j]]
-    return selected(model, inputs, sources) if changes else model, penalty, len(live)
+    return (
+        selected(model, inputs, sources) if changes else model,
+        _penalty(params, rules, penalised),
+        len(live),
+    )
 
 
 @subroutine
-def _largest(sizes: Any, least: int, grain: int) -> Any:
-    """The places of the nonzero sizes, with as many others as make a multiple of `grain`, and the `least`."""
+def _penalty(params: list[Any], rules: Any, penalised: Any) -> float:
+    total = 0.0
+    for tensor in range(len(params)):
+        weights, rule, has_kept = (
+            params[tensor],
+            rules[tensor],
+            len(penalised) > 0 and tensor in INPUT_TENSORS,
+        )
+        for j in range(len(weights)):
+            if has_kept and not penalised[j]:
+                continue
+            size = squares = NOUGHT
+            for k in range(weights.shape[1]):
+                size, squares = size + abs(weights[j, k]), squares + weights[j, k] * weights[j, k]
+            total += rule[L1] * size + rule[GROUP] * math.sqrt(squares) + rule[L2] * squares / 2
+    return total
+
+
+@subroutine
+def _unit_sizes(params: list[Any], layer: int) -> Any:
+    """For each unit of a layer, the total size of the weights that enter and leave it."""
+    first = PER_LAYER * layer
+    entering = params[first + WEIGHT]
+    sizes = np.zeros(entering.shape[1], np.float32)
+    for j in range(len(entering)):
+        for k in range(len(sizes)):
+            sizes[k] += abs(entering[j, k])
+    if layer:  # the first head takes the inputs
+        _add_row_sizes(params[first + HEAD], sizes)
+    if first + PER_LAYER + WEIGHT < len(params):
+        _add_row_sizes(params[first + PER_LAYER + WEIGHT], sizes)
+    return sizes
+
+
+@subroutine
+def _add_row_sizes(weights: Any, sizes: Any) -> None:
+    for j in range(len(weights)):
+        size = NOUGHT
+        for k in range(weights.shape[1]):
+            size += abs(weights[j, k])
+        sizes[j] += size
+
+
+@subroutine
+def _live_places(sizes: Any, least: int, grain: int) -> Any:
+    """The places of the nonzero sizes, with as many others as make `least` and a multiple of `grain`."""
     count = 0
     for size in sizes:
         count += size != 0
@@ -165,7 +179,7 @@ def entry_excess(model: Packed, activation: int, l1: float, group: float, data: 
     """For each column, how far the gradient of a dense network's first layer exceeds what these penalties can
     hold at zero. `data` has one batch, of all rows."""
     shapes, x, rows = model.shapes, data.x, data.places[0]
-    params, loss = matrices(model.weights, shapes), loss_of(data.kind, data.targets[0], data.weights[0])
+    params, loss = tensors_of(model.weights, shapes), loss_of(data.kind, data.targets[0], data.weights[0])
     at, expansion = empty_passes(shapes, len(loss.y), len(rows)), empty_expansion(loss)
     forward(params, shapes, activation, _columns(x, model.inputs), rows, at)
     expand(loss, at.out, expansion)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ....cores import Progress
+from ....cores import StepReports
 from ....preprocess.design import Matrices
 from ...loops.losses import KINDS
 from ...results import History, HistoryPoint
@@ -25,7 +25,9 @@ from .update import FAN_OUT, RATE_FACTOR
 SLOTS_AT_ONCE = 2**17  # of the mini-batches that are dealt ahead
 
 
-def train_tree(network: Network, root: Branch, matrices: Matrices, progress: Progress) -> dict[Job, Member]:
+def train_tree(
+    network: Network, root: Branch, matrices: Matrices, progress: StepReports
+) -> dict[Job, Member]:
     """The fitted network of each job of this tree."""
     return _Tree(network, root, matrices, progress).members()
 
@@ -47,7 +49,7 @@ class _State:
 class _Tree:
     """The training of the jobs that share a training set and a start."""
 
-    def __init__(self, network: Network, root: Branch, matrices: Matrices, progress: Progress) -> None:
+    def __init__(self, network: Network, root: Branch, matrices: Matrices, progress: StepReports) -> None:
         self.network, self.root, self.matrices, self.progress = network, root, matrices, progress
         self.job, self.design = root.job, root.job.design
         self.names = _names(network)
@@ -68,6 +70,7 @@ class _Tree:
             branch, state = waiting.pop()
             if branch.ending:
                 members |= dict.fromkeys(branch.ending, self._member(state))
+            # The last branch may overwrite the state.
             for left, (phase, onward) in zip(
                 reversed(range(len(branch.onward))), branch.onward.items(), strict=True
             ):

@@ -13,6 +13,8 @@ from .passes import TILE, Passes, add_combinations, add_row_products, mix_total,
 
 #: The columns of a stage's rules, which have a row for each tensor. The first three are its `Strengths`.
 L1, GROUP, L2, RATE_FACTOR, FAN_OUT = range(5)
+#: The places of a step's factors: the learning rate, and those that unbias the two moments.
+RATE, UNBIAS1, UNBIAS2 = range(3)
 
 
 class Optimiser(NamedTuple):
@@ -23,7 +25,7 @@ class Optimiser(NamedTuple):
     rules: Any
     #: For each input 1, or 0 if it is kept. It is empty if none is.
     penalised: Any
-    factors: Any  # of the present step: the learning rate, and the factors that unbias the two moments
+    factors: Any  # of the present step
     gradient: Any  # room for that of any tensor but the first layer's, of which it takes a tile
     steps: Any  # room for the step size of each of those rows
 
@@ -74,12 +76,12 @@ def update(adam: Optimiser, params: list[Any], x: Any, rows: Any, delta: Any, at
             by_head = by_output.T.copy()
             _through_gates(gradient, params[WEIGHT][start:], params[GATE][start:], by_gate)
             _through_gates(by_head, params[HEAD][start:], params[GATE][start:], by_gate)
-            _step(adam, ZERO + HEAD, start, by_head, penalised)
-            _step(adam, ZERO + GATE, start, by_gate, penalised)
-        _step(adam, ZERO + WEIGHT, start, gradient, penalised)
+            _step(adam, HEAD, start, by_head, penalised)
+            _step(adam, GATE, start, by_gate, penalised)
+        _step(adam, WEIGHT, start, gradient, penalised)
     if skips:
-        _step(adam, ZERO + INTERCEPT, ZERO, _row_sums(delta, adam.gradient), none)
-        _step(adam, ZERO + MIX, ZERO, _by_mix(params[MIX], delta, at), none)
+        _step(adam, INTERCEPT, ZERO, _row_sums(delta, adam.gradient), none)
+        _step(adam, MIX, ZERO, _by_mix(params[MIX], delta, at), none)
 
 
 @subroutine
@@ -98,7 +100,7 @@ def _times(values: Any, factor: Any) -> Any:
 
 @subroutine
 def _row_sums(delta: Any, room: Any) -> Any:
-    sums = _room(room, ZERO + 1, len(delta))
+    sums = room[: len(delta)].reshape(1, len(delta))
     for j in range(len(delta)):
         total = NOUGHT
         for i in range(delta.shape[1]):
@@ -139,7 +141,11 @@ def _step(adam: Optimiser, tensor: int, start: int, gradient: Any, penalised: An
     momentum = _room(adam.model.momentum[first:], rows, columns)
     second_moment = adam.model.second_moment[adam.starts[tensor, 1] + start :]
     l1, group, l2, fan_out = rule[L1], rule[GROUP], rule[L2], rule[FAN_OUT]
-    rate, unbias1, unbias2 = adam.factors[0] * rule[RATE_FACTOR], adam.factors[1], adam.factors[2]
+    rate, unbias1, unbias2 = (
+        adam.factors[RATE] * rule[RATE_FACTOR],
+        adam.factors[UNBIAS1],
+        adam.factors[UNBIAS2],
+    )
     for j in range(rows):
         squares, ridge = NOUGHT, l2 * penalised[j] if len(penalised) else l2
         for k in range(columns):

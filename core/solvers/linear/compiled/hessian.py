@@ -19,7 +19,7 @@ REUSES = 5
 SLIGHT = 0.03
 
 
-class Gram(NamedTuple):
+class KeptHessian(NamedTuple):
     """The Hessian's entries among some inputs, each of which has a slot."""
 
     entries: Any  # [slots, slots]
@@ -28,7 +28,7 @@ class Gram(NamedTuple):
     filled: Any  # [1]: the number of slots in use
 
     @classmethod
-    def for_inputs(cls, family: Family, inputs: int, rows: int) -> "Gram":
+    def for_inputs(cls, family: Family, inputs: int, rows: int) -> "KeptHessian":
         """An empty one. It has no slots unless the loss is quadratic."""
         size = min(inputs, 3 * rows, MOST_KEPT) if family.quadratic else 0
         slots = np.full(inputs if size else 0, -1)
@@ -36,45 +36,45 @@ class Gram(NamedTuple):
 
 
 @subroutine
-def cost_in_sweeps(coordinates: Any, gram: Gram) -> int:
+def cost_in_sweeps(coordinates: Any, kept: KeptHessian) -> int:
     """About how many sweeps by rows cost as much as the Hessian of these coordinates."""
-    if len(coordinates) > len(gram.inputs):
+    if len(coordinates) > len(kept.inputs):
         return 3 + len(coordinates) // WEIGHTS_FOR_EACH_SWEEP
-    return _missing(coordinates, gram) // (WEIGHTS_FOR_EACH_SWEEP * REUSES)
+    return _missing(coordinates, kept) // (WEIGHTS_FOR_EACH_SWEEP * REUSES)
 
 
 @subroutine
-def _missing(coordinates: Any, gram: Gram) -> int:
+def _missing(coordinates: Any, kept: KeptHessian) -> int:
     count = 0
     for place in range(len(coordinates)):
-        count += gram.slots[coordinates[place].input] < 0
+        count += kept.slots[coordinates[place].input] < 0
     return count
 
 
 @subroutine
-def hessian_of(coordinates: Any, x: Any, loss: Loss, at: Expansion, gram: Gram) -> tuple[Any, int]:
+def hessian_of(coordinates: Any, x: Any, loss: Loss, at: Expansion, kept: KeptHessian) -> tuple[Any, int]:
     """The Hessian of a loss with one output, and the number of its rows that are in use. Each coordinate's
     `vector` becomes its place there."""
     count = len(coordinates)
-    if count > len(gram.inputs):
+    if count > len(kept.inputs):
         inputs = np.empty(count, np.int64)
         for place in range(count):
             inputs[place], coordinates[place].vector = coordinates[place].input, place
         return _products(inputs, count, x, loss, at), count
-    if gram.filled[0] + _missing(coordinates, gram) > len(gram.inputs):
-        gram.slots[:], gram.filled[0] = -1, 0
-    old = end = gram.filled[0]
+    if kept.filled[0] + _missing(coordinates, kept) > len(kept.inputs):
+        kept.slots[:], kept.filled[0] = -1, 0
+    old = end = kept.filled[0]
     for place in range(count):
         each = coordinates[place]
-        if gram.slots[each.input] < 0:
-            gram.slots[each.input], gram.inputs[end], end = end, each.input, end + 1
-        each.vector = gram.slots[each.input]
+        if kept.slots[each.input] < 0:
+            kept.slots[each.input], kept.inputs[end], end = end, each.input, end + 1
+        each.vector = kept.slots[each.input]
     if end > old:
-        block, gram.filled[0] = _products(gram.inputs[:end], end - old, x, loss, at), end
+        block, kept.filled[0] = _products(kept.inputs[:end], end - old, x, loss, at), end
         for slot in range(end):
             for new in range(old, end):
-                gram.entries[slot, new] = gram.entries[new, slot] = block[slot, new - old]
-    return gram.entries, end
+                kept.entries[slot, new] = kept.entries[new, slot] = block[slot, new - old]
+    return kept.entries, end
 
 
 @subroutine
