@@ -6,10 +6,11 @@ So a product has one thread, unless there are more cores than pieces.
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from queue import SimpleQueue
+from threading import RLock
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,6 +28,7 @@ CELLS_FOR_THREADS = 2**19
 PROGRESS_SECONDS = 0.1
 
 _CORES: ContextVar[int] = ContextVar("cores", default=0)
+_BLAS_OWNER = RLock()
 _usable_cores = cache(usable_cores)
 
 
@@ -43,33 +45,31 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-@shared
 @contextmanager
-def _restoring_threads() -> Iterator[None]:
+def _torch_threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
-    with _blas().limit():
-        try:
-            yield
-        finally:
-            torch.set_num_threads(before)
-
-
-def _set_threads(count: int) -> None:
     torch.set_num_threads(count)
-    _blas().limit(limits=count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+#: torch's number is each thread's own, but it is also the number that new threads start with.
+_keeping_default = shared(lambda: _torch_threads(torch.get_num_threads()))
 
 
 @contextmanager
 def threads_for_products(count: int) -> Iterator[None]:
     """Let each call into torch or BLAS have this many threads. The number of `cores` stays as it is."""
-    with _restoring_threads():
-        before, token = torch.get_num_threads(), _CORES.set(cores())
-        _set_threads(count)
-        try:
-            yield
-        finally:
-            _set_threads(before)
-            _CORES.reset(token)
+    with _keeping_default(), ExitStack() as stack:
+        stack.callback(_CORES.reset, _CORES.set(cores()))
+        stack.enter_context(_torch_threads(count))
+        # BLAS has one number for the whole process. Of fits that run side by side, the first one sets it.
+        if _BLAS_OWNER.acquire(blocking=False):
+            stack.callback(_BLAS_OWNER.release)
+            stack.enter_context(_blas().limit(limits=count))
+        yield
 
 
 @contextmanager

@@ -24,7 +24,9 @@ def test_a_stored_run_predicts_and_reports_as_it_did(cli, folder):
     run = Run(Path("old/run"))
     run.check_whole()
     assert run.own_scores["n_selected"].mean == np.mean(
-        pd.read_csv("old/run/metrics.csv").query("metric == 'n_selected'").value
+        pd.read_csv("old/run/metrics.csv")
+        .query(f"metric == 'n_selected' and model == '{run.about.model}'")
+        .value
     )
     assert run.support[0]["feature"] in cli("report", "old/run").stdout
     assert Draft.read("old/run/spec.yaml").spec().model.kind == run.about.model

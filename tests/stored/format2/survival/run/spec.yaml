@@ -49,12 +49,12 @@ model:
     - g0
     - g1
     - g2
-    three:
-    - g4
-    - g5
     two:
     - g2
     - g3
+    three:
+    - g4
+    - g5
   within_groups: 0.0
   l1: auto
   l2: auto
