@@ -82,6 +82,11 @@ def fit(model, preprocessor, rows, seeds=(0,)):
     return method.fit([Request(design, setting, seeds) for setting in method.grid(design)], quiet)
 
 
+def load_loops(model, x, y):
+    """A tiny fit, after which the compiled loops are in memory."""
+    fit(model, Preprocessor(as_dataset(x[:, :5].copy(), y), CPU, UNSCALED), np.arange(min(len(y), 50)))
+
+
 def probabilities(out):
     return (torch.cat([-out, out], 1).sigmoid() if out.shape[1] == 1 else out.softmax(1)).double().numpy()
 
@@ -91,6 +96,7 @@ def probabilities(out):
 
 def easier(name, scored):
     x, y, train, test = split(name)
+    load_loops(models.EasierNet(**GIVEN, epochs=1), x, y)
     with timed() as measure:
         preprocessor = Preprocessor(as_dataset(x, y), CPU, UNSCALED)
         (ensemble,) = fit(models.EasierNet(**GIVEN), preprocessor, train, tuple(range(10)))
@@ -199,6 +205,7 @@ def simulation():
 
 def spinn_path():
     data, train, valid, test = simulation()
+    load_loops(models.Spinn(), data.x, data.y)
     with timed() as measure:
         preprocessor = Preprocessor(data, CPU, Pipeline())
         fits = fit(models.Spinn(), preprocessor, train)
@@ -241,11 +248,7 @@ def scaled(kind, rows, columns, members):
         if kind == "elastic_net"
         else models.Spinn()
     )
-    fit(
-        models.ElasticNet(l1=0.1, l2=0),
-        Preprocessor(as_dataset(data.x[:, :5], data.y), CPU, UNSCALED),
-        data.train[:50],
-    )
+    load_loops(model, data.x, data.y)
     with timed() as measure:
         tune(
             method_for(model),

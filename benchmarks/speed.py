@@ -88,12 +88,16 @@ def default(scratch):
 
 def cores(scratch):
     """Whole commands on two cores: beside one core, and beside themselves while another process is busy."""
-    leukemia = "gene_expression", f"--set=data.path={study_path('leukemia_golub')}"
+    leukemia = "gene_expression", f"--set=data.path={study_path('leukemia_golub')}", "--set=baselines=[lasso]"
     for label, arguments in {
         "the demo": ["demo"],
         "easier_net, leukemia_golub": [*leukemia, "--set=model.kind=easier_net"],
         "elastic_net, leukemia_golub": [*leukemia, "--set=model.kind=elastic_net"],
-        "the AND-mask, shortcut_rows": ["shortcut_rows"],
+        "spinn with the AND-mask, leukemia_golub": [
+            *leukemia,
+            "--set=model={kind: spinn, ilc: {threshold: 0.3}}",
+            "--set=evaluation={kind: none}",
+        ],
     }.items():
         train = partial(harness.apart, command, "train", *arguments, "--out", scratch / "run")
         with mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):

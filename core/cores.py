@@ -23,7 +23,7 @@ from .settings import shared
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-#: Work on fewer cells of a table than this gains less from threads than it costs to start them.
+#: A piece of work on fewer cells of a table than this is mostly Python, which threads cannot share.
 CELLS_FOR_THREADS = 2**19
 PROGRESS_SECONDS = 0.1
 
@@ -86,7 +86,7 @@ def workers(most: int) -> Iterator[ThreadPoolExecutor]:
 
 def each_on_a_core(work: Callable[[Item], Result], items: Sequence[Item], cells: int) -> Iterator[Result]:
     """The results in order, of work that reads this many cells in all."""
-    if cores() == 1 or cells < CELLS_FOR_THREADS:
+    if cores() == 1 or cells < CELLS_FOR_THREADS * len(items) or len(items) == 1:
         yield from map(work, items)
     else:
         with workers(len(items)) as pool:
