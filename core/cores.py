@@ -86,7 +86,7 @@ def workers(most: int) -> Iterator[ThreadPoolExecutor]:
 
 def each_on_a_core(work: Callable[[Item], Result], items: Sequence[Item], cells: int) -> Iterator[Result]:
     """The results in order, of work that reads this many cells in all."""
-    if cores() == 1 or cells < CELLS_FOR_THREADS * len(items) or len(items) == 1:
+    if cores() == 1 or cells < CELLS_FOR_THREADS * len(items):
         yield from map(work, items)
     else:
         with workers(len(items)) as pool:
