@@ -39,6 +39,16 @@ def in_double(x: Array) -> Array:
     return xp.asarray(x, dtype=xp.float64)
 
 
+def around_quantiles(ordered: Values, shares: list[float]) -> tuple[Values, Values, Floats]:
+    """Of sorted columns whose missing values come last, as [shares, columns]: the known value below each
+    quantile, the one above it, and how far it lies from the first to the second."""
+    places = np.outer(shares, np.maximum((~np.isnan(ordered)).sum(0) - 1, 0))
+    below, above = (
+        np.take_along_axis(ordered, each(places).astype(np.int64), 0) for each in (np.floor, np.ceil)
+    )
+    return below, above, places % 1
+
+
 def softmax(x: Array) -> Array:
     """Probabilities in proportion to exp(x), along the last axis."""
     xp = namespace(x)

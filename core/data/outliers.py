@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Flags, Rows, Values
+from ..arrays import Flags, Rows, Values, around_quantiles
 from ..constants import LONG_TAIL, MOST_WILD, VALUES_FOR_A_RANGE, VALUES_FOR_EACH_WILD
 from .sparse import CELLS_AT_ONCE, Features, column_extremes, each_column, with_cells
 
@@ -121,11 +121,8 @@ def has_long_tails(x: Features) -> bool:
     ordered = np.sort(x[:, :: max(1, x.shape[1] // 1000)], axis=0)
     # A yes/no column has no tail.
     varied = ordered[:, (ordered[1:] > ordered[:-1]).sum(0) >= 2]
-    places = np.outer([0.02, 0.5, 0.98], (~np.isnan(varied)).sum(0) - 1)
-    below, above = (
-        np.take_along_axis(varied, each(places).astype(np.int64), 0) for each in (np.floor, np.ceil)
-    )
-    low, middle, high = below + places % 1 * (above - below)
+    below, above, fraction = around_quantiles(varied, [0.02, 0.5, 0.98])
+    low, middle, high = below + fraction * (above - below)
     return bool(2 * (high - middle > 2 * (middle - low)).sum() > varied.shape[1])
 
 

@@ -58,21 +58,17 @@ class Search:
         self.predicted: dict[Setting, Floats] = {}
         self.shifted_losses: list[float] = []  # of a number, with the shifts of environments left in
         self.asked: list[Setting] = []
-        #: The settings of each path that are still to be tried.
-        self.waiting = list(grouped(grid if folds else [], lambda each: replace(each, level=0)).values())
-        self.tried: list[list[Setting]] = [[] for _ in self.waiting]
+        self.paths = list(grouped(grid if folds else [], lambda each: replace(each, level=0)).values())
 
     def tryouts(self, depth: float) -> list[Tryout[Any]]:
         """For each fold, the settings that take each path that still holds promise down to `depth`."""
-        wanted = set()
-        for waiting, tried in zip(self.waiting, self.tried, strict=True):
-            if waiting and self._is_past_its_best(tried, len(waiting)):
-                waiting.clear()
-            some = [each for each in waiting if self.method.depth(self.design, each) < depth]
-            wanted.update(some)
-            tried += some
-            waiting[:] = [each for each in waiting if each not in wanted]
-        self.asked = [each for each in self.grid if each in wanted] if wanted else []
+        wanted: set[Setting] = set()
+        for path in self.paths:
+            tried = [each for each in path if each in self.losses]
+            waiting = [each for each in path if each not in self.losses]
+            if waiting and not self._is_past_its_best(tried, len(waiting)):
+                wanted.update(each for each in waiting if self.method.depth(self.design, each) < depth)
+        self.asked = [each for each in self.grid if each in wanted]
         return [
             Tryout(design, self.asked, seeds, torch.as_tensor(fold.test, device=design.device))
             for design, seeds, fold in zip(self.designs, self.seeds, self.folds, strict=True)

@@ -187,9 +187,8 @@ def _predictions(optima: Optima, rows: Tensor) -> Floats:
     scaling, (models, _, outputs) = design.scaling, weights.shape
     own = torch.from_numpy(columns).to(design.device)
     x = to_numpy(scaling.select(own).apply(design.matrix.take(rows, own), design.matrix.has_missing))
-    out = (np.hstack(list(weights)).T @ x.T).reshape(models, outputs, -1).swapaxes(1, 2) + optima.intercepts[
-        :, None
-    ]
+    products = (np.hstack(list(weights)).T @ x.T).reshape(models, outputs, -1)
+    out = products.swapaxes(1, 2) + optima.intercepts[:, None]
     return np.asarray(design.family.mean(out.astype(np.float64)) * scaling.y_scale + scaling.y_centre)
 
 

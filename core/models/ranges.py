@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Flags, Floats
+from ..arrays import Flags, Floats, around_quantiles
 from ..constants import OTHER_SPREAD, UNUSUAL_SHARE
 
 QUARTILES = [0.25, 0.75]
@@ -77,10 +77,7 @@ class Ranges:
 
 def _quantiles(x: Floats, shares: list[float]) -> Floats:
     """[shares, columns], of each column's known values. They are NaN if it has none."""
-    ordered, places = np.sort(x, axis=0), np.outer(shares, np.maximum((~np.isnan(x)).sum(0) - 1, 0))
-    below, above = (
-        np.take_along_axis(ordered, each(places).astype(np.int64), 0) for each in (np.floor, np.ceil)
-    )
+    below, above, _ = around_quantiles(np.sort(x, axis=0), shares)
     return np.asarray((below + above) / 2)
 
 
